@@ -1,0 +1,3 @@
+from queen_launcher.main import main
+
+main()

@@ -1,0 +1,120 @@
+"""Find the wanted engine in the install tree, and prove that it is intact."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from queen_launcher.files import sha256_of_file
+from queen_launcher.folder import Folder
+from queen_launcher.ownership import Owners
+from queen_launcher.wanted import Wanted
+from queen_manifests import limits
+from queen_manifests.errors import QueenError
+from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, REINSTALL, Receipt
+from queen_manifests.targets import BY_NAME, Target
+from queen_manifests.values import Version
+
+
+class Engine:
+    """A binary that matches its receipt. Holding one is the proof that `become` asks for."""
+
+    def __init__(self, version_folder: Folder, version: Version, target: Target) -> None:
+        self.folder = _open_platform(version_folder, target)
+        self.path = f"{self.folder.path}/{BINARY_NAME}"
+        try:
+            self.receipt = self._check_receipt(version, target)
+            self.is_script = self._check_binary()
+        except BaseException as error:
+            self.folder.close()
+            if isinstance(error, FileNotFoundError):
+                kind = "binary" if error.filename == self.path else "receipt"
+                message = f"{error.filename} is missing"
+                raise QueenError(f"{kind}.missing", message, REINSTALL) from error
+            raise
+
+    def _check_receipt(self, version: Version, target: Target) -> Receipt:
+        where = f"{self.folder.path}/{RECEIPT_NAME}"
+        receipt = Receipt.parse(self.folder.read(RECEIPT_NAME, limits.RECEIPT), where)
+        if receipt.version != version or receipt.target != target.triple:
+            raise QueenError(
+                "receipt.mismatch",
+                f"{where} is for {receipt.version} on {receipt.target}, "
+                f"not {version} on {target.triple}",
+                REINSTALL,
+            )
+        return receipt
+
+    def _check_binary(self) -> bool:
+        with self.folder.open(BINARY_NAME) as binary:
+            status = os.fstat(binary.fileno())
+            if status.st_size > limits.BINARY:
+                message = limits.too_large(self.path, limits.BINARY)
+                raise QueenError("binary.too_large", message, REINSTALL)
+            if not status.st_mode & stat.S_IXUSR:
+                raise QueenError("binary.mode", f"{self.path} is not executable", REINSTALL)
+            found, expected = sha256_of_file(binary), self.receipt.binary_sha256
+            if found != expected:
+                message = f"{self.path} has changed: its SHA-256 is {found}, not {expected}"
+                raise QueenError("binary.mismatch", message, REINSTALL)
+            return os.pread(binary.fileno(), 2, 0) == b"#!"
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.folder.close()
+
+
+def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Target) -> Engine:
+    """Make every check of a launch. An error caused by FileNotFoundError may be a reinstall."""
+    try:
+        with Folder(install_path, owners) as tree, tree.child(wanted.version) as versions:
+            engine = Engine(versions, wanted.version, target)
+    except FileNotFoundError as error:
+        raise QueenError(
+            "unavailable.not_installed",
+            f"engine {wanted.version} (from {wanted.origin}) is not installed in {install_path}",
+            "Run `queen supervisor-install` with the same settings.",
+        ) from error
+    try:
+        hold_to_pins(engine.receipt, wanted, target, engine.path)
+    except BaseException:
+        engine.folder.close()
+        raise
+    return engine
+
+
+def hold_to_pins(receipt: Receipt, wanted: Wanted, target: Target, path: str) -> None:
+    wanted.require_manifest(receipt.manifest_sha256, f"the manifest of {path}", REINSTALL)
+    if wanted.lock:
+        locked = wanted.lock.for_target(target).binary_sha256
+        if receipt.binary_sha256 != locked:
+            message = f"{path} has SHA-256 {receipt.binary_sha256}, but the lock requires {locked}"
+            raise QueenError("pin.binary_mismatch", message, REINSTALL)
+
+
+def successor_name(target: Target) -> str:
+    """Name the folder that holds a whole new installation while the old one is taken away.
+
+    It exists only on a file system that cannot exchange two folders in one step.
+    """
+    return f".next-{target.name}"
+
+
+def _open_platform(versions: Folder, target: Target) -> Folder:
+    try:
+        return versions.child(successor_name(target))
+    except FileNotFoundError:
+        pass
+    try:
+        return versions.child(target.name)
+    except FileNotFoundError as error:
+        others = [name for name in versions.names() if name in BY_NAME]
+        if not others:
+            raise
+        raise QueenError(
+            "unavailable.not_installed",
+            f"{versions.path} holds the engine for {', '.join(others)}, not for {target.name}",
+            f"Run `queen supervisor-install --target {target.name}`.",
+        ) from error

@@ -1,0 +1,53 @@
+"""Bounded reads that never wait on a pipe or a device."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import io
+import os
+import stat
+
+from queen_manifests.errors import QueenError
+from queen_manifests.values import Sha256
+
+CHUNK = 256 * 1024
+
+
+def open_regular(path: str, flags: int = 0, dir_fd: int | None = None) -> io.BufferedReader:
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags, dir_fd=dir_fd)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(errno.EINVAL, "Not a regular file", path)
+    return open(fd, "rb")
+
+
+def read_optional(path: str, limit: int) -> tuple[bytes, os.stat_result] | None:
+    """Return one of the app's files, cut one byte past `limit` for its parser to refuse.
+
+    Only a file that is not there is absent. One that cannot be read, or a link to nothing, might
+    have held a pin.
+    """
+    try:
+        with open_regular(path) as file:
+            return file.read(limit + 1), os.fstat(file.fileno())
+    except OSError as error:
+        if error.errno == errno.ENOENT and not os.path.islink(path):
+            return None
+        raise QueenError(
+            "filesystem.unreadable",
+            f"cannot read {path}: {error.strerror}",
+            f"It can decide which engine runs. Make it a file that uid {os.geteuid()} can read.",
+        ) from None
+
+
+def sha256(data: bytes) -> Sha256:
+    return Sha256(hashlib.sha256(data).hexdigest())
+
+
+def sha256_of_file(file: io.BufferedReader) -> Sha256:
+    digest = hashlib.sha256()
+    buffer = memoryview(bytearray(CHUNK))
+    while size := file.readinto(buffer):
+        digest.update(buffer[:size])
+    return Sha256(digest.hexdigest())

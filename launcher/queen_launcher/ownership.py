@@ -1,0 +1,47 @@
+"""Who can change a file, and the command that mends it when that is the wrong people."""
+
+import os
+import stat
+
+from queen_manifests.errors import QueenError
+
+Owners = frozenset[int]
+ROOT: Owners = frozenset({0})
+
+
+def require_private(
+    status: os.stat_result, path: str, owners: Owners, chown: str = "chown"
+) -> None:
+    """Refuse what anyone but `owners` can change. An ACL that grants writing shows as g+w."""
+    if status.st_uid not in owners:
+        allowed = " or ".join(map(str, sorted(owners)))
+        raise QueenError(
+            "filesystem.owner",
+            f"{path} belongs to uid {status.st_uid}, not to uid {allowed}",
+            f"If you trust what it holds, run `{chown} {max(owners)} {shell_word(path)}`.",
+        )
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise QueenError(
+            "filesystem.writable",
+            f"{path} is writable by its group or by others (mode {status.st_mode & 0o7777:04o})",
+            f"Run `chmod go-w {shell_word(path)}`.",
+        )
+
+
+def require_private_ancestors(path: str, owners: Owners) -> None:
+    """Refuse a path that anyone but `owners` can redirect by renaming a folder above it."""
+    folder = os.path.realpath(os.path.dirname(path))
+    while True:
+        status = os.lstat(folder)
+        # In a sticky folder such as /tmp, others can add names but cannot move ours.
+        if not (status.st_mode & stat.S_ISVTX and status.st_uid in owners):
+            require_private(status, folder, owners)
+        if folder == "/":
+            return
+        folder = os.path.dirname(folder)
+
+
+def shell_word(text: str) -> str:
+    import shlex  # Only errors need it.
+
+    return shlex.quote(text)
