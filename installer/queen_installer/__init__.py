@@ -1,0 +1,1 @@
+"""How the engine gets here, and how it is operated."""

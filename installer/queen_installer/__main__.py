@@ -1,0 +1,3 @@
+from queen_installer.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `queen` command: one module for each subcommand. Only this package prints."""

@@ -1,0 +1,96 @@
+"""The one printer: results on stdout, everything else on stderr, and the exit code."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+import click
+
+from queen_launcher.host import require_posix
+from queen_manifests.errors import QueenError, printable
+
+CHECK_FAILED = 1
+EXIT_CODES = {
+    **dict.fromkeys(("check", "state", "control"), CHECK_FAILED),
+    "usage": 2,
+    **dict.fromkeys(("signature", "pin", "manifest", "archive", "binary", "receipt"), 65),
+    "unavailable": 69,
+    "internal": 70,
+    "filesystem": 73,
+    "temporary": 75,
+    "settings": 78,
+}
+
+
+def run(command: click.Command, name: str) -> NoReturn:
+    as_json = "--json" in sys.argv[1:]
+    try:
+        require_posix()
+        sys.exit(command.main(prog_name=name, standalone_mode=False))
+    except QueenError as error:
+        fail(error, as_json)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(EXIT_CODES["usage"])
+    except click.UsageError as error:
+        hint = f"See `{error.ctx.command_path if error.ctx else name} --help`."
+        fail(QueenError("usage.invalid", error.format_message(), hint), as_json)
+    except click.Abort:
+        sys.exit(130)
+    except OSError as error:
+        from queen_installer.disk.files import refusal
+
+        fail(refusal(error, f"cannot use {error.filename or 'a file'}"), as_json)
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        fail(QueenError("internal.error", message, "This is a bug. Please report it."), as_json)
+
+
+def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoReturn:
+    described = describe(error)
+    if as_json:
+        click.echo(json.dumps({"error": described}))
+    click.echo(f"error: {described['message']} [{error.code}]\nhint: {described['hint']}", err=True)
+    sys.exit(exit_code or EXIT_CODES[error.kind])
+
+
+def describe(error: QueenError) -> dict[str, str]:
+    return {"code": error.code, "message": _safe(error.message), "hint": _safe(error.hint)}
+
+
+def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
+    if as_json:
+        click.echo(json.dumps(document))
+    else:
+        for line in lines:
+            click.echo(printable(line))
+
+
+def warn(message: str) -> None:
+    click.echo(f"note: {_safe(message)}", err=True)
+
+
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+@contextmanager
+def progress(name: str, size: int | None) -> Iterator[Callable[[int], None]]:
+    if not size or not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    with click.progressbar(length=size, label=printable(name), file=sys.stderr, width=0) as bar:
+        yield bar.update
+
+
+def _safe(text: str) -> str:
+    """Our own URLs print without secrets. This also covers one typed in the wrong place."""
+    text = re.sub(r"(?<![^\s/(='])[^\s/:]+:[^\s/]+@|(?<=://)[^\s/]+@", "***@", text)
+    return printable(re.sub(r"(https?:/[^\s?]*)\?\S+", r"\1?***", text))

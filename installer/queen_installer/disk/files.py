@@ -1,0 +1,96 @@
+"""New files and folders, with explicit modes, on disk before anything points at them."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from queen_manifests.errors import QueenError
+
+
+def create_file(dir_fd: int, name: str, mode: int) -> IO[bytes]:
+    """O_EXCL never follows a link and never opens a file that someone else put there."""
+    with _no_umask():
+        return open(os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd), "w+b")
+
+
+@contextmanager
+def synced(file: IO[bytes], mode: int) -> Iterator[IO[bytes]]:
+    with file:
+        os.fchmod(file.fileno(), mode)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def make_folder(dir_fd: int, name: str) -> None:
+    """Leave one that exists as it is."""
+    try:
+        with _no_umask():
+            os.mkdir(name, 0o755, dir_fd=dir_fd)
+    except FileExistsError:
+        return
+    fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
+    try:
+        os.fchmod(fd, 0o755)  # Undoes a default ACL's mask and an inherited setgid bit.
+    finally:
+        os.close(fd)
+    os.fsync(dir_fd)
+
+
+@contextmanager
+def replacing(dir_fd: int, name: str, mode: int) -> Iterator[IO[bytes]]:
+    """Give `name` new content in one rename. The caller holds a lock that covers the name."""
+    partial = partial_name(name)
+    discard(dir_fd, partial)
+    try:
+        with synced(create_file(dir_fd, partial, mode), mode) as file:
+            yield file
+        os.rename(partial, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+    except BaseException:
+        with suppress(OSError):
+            discard(dir_fd, partial)
+        raise
+    os.fsync(dir_fd)
+
+
+def partial_name(name: str) -> str:
+    """Always the same, so that the next writer clears what a killed one left."""
+    return f".{name}.partial"
+
+
+def discard(dir_fd: int, name: str) -> None:
+    with suppress(FileNotFoundError):
+        os.lstat(name, dir_fd=dir_fd)  # A read-only mount answers unlink with EROFS regardless.
+        os.unlink(name, dir_fd=dir_fd)
+
+
+@contextmanager
+def writing_in(path: str) -> Iterator[None]:
+    """Calls made by descriptor fail without a path. Say where it was."""
+    try:
+        yield
+    except OSError as error:
+        raise refusal(error, f"cannot write in {path}") from None
+
+
+def refusal(error: OSError, what: str) -> QueenError:
+    code, hint = {
+        errno.ENOSPC: ("full", "Free some space there and run this again."),
+        errno.EDQUOT: ("full", "Free some space there and run this again."),
+        errno.EROFS: ("read_only", "Run this before the file system is made read-only."),
+        errno.EACCES: ("denied", "Run this as a user who may write there."),
+        errno.EPERM: ("denied", "Run this as a user who may write there."),
+    }.get(error.errno or 0, ("io", "Check that path and its disk, and run this again."))
+    return QueenError(f"filesystem.{code}", f"{what}: {error.strerror or error}", hint)
+
+
+@contextmanager
+def _no_umask() -> Iterator[None]:
+    """A chmod afterwards is not enough: a kill before it would leave the umask's mode for good."""
+    umask = os.umask(0)
+    try:
+        yield
+    finally:
+        os.umask(umask)

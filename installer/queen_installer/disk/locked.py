@@ -1,0 +1,147 @@
+"""Every change to an install tree. They are methods of the held lock, so none is made without it.
+
+A published folder is never modified. It is replaced or removed as a whole.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import IO
+
+from queen_installer.disk import files, layout
+from queen_installer.disk.exchange import exchange
+from queen_installer.disk.locking import lock
+from queen_installer.disk.tree import Tree
+from queen_installer.disk.users import User, acting_as
+from queen_launcher.engine import successor_name
+from queen_launcher.folder import Folder
+from queen_manifests.targets import Target
+from queen_manifests.values import Version
+
+
+class Staging:
+    """A folder beside its destination, so that publishing never crosses a file system."""
+
+    def __init__(self, versions: Folder) -> None:
+        self.versions = versions
+        self.name = _scratch_name()
+        with _as_owner_of(versions):
+            files.make_folder(versions.fd, self.name)
+        self.folder = versions.child(self.name)
+
+    def new_file(self, name: str, mode: int = 0o644) -> AbstractContextManager[IO[bytes]]:
+        with _as_owner_of(self.folder):
+            return files.synced(files.create_file(self.folder.fd, name, mode), mode)
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.new_file(name) as file:
+            file.write(data)
+
+
+class LockedTree:
+    def __init__(self, top: Folder) -> None:
+        self.top = top
+
+    @classmethod
+    @contextmanager
+    def acquire(cls, tree: Tree, seconds: float) -> Iterator[LockedTree]:
+        """Make the tree if need be, lock it, and finish whatever a killed run left."""
+        with files.writing_in(tree.path), ExitStack() as stack:
+            if not os.path.lexists(tree.path):
+                parent, name = os.path.split(tree.path)
+                parent_fd = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                stack.callback(os.close, parent_fd)
+                files.make_folder(parent_fd, name)
+            top = stack.enter_context(tree.open())
+            fd = _open_lock_file(top)
+            stack.callback(os.close, fd)
+            lock(fd, f"{tree.path}/{layout.LOCK_FILE}", seconds)
+            locked = cls(top)
+            for version in layout.versions_among(top.names()):
+                locked._tidy(version)
+            yield locked
+
+    @contextmanager
+    def stage(self, version: Version) -> Iterator[Staging]:
+        try:
+            with _as_owner_of(self.top):
+                files.make_folder(self.top.fd, version)
+            with self.top.child(version) as versions:
+                staging = Staging(versions)
+                with staging.folder:
+                    yield staging
+        except BaseException:
+            with suppress(OSError):  # The first error is the one to report.
+                self._tidy(version)
+            raise
+        self._tidy(version)
+
+    def publish(self, staging: Staging, target: Target) -> None:
+        versions = staging.versions
+        os.fsync(staging.folder.fd)
+        with _as_owner_of(versions):
+            if target.name not in versions.names():
+                _rename(versions, staging.name, target.name)
+            elif exchange(versions.fd, staging.name, target.name):
+                os.fsync(versions.fd)
+            else:
+                # The launcher prefers a successor, so this rename publishes it. _tidy then
+                # gives it the proper name.
+                _rename(versions, staging.name, successor_name(target))
+
+    def remove(self, version: Version, target: Target) -> None:
+        with self.top.child(version) as versions, _as_owner_of(versions):
+            _retire(versions, target.name)
+        self._tidy(version)
+
+    def _tidy(self, version: Version) -> None:
+        with self.top.child(version) as versions, _as_owner_of(versions):
+            for name in versions.names():
+                if target := layout.SUCCESSORS.get(name):
+                    if target.name in versions.names():
+                        _retire(versions, target.name)
+                    _rename(versions, name, target.name)
+            for name in versions.names():
+                if name.startswith(layout.SCRATCH_PREFIX):
+                    # NFS keeps the file of a running engine. A later run gets it.
+                    shutil.rmtree(name, ignore_errors=True, dir_fd=versions.fd)
+            is_empty = not versions.names()
+        if is_empty:
+            with _as_owner_of(self.top):
+                os.rmdir(version, dir_fd=self.top.fd)
+
+
+def _open_lock_file(top: Folder) -> int:
+    with _as_owner_of(top):
+        with suppress(FileExistsError):
+            files.create_file(top.fd, layout.LOCK_FILE, 0o600).close()
+        top.open(layout.LOCK_FILE).close()  # Refuses one that is not real and private.
+        # For writing, because NFS grants an exclusive lock to nothing less.
+        return os.open(layout.LOCK_FILE, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=top.fd)
+
+
+def _retire(versions: Folder, name: str) -> None:
+    try:
+        _rename(versions, name, _scratch_name())
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.rmtree(name, dir_fd=versions.fd)  # overlayfs cannot move a lower layer's folder.
+
+
+def _rename(folder: Folder, old: str, new: str) -> None:
+    os.rename(old, new, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
+    os.fsync(folder.fd)
+
+
+def _scratch_name() -> str:
+    return layout.SCRATCH_PREFIX + os.urandom(8).hex()
+
+
+def _as_owner_of(folder: Folder) -> AbstractContextManager[None]:
+    """Root changes another user's folder only as that user."""
+    return acting_as(User.of(os.fstat(folder.fd).st_uid))

@@ -1,0 +1,29 @@
+"""flock(2), which the kernel releases when its holder dies, so no lock is ever stale."""
+
+import fcntl
+import time
+
+from queen_manifests.errors import QueenError
+
+
+def try_lock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def lock(fd: int, path: str, seconds: float) -> None:
+    """Wait for an exclusive lock, which lasts until `fd` is closed."""
+    deadline = time.monotonic() + seconds
+    pause = 0.001
+    while not try_lock(fd):
+        if time.monotonic() > deadline:
+            raise QueenError(
+                "temporary.busy",
+                f"another process has held {path} for more than {seconds:g} s",
+                "Try again when it has finished.",
+            )
+        time.sleep(pause)
+        pause = min(pause * 2, 0.05)

@@ -1,0 +1,77 @@
+"""A folder outside the install tree that we put whole files in: a lock, a mirror, a launcher."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO
+
+from queen_installer.disk import files
+from queen_installer.disk.locking import lock
+from queen_launcher.files import open_regular
+
+LOCK_SECONDS = 120
+
+
+class OutputFolder:
+    """Locked against our other processes for as long as it is open."""
+
+    def __init__(self, fd: int, path: str) -> None:
+        self.fd = fd
+        self.path = path
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: str) -> Iterator[OutputFolder]:
+        """Open the folder, making it and any above it that are missing."""
+        with files.writing_in(path):
+            fd = _open_or_make(os.path.abspath(path))
+            try:
+                lock(fd, path, LOCK_SECONDS)
+                yield cls(fd, path)
+            finally:
+                os.close(fd)
+
+    def has(self, name: str) -> bool:
+        try:
+            os.lstat(name, dir_fd=self.fd)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def replacing(self, name: str, mode: int = 0o644) -> AbstractContextManager[IO[bytes]]:
+        """A link at `name` is replaced, never written through."""
+        return files.replacing(self.fd, name, mode)
+
+    def write(self, name: str, data: bytes, mode: int = 0o644) -> bool:
+        """Return whether anything had to change."""
+        if self._holds(name, data, mode):
+            files.discard(self.fd, files.partial_name(name))
+            return False
+        with self.replacing(name, mode) as file:
+            file.write(data)
+        return True
+
+    def _holds(self, name: str, data: bytes, mode: int) -> bool:
+        if not self.has(name) or os.lstat(name, dir_fd=self.fd).st_mode != stat.S_IFREG | mode:
+            return False
+        with open_regular(name, os.O_NOFOLLOW, self.fd) as file:
+            return file.read(len(data) + 1) == data
+
+
+def write_file(path: str, data: bytes, mode: int = 0o644) -> bool:
+    folder, name = os.path.split(os.path.abspath(path))
+    with OutputFolder.create(folder) as output:
+        return output.write(name, data, mode)
+
+
+def _open_or_make(path: str) -> int:
+    if not os.path.lexists(path):
+        parent = _open_or_make(os.path.dirname(path))
+        try:
+            files.make_folder(parent, os.path.basename(path))
+        finally:
+            os.close(parent)
+    return os.open(path, os.O_RDONLY | os.O_DIRECTORY)

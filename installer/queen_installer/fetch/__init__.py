@@ -1,0 +1,1 @@
+"""Where the files of a release come from. Nothing fetched is trusted yet."""

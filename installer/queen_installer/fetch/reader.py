@@ -1,0 +1,125 @@
+"""Read any location under a limit, whatever the transport."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
+from queen_launcher.files import CHUNK, open_regular
+from queen_launcher.settings import Setting, Settings
+from queen_manifests import limits
+from queen_manifests.errors import QueenError
+
+if TYPE_CHECKING:
+    from queen_installer.fetch.https import Client
+
+T = TypeVar("T")
+# Takes a file's chunks. After a failed attempt it is called again, with the file from its start.
+Consumer = Callable[[Iterator[bytes]], T]
+# Given a file's name and size, returns a context that is told the size of each chunk.
+Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
+
+DEFAULT_TIMEOUT = 120.0
+
+
+class Limit(NamedTuple):
+    code: str
+    size: int
+
+
+def no_progress(name: str, size: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda _: None)
+
+
+class Reader:
+    def __init__(self, settings: Settings, mirror: Url | None = None) -> None:
+        """Only `mirror`'s origin is ever sent the token or a netrc login."""
+        self._settings = settings
+        self._mirror = mirror
+        self._client: Client | None = None
+        self.timeout = timeout(settings)
+
+    def read(self, location: Location, limit: Limit) -> bytes:
+        return self.stream(location, limit, b"".join)
+
+    def stream(
+        self,
+        location: Location,
+        limit: Limit,
+        consume: Consumer[T],
+        progress: Progress = no_progress,
+    ) -> T:
+        def bounded(chunks: Iterator[bytes], size: int | None) -> T:
+            _require_within(size or 0, limit, location)
+            with progress(str(location).rpartition("/")[2], size) as advance:
+                return consume(_counted(chunks, limit, location, advance))
+
+        if isinstance(location, LocalPath):
+            return _stream_file(location.path, bounded)
+        if self._client is None:
+            from queen_installer.fetch.https import Client  # httpx is slow to import.
+
+            self._client = Client(self._settings, self._mirror)
+        return self._client.get(location, bounded, self.timeout)
+
+
+def timeout(settings: Settings) -> float:
+    setting = settings.get("timeout")
+    return setting.parsed(seconds) if setting else DEFAULT_TIMEOUT
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < (value := float(text)) <= 86_400:
+            return value
+    except ValueError:
+        pass
+    raise ValueError("it is not a number of seconds above 0 and up to 86400")
+
+
+def read_named_file(setting: Setting, limit: int) -> bytes:
+    """Read a local file that a setting names, such as a key. It may be a pipe."""
+    try:
+        with open(setting.value, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        # A key pasted in the place of its path must not come back in the message.
+        name = "that file" if "-----" in setting.value else setting.value
+        raise setting.invalid(f"cannot read {name}: {error.strerror}") from None
+    if len(data) > limit:
+        raise setting.invalid(limits.too_large(setting.value, limit))
+    return data
+
+
+def _counted(
+    chunks: Iterator[bytes], limit: Limit, location: Location, advance: Callable[[int], None]
+) -> Iterator[bytes]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        _require_within(total, limit, location)
+        advance(len(chunk))
+        yield chunk
+
+
+def _require_within(size: int, limit: Limit, location: Location) -> None:
+    if size > limit.size:
+        message = limits.too_large(str(location), limit.size)
+        raise QueenError(limit.code, message, "Check that this is the release's own file.")
+
+
+def _stream_file(path: str, consume: Callable[[Iterator[bytes], int], T]) -> T:
+    try:
+        file = open_regular(path)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            raise NotFound from None
+        message = f"cannot read {path}: {error.strerror}"
+        raise QueenError("unavailable.access", message, "Name a file that you can read.") from None
+    with file:
+        size = file.seek(0, 2)
+        file.seek(0)
+        return consume(iter(lambda: file.read(CHUNK), b""), size)

@@ -1,0 +1,96 @@
+"""Where each file of one release is, and what it means when one is not there."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from queen_installer.fetch.location import Location, NotFound, Url, locate
+from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
+from queen_launcher.settings import Settings
+from queen_manifests import limits
+from queen_manifests.errors import QueenError
+from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, QUEEN_BASE_URL, Artifact
+from queen_manifests.values import Version
+
+T = TypeVar("T")
+
+MANIFEST = Limit("manifest.too_large", limits.MANIFEST)
+BUNDLE = Limit("signature.too_large", limits.BUNDLE)
+ARCHIVE = Limit("archive.too_large", limits.ARCHIVE)
+
+
+class Places(NamedTuple):
+    """What the user said about where a release is. Nothing at all means Queen's own."""
+
+    base_url: Location | None = None
+    manifest: Location | None = None
+    bundle: Location | None = None
+    archive: Location | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, version: Version) -> Places:
+        given = (settings.get(name) for name in cls._fields)
+        return cls(*(locate(setting, version) if setting else None for setting in given))
+
+
+class Source:
+    def __init__(
+        self, settings: Settings, version: Version, places: Places, progress: Progress = no_progress
+    ) -> None:
+        queens = Url.parse(QUEEN_BASE_URL.format(version=version))
+        self._version = version
+        self._places = places
+        self._progress = progress
+        self.manifest_at = places.manifest or (places.base_url or queens).child(MANIFEST_NAME)
+        self._folder = places.base_url or self.manifest_at.parent()
+        self.bundle_at = places.bundle or self._folder.child(BUNDLE_NAME)
+        self.is_queens = self._folder == queens
+        urls = [place for place in (places.base_url, places.manifest) if isinstance(place, Url)]
+        self._reader = Reader(settings, urls[0] if urls and not self.is_queens else None)
+
+    def manifest(self) -> bytes:
+        try:
+            return self._reader.read(self.manifest_at, MANIFEST)
+        except NotFound:
+            raise QueenError(
+                "unavailable.release",
+                f"release {self._version} is not there: {self.manifest_at} was not found",
+                "Queen may publish a PHP client before its engine: wait, or keep the older client."
+                if self.is_queens
+                else "Check the version. For a copy made by `queen mirror DIR`, the base is "
+                "DIR/v{version}.",
+            ) from None
+
+    def bundle(self) -> bytes:
+        try:
+            return self._reader.read(self.bundle_at, BUNDLE)
+        except NotFound:
+            raise QueenError(
+                "signature.missing",
+                f"the manifest has no signature: {self.bundle_at} was not found",
+                "Put the bundle there, name it with --bundle, or pin the manifest with "
+                "--manifest-sha256 or a lock.",
+            ) from None
+
+    def archive_places(self, artifact: Artifact) -> list[Location]:
+        if self._places.archive:
+            return [self._places.archive]
+        places = [self._folder.child(artifact.filename)]
+        # A base replaces the manifest's URL: an install from a mirror contacts nothing else.
+        if not self._places.base_url and str(places[0]) != artifact.url:
+            places.append(Url(urlsplit(artifact.url)))
+        return places
+
+    def archive(self, artifact: Artifact, consume: Consumer[T]) -> T:
+        places = self.archive_places(artifact)
+        for place in places:
+            try:
+                return self._reader.stream(place, ARCHIVE, consume, self._progress)
+            except NotFound:
+                continue
+        raise QueenError(
+            "unavailable.asset",
+            f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
+            "Put it there, or name it with --archive.",
+        )

@@ -1,0 +1,105 @@
+"""The steps of an install that has something to do."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from queen_installer.disk.handover import hand_over, require_only_ours
+from queen_installer.disk.locked import LockedTree, Staging
+from queen_installer.fetch.reader import timeout
+from queen_installer.fetch.source import Places, Source
+from queen_installer.install.job import Job, Outcome, current_receipt, launchable
+from queen_installer.payload import archive, probe
+from queen_installer.trust.decision import Release
+from queen_installer.trust.obtain import obtain
+from queen_launcher.become import require_exec_mount
+from queen_launcher.engine import hold_to_pins
+from queen_launcher.files import sha256
+from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
+from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
+from queen_manifests.values import Sha256
+
+
+def install_locked(job: Job, force: bool) -> Outcome:
+    source = _source(job)
+    _require_fit_to_hand_over(job)
+    with LockedTree.acquire(job.tree, timeout(job.settings)) as locked:
+        # Another installer may have done the work while we waited.
+        changed = force or current_receipt(job) is None
+        if changed:
+            if job.is_native:
+                require_exec_mount(locked.top)
+            release = obtain(job.settings, job.policy, source, job.warn)
+            with locked.stage(release.manifest.version) as staging:
+                _fill(staging, job, source, release)
+                locked.publish(staging, job.target)
+        if job.owner and not job.tree.is_handed_over():
+            hand_over(locked, job.owner)
+            changed = True
+        with launchable(job) as engine:
+            return Outcome(changed, engine.receipt.manifest_sha256, engine.receipt.binary_sha256)
+
+
+def dry_run(job: Job) -> Outcome:
+    """Trust the manifest and check the archive's digest, keeping neither."""
+    source = _source(job)
+    _require_fit_to_hand_over(job)
+    release = obtain(job.settings, job.policy, source, job.warn, dry_run=True)
+    artifact = release.artifact(job.target)
+    source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
+    lock = job.policy.wanted.lock
+    return Outcome(
+        True, release.sha256, lock.for_target(job.target).binary_sha256 if lock else None
+    )
+
+
+def _fill(staging: Staging, job: Job, source: Source, release: Release) -> None:
+    artifact = release.artifact(job.target)
+    with (
+        staging.new_file(artifact.filename) as kept,
+        staging.new_file(BINARY_NAME, 0o755) as binary,
+    ):
+        verified = source.archive(artifact, partial(archive.receive, artifact, kept))
+        binary_sha256 = archive.unpack(verified, binary)
+    receipt = _receipt(job, release, binary_sha256)
+    hold_to_pins(receipt, job.policy.wanted, job.target, f"the binary in {artifact.filename}")
+    # Only now, with every digest held and the file closed for writing, does it run.
+    if job.is_native:
+        probe.require_version(staging.folder, receipt.version, job.owner)
+    staging.write(MANIFEST_NAME, release.data)
+    if release.signature:
+        staging.write(BUNDLE_NAME, release.signature.bundle)
+    staging.write(RECEIPT_NAME, receipt.encode())
+
+
+def _receipt(job: Job, release: Release, binary_sha256: Sha256) -> Receipt:
+    artifact, signature = release.artifact(job.target), release.signature
+    return Receipt(
+        {
+            "version": release.manifest.version,
+            "target": job.target.triple,
+            "source_commit": release.manifest.source_commit,
+            "manifest_sha256": release.sha256,
+            "archive_filename": artifact.filename,
+            "archive_sha256": artifact.sha256,
+            "binary_sha256": binary_sha256,
+            "trusted_by": job.policy.trusted_by,
+            "signer": signature and signature.signer,
+            "bundle_sha256": signature and sha256(signature.bundle),
+            "trust_root_sha256": signature and job.policy.root_sha256,
+            "version_checked": job.is_native,
+        }
+    )
+
+
+def _source(job: Job) -> Source:
+    version = job.policy.wanted.version
+    return Source(job.settings, version, Places.of(job.settings, version), job.progress)
+
+
+def _require_fit_to_hand_over(job: Job) -> None:
+    """Refuse before writing anything, even the lock file, in a folder such as /opt."""
+    if job.owner and os.path.lexists(job.tree.path):
+        with job.tree.open() as top:
+            require_only_ours(top, job.owner)

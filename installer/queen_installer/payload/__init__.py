@@ -1,0 +1,1 @@
+"""From an archive to a binary that is fit to publish."""

@@ -1,0 +1,1 @@
+"""Whether a manifest is the one that its publisher signed."""

@@ -1,0 +1,55 @@
+"""The one place where bytes become a trusted manifest. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from queen_installer.trust.bundle import Signature, resaved_hint
+from queen_installer.trust.policy import Policy
+from queen_launcher.files import sha256
+from queen_manifests.errors import QueenError
+from queen_manifests.lock import Lock
+from queen_manifests.manifest import Artifact, Manifest
+from queen_manifests.targets import Target
+from queen_manifests.values import Sha256
+
+
+class Release(NamedTuple):
+    """A manifest that met the policy. Whatever uses a manifest asks for one of these."""
+
+    manifest: Manifest
+    data: bytes
+    sha256: Sha256
+    signature: Signature | None
+    lock: Lock | None
+
+    def artifact(self, target: Target) -> Artifact:
+        artifact = self.manifest.artifact(target)
+        if self.lock and self.lock.for_target(target).archive_sha256 != artifact.sha256:
+            raise QueenError(
+                "pin.archive_mismatch",
+                f"the lock's digest of {artifact.filename} is not the one in its own manifest",
+                "The lock was edited. Restore it from version control, or run `queen lock`.",
+            )
+        return artifact
+
+
+def trust(
+    policy: Policy, data: bytes, where: str, check_signature: Callable[[bytes], Signature]
+) -> Release:
+    digest = sha256(data)
+    hint = resaved_hint(data) or "Do not use this copy. Check the source, the version and the pin."
+    policy.wanted.require_manifest(digest, where, hint)
+    signature = check_signature(data) if policy.needs_signature else None
+    # Only now is it parsed.
+    manifest = Manifest.parse(data, where)
+    if manifest.version != policy.wanted.version:
+        # A genuine manifest of another version: a mix-up, or a downgrade.
+        raise QueenError(
+            "manifest.version",
+            f"{where} is release {manifest.version}, but {policy.wanted.origin} "
+            f"wants {policy.wanted.version}",
+            "Use that version's manifest, or name the version with --supervisor-version.",
+        )
+    return Release(manifest, data, digest, signature, policy.wanted.lock)

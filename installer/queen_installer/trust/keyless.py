@@ -1,0 +1,110 @@
+"""Check a keyless bundle with sigstore-python, offline.
+
+sigstore raises many kinds of error on malformed input, so any exception at all is a refusal.
+"""
+
+import json
+import logging
+from base64 import b64decode
+
+from cryptography import x509
+from sigstore.errors import VerificationError
+from sigstore.models import Bundle, TrustedRoot
+from sigstore.verify import Verifier
+from sigstore.verify.policy import Identity
+
+from queen_installer.trust.bundle import (
+    LogEntry,
+    Signature,
+    invalid,
+    is_keyed,
+    load_bundle,
+    malformed,
+)
+from queen_installer.trust.roots import TrustRoot
+from queen_manifests.errors import QueenError, quoted
+from queen_manifests.signer import Signer
+
+# Fulcio's extensions with plain text in them.
+_ISSUER = x509.ObjectIdentifier("1.3.6.1.4.1.57264.1.1")
+_COMMIT = x509.ObjectIdentifier("1.3.6.1.4.1.57264.1.3")
+
+logging.getLogger("sigstore").addHandler(logging.NullHandler())
+
+
+def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) -> Signature:
+    verifier = _verifier(root)
+    document = load_bundle(bundle)
+    if is_keyed(document):
+        raise QueenError(
+            "signature.signer",
+            f"the bundle is signed by a key, not by {signer}",
+            "If you trust its publisher, give their public key with --key.",
+        )
+    try:
+        parsed = Bundle.from_json(json.dumps(document))
+        entry = _log_entry(parsed)
+    except Exception as error:
+        raise malformed(quoted(str(error))) from None
+    try:
+        verifier.verify_artifact(data, parsed, _ExpectedSigner(signer))
+        return Signature(bundle, signer, entry, _claim(parsed.signing_certificate, _COMMIT))
+    except QueenError:
+        raise
+    except Exception as error:
+        if entry.log_id not in root.log_ids():
+            raise QueenError(
+                "signature.unknown_log",
+                f"the bundle is from a log ({entry.log_id[:16]}) that {root.name} lacks",
+                "Run `queen trust-update`. Behind an air gap, run it outside with --output and "
+                "pass that file as --trusted-root.",
+            ) from None
+        raise invalid(data, quoted(str(error))) from None
+
+
+class _ExpectedSigner:
+    """sigstore's identity policy, with an error that names both signers."""
+
+    def __init__(self, signer: Signer) -> None:
+        self._signer = signer
+
+    def verify(self, cert: x509.Certificate) -> None:
+        try:
+            Identity(identity=self._signer["identity"], issuer=self._signer["issuer"]).verify(cert)
+        except VerificationError:
+            names = cert.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            found = ", ".join(str(name.value) for name in names)
+            raise QueenError(
+                "signature.signer",
+                f"the bundle's signer is {quoted(found)} (issuer "
+                f"{quoted(_claim(cert, _ISSUER) or '')}), not {self._signer}",
+                "Do not use this copy, unless you trust that signer and name it with "
+                "--certificate-identity and --certificate-oidc-issuer.",
+            ) from None
+
+
+def _verifier(root: TrustRoot) -> Verifier:
+    try:
+        # Not Verifier.production(), which writes under HOME and trusts that cache unchecked.
+        return Verifier(trusted_root=TrustedRoot.from_file(root.path))
+    except Exception as error:
+        raise QueenError(
+            "signature.trust_root",
+            f"{root.name} is not a usable trust root: {quoted(str(error))}",
+            "Get a new one with `queen trust-update`, and do not edit it.",
+        ) from None
+
+
+def _log_entry(bundle: Bundle) -> LogEntry:
+    """Read it from what sigstore parsed, so that we report the entry that it checks."""
+    (entry,) = json.loads(bundle.to_json())["verificationMaterial"]["tlogEntries"]
+    # Only an entry with a promise has a time that the log signed.
+    time = int(entry["integratedTime"]) if entry.get("inclusionPromise") else None
+    return LogEntry(b64decode(entry["logId"]["keyId"]).hex(), int(entry["logIndex"]), time)
+
+
+def _claim(cert: x509.Certificate, oid: x509.ObjectIdentifier) -> str | None:
+    for extension in cert.extensions:
+        if extension.oid == oid:
+            return str(extension.value.value.decode("utf-8", "replace"))
+    return None

@@ -1,0 +1,121 @@
+"""Fetch Sigstore's trust root by TUF, through our own HTTP client."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tuf.api.exceptions import DownloadError, DownloadHTTPError, RepositoryError
+from tuf.ngclient.fetcher import FetcherInterface
+from tuf.ngclient.updater import Updater
+
+from queen_installer.disk.output import OutputFolder
+from queen_installer.fetch.location import NotFound, Url
+from queen_installer.fetch.reader import Limit, Reader
+from queen_installer.trust import roots
+from queen_installer.trust.roots import ROOT_NAME, STATE_NAME, TrustRoot, TufState
+from queen_launcher.settings import Settings
+from queen_manifests import limits
+from queen_manifests.errors import QueenError, quoted
+
+_LIMIT = Limit("signature.too_large", limits.TRUST_ROOT)
+_KEPT = re.compile(r"(timestamp|snapshot|targets|root_history/[0-9]+\.root)\.json")
+
+logging.getLogger("tuf").addHandler(logging.NullHandler())
+
+
+class Refreshed(NamedTuple):
+    root: TrustRoot
+    state: TufState
+
+    def keep(self, settings: Settings) -> tuple[str, bool]:
+        """Store it for later commands. Return where, and whether the trust root changed."""
+        path = roots.cache_path(settings)
+        if path is None:
+            message = "there is no home folder to keep the trust root in"
+            raise QueenError("filesystem.no_home", message, "Set HOME, or use --output.")
+        with OutputFolder.create(path) as folder, roots.open_cache(path):
+            # The root first: its recorded version must never be ahead of it.
+            changed = folder.write(ROOT_NAME, self.root.data)
+            folder.write(STATE_NAME, self.state.encode())
+        return os.path.join(path, ROOT_NAME), changed
+
+
+@contextmanager
+def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
+    """tuf works by path, so it gets a private scratch folder and never sees the kept files."""
+    setting = settings.get("tuf_url")
+    url = setting.parsed(Url.parse) if setting else Url.parse(roots.SIGSTORE_TUF_URL)
+    bootstrap = roots.bootstrap_root(settings)
+    with tempfile.TemporaryDirectory(prefix="queen-tuf-") as name:
+        scratch = Path(name)
+        (scratch / "root_history").mkdir()
+        for file, text in _earlier_metadata(settings).items():
+            if _KEPT.fullmatch(file):
+                (scratch / file).write_bytes(text.encode())
+        fetcher = _Fetcher(settings, url, seconds)
+        try:
+            _update(scratch, fetcher, bootstrap)
+        except (RepositoryError, DownloadError) as error:
+            if isinstance(error.__cause__, QueenError):
+                raise error.__cause__ from None
+            if isinstance(error, DownloadHTTPError):
+                message = f"{url} is not a whole TUF repository: {error}"
+                raise QueenError("unavailable.tuf", message, "Check --tuf-url.") from None
+            raise QueenError(
+                "signature.tuf",
+                f"TUF refuses what {url} serves: {type(error).__name__}: {quoted(str(error))}",
+                "Check this host's clock and the repository. The trust root was not changed.",
+            ) from None
+        files = {str(path.relative_to(scratch)): path for path in scratch.rglob("*.json")}
+        metadata = {
+            n: path.read_bytes().decode() for n, path in files.items() if _KEPT.fullmatch(n)
+        }
+        version = roots.tuf_version(files["root.json"].read_bytes())
+        fetched = files[ROOT_NAME]
+        root = TrustRoot("the refreshed trust root", str(fetched), fetched.read_bytes(), version)
+        yield Refreshed(root, TufState(version, metadata))
+
+
+def _update(scratch: Path, fetcher: _Fetcher, bootstrap: bytes) -> None:
+    updater = Updater(str(scratch), "/", str(scratch), "/targets/", fetcher, bootstrap=bootstrap)
+    target = updater.get_targetinfo(ROOT_NAME)
+    if target is None:
+        raise RepositoryError(f"it has no {ROOT_NAME}")
+    updater.download_target(target)
+
+
+def _earlier_metadata(settings: Settings) -> dict[str, str]:
+    path = roots.cache_path(settings)
+    if path is None or not os.path.lexists(path):
+        return {}
+    with roots.open_cache(path) as cache:
+        return TufState.read(cache).metadata
+
+
+class _Fetcher(FetcherInterface):
+    """Takes paths within the repository, and gives all of them one deadline."""
+
+    def __init__(self, settings: Settings, repository: Url, seconds: float) -> None:
+        self._reader = Reader(settings)
+        self._repository = repository
+        self._deadline = time.monotonic() + seconds
+
+    def _fetch(self, url: str) -> Iterator[bytes]:
+        self._reader.timeout = max(round(self._deadline - time.monotonic(), 1), 0.01)
+        try:
+            return iter([self._reader.read(self._repository.child(url.lstrip("/")), _LIMIT)])
+        except NotFound:
+            pass
+        except QueenError as error:
+            # Object stores answer 403 for the root after the last, and TUF allows for that.
+            if error.code != "unavailable.access" or not url.endswith(".root.json"):
+                raise
+        raise DownloadHTTPError(f"{url} was not found", 404)
