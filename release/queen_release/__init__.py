@@ -1,0 +1,1 @@
+"""How a release is made, for anyone who builds the engine themselves."""

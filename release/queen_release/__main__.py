@@ -1,0 +1,3 @@
+from queen_release.cli import main
+
+main()

@@ -1,0 +1,58 @@
+"""The manifest of a folder of archives."""
+
+import os
+import re
+
+from queen_installer.disk.output import OutputFolder
+from queen_installer.payload import archive
+from queen_launcher.files import open_regular, sha256, sha256_of_file
+from queen_manifests.errors import QueenError
+from queen_manifests.manifest import MANIFEST_NAME, Artifact, Manifest, archive_name, checksum_file
+from queen_manifests.targets import TARGETS, Target
+from queen_manifests.values import Commit, Sha256, Version
+
+
+def write_manifest(
+    dist: str, version: Version | None, commit: Commit, base_url: str, targets: list[Target]
+) -> Sha256:
+    """With no `targets`, all four must be there."""
+    version = version or _only_version(dist)
+    wanted = sorted(targets or TARGETS, key=lambda target: target.name)
+    present = os.listdir(dist)
+    if missing := [t.name for t in wanted if archive_name(version, t.name) not in present]:
+        raise QueenError(
+            "unavailable.target",
+            f"{dist} has no archive of {version} for {', '.join(missing)}",
+            "Pack them, or name each target of this release with --target.",
+        )
+    base = base_url.replace("{version}", version).rstrip("/")
+    artifacts = tuple(_artifact(dist, version, target, base) for target in wanted)
+    data = Manifest(version, commit, artifacts).encode()
+    with OutputFolder.create(dist) as folder:
+        folder.write(MANIFEST_NAME, data)
+        folder.write(*checksum_file(MANIFEST_NAME, sha256(data)))
+    return sha256(data)
+
+
+def _artifact(dist: str, version: Version, target: Target, base: str) -> Artifact:
+    """Make the installer's checks now, before anyone signs for this archive."""
+    name = archive_name(version, target.name)
+    with open_regular(os.path.join(dist, name)) as file:
+        digest = sha256_of_file(file)
+        artifact = Artifact(target.os, target.arch, target.triple, name, f"{base}/{name}", digest)
+        archive.unpack(archive.verified_in_place(artifact, file), None)
+    return artifact
+
+
+def _only_version(dist: str) -> Version:
+    pattern = re.compile(r"queen-supervisor-([0-9.]+)-.+\.tar\.gz")
+    found = sorted({match[1] for match in map(pattern.fullmatch, os.listdir(dist)) if match})
+    try:
+        (version,) = found
+        return Version(version)
+    except ValueError:
+        raise QueenError(
+            "settings.invalid",
+            f"{dist} must hold the archives of one version, but has: {', '.join(found) or 'none'}",
+            "Run `queen-release pack` first, or choose one with --version.",
+        ) from None

@@ -1,0 +1,64 @@
+"""One archive in Queen's format. The same inputs give the same bytes."""
+
+import gzip
+import io
+import tarfile
+from importlib import resources
+
+from queen_installer.disk.output import OutputFolder
+from queen_installer.payload.header import HEAD_SIZE, require_fit
+from queen_launcher.files import sha256
+from queen_manifests import limits
+from queen_manifests.errors import QueenError
+from queen_manifests.manifest import archive_name, checksum_file
+from queen_manifests.receipt import BINARY_NAME
+from queen_manifests.targets import Target
+from queen_manifests.values import Version
+
+# Queen's own installer takes no more, and no other members than these three.
+QUEENS_LIMIT = 64 * limits.MIB
+SERVICE_EXAMPLE = "queen-supervisor.service.example"
+
+
+def bundled(name: str) -> bytes:
+    return (resources.files("queen_release") / "data" / name).read_bytes()
+
+
+def archive_bytes(binary: bytes, licence: bytes, service_example: bytes, epoch: int) -> bytes:
+    members = (
+        ("LICENSE.md", 0o644, licence),
+        (BINARY_NAME, 0o755, binary),
+        (SERVICE_EXAMPLE, 0o644, service_example),
+    )
+    packed = io.BytesIO()
+    with (
+        gzip.GzipFile(filename="", mode="wb", fileobj=packed, mtime=0) as stream,
+        tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT) as tar,
+    ):
+        for name, mode, content in members:
+            member = tarfile.TarInfo(name)  # uid and gid 0, and no names
+            member.mode, member.mtime, member.size = mode, epoch, len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def pack(
+    dist: str,
+    version: Version,
+    target: Target,
+    binary: bytes,
+    licence: bytes,
+    service_example: bytes,
+    epoch: int,
+) -> str:
+    """Write the archive and its `.sha256`, and return the archive's name."""
+    require_fit(binary[:HEAD_SIZE], target, "the binary")
+    name = archive_name(version, target.name)
+    data = archive_bytes(binary, licence, service_example, epoch)
+    if len(data) > QUEENS_LIMIT:
+        message = limits.too_large(name, QUEENS_LIMIT)
+        raise QueenError("archive.too_large", message, "Strip the binary.")
+    with OutputFolder.create(dist) as folder:
+        folder.write(name, data)
+        folder.write(*checksum_file(name, sha256(data)))
+    return name
