@@ -21,12 +21,20 @@ def require_posix() -> None:
 
 
 def host_target() -> Target:
-    host = os.uname()
-    name = f"{host.sysname.lower()}-{_ARCHES.get(host.machine, host.machine)}"
+    name = _host_name()
     if name not in BY_NAME:
         raise QueenError(
             "unavailable.host",
-            f"there is no engine for {host.sysname} on {host.machine}",
+            f"there is no engine for {name}",
             f"Use a host of one of these targets: {', '.join(BY_NAME)}.",
         )
     return BY_NAME[name]
+
+
+def is_native(target: Target) -> bool:
+    return target.name == _host_name()
+
+
+def _host_name() -> str:
+    host = os.uname()
+    return f"{host.sysname.lower()}-{_ARCHES.get(host.machine, host.machine)}"

@@ -6,7 +6,16 @@ import click
 
 from queen_installer.cli.output import run
 
-COMMANDS = ("supervisor-install",)
+COMMANDS = (
+    "supervisor-install",
+    "lock",
+    "mirror",
+    "vendor",
+    "verify",
+    "list",
+    "prune",
+    "trust-update",
+)
 
 
 class _LazyGroup(click.Group):

@@ -52,11 +52,13 @@ def run(command: click.Command, name: str) -> NoReturn:
 
 
 def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoReturn:
-    described = describe(error)
-    if as_json:
-        click.echo(json.dumps({"error": described}))
-    click.echo(f"error: {described['message']} [{error.code}]\nhint: {described['hint']}", err=True)
+    report(as_json, {"error": describe(error)}, [])
+    show_error(error)
     sys.exit(exit_code or EXIT_CODES[error.kind])
+
+
+def show_error(error: QueenError) -> None:
+    click.echo("error: {message} [{code}]\nhint: {hint}".format_map(describe(error)), err=True)
 
 
 def describe(error: QueenError) -> dict[str, str]:

@@ -9,11 +9,10 @@ from queen_installer.cli.output import progress, report, warn
 from queen_installer.disk.users import User
 from queen_installer.install import install
 from queen_installer.install.job import Job
-from queen_installer.trust.policy import Policy
+from queen_installer.trust.policy import Policy, require_lock
 from queen_launcher.ownership import shell_word
 from queen_launcher.settings import Setting, Settings, variable
-from queen_launcher.wanted import Wanted, lock_path, resolve
-from queen_manifests.errors import QueenError
+from queen_launcher.wanted import Wanted, resolve
 
 
 @click.command("supervisor-install")
@@ -42,9 +41,8 @@ def command(
     """
     settings = options.settings_from(given)
     wanted = resolve(settings)
-    if locked and wanted.lock is None:
-        message = f"--locked needs {lock_path(settings)}, which is not there"
-        raise QueenError("settings.lock_missing", message, "Run `queen lock` and commit the file.")
+    if locked:
+        require_lock(settings, wanted)
     policy = Policy(settings, wanted)
     job = Job(settings, policy, options.chosen_target(target), _owner(owner), progress, warn)
     outcome = install(job, force=force, dry_run=dry_run)

@@ -10,7 +10,8 @@ from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_p
 from queen_launcher.settings import Settings
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
-from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, QUEEN_BASE_URL, Artifact
+from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, QUEEN_BASE_URL, Artifact, Manifest
+from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
 
 T = TypeVar("T")
@@ -72,6 +73,16 @@ class Source:
                 "Put the bundle there, name it with --bundle, or pin the manifest with "
                 "--manifest-sha256 or a lock.",
             ) from None
+
+    def artifacts(self, manifest: Manifest, targets: list[Target]) -> list[Artifact]:
+        """Return the archives of `targets`, or with none named, of every target that we know."""
+        artifacts = [
+            manifest.artifact(target) for target in targets or manifest.targets() or TARGETS
+        ]
+        if self._places.archive and len(artifacts) > 1:
+            message = f"--archive names one file, but {len(artifacts)} targets are needed"
+            raise QueenError("settings.invalid", message, "Name their folder with --base-url.")
+        return artifacts
 
     def archive_places(self, artifact: Artifact) -> list[Location]:
         if self._places.archive:

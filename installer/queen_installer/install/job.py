@@ -12,7 +12,7 @@ from queen_installer.trust.policy import Policy
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
 from queen_launcher.files import sha256_of_file
-from queen_launcher.host import host_target
+from queen_launcher.host import is_native
 from queen_launcher.settings import Settings
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
@@ -39,10 +39,7 @@ class Job(NamedTuple):
 
     @property
     def is_native(self) -> bool:
-        try:
-            return self.target is host_target()
-        except QueenError:
-            return False  # A host with no engine of its own can still build an image.
+        return is_native(self.target)
 
 
 class Outcome(NamedTuple):

@@ -14,7 +14,6 @@ from queen_installer.payload import archive, probe
 from queen_installer.trust.decision import Release
 from queen_installer.trust.obtain import obtain
 from queen_launcher.become import require_exec_mount
-from queen_launcher.engine import hold_to_pins
 from queen_launcher.files import sha256
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
@@ -46,7 +45,7 @@ def dry_run(job: Job) -> Outcome:
     source = _source(job)
     _require_fit_to_hand_over(job)
     release = obtain(job.settings, job.policy, source, job.warn, dry_run=True)
-    artifact = release.artifact(job.target)
+    artifact = release.manifest.artifact(job.target)
     source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
     lock = job.policy.wanted.lock
     return Outcome(
@@ -55,15 +54,15 @@ def dry_run(job: Job) -> Outcome:
 
 
 def _fill(staging: Staging, job: Job, source: Source, release: Release) -> None:
-    artifact = release.artifact(job.target)
+    artifact = release.manifest.artifact(job.target)
     with (
         staging.new_file(artifact.filename) as kept,
         staging.new_file(BINARY_NAME, 0o755) as binary,
     ):
         verified = source.archive(artifact, partial(archive.receive, artifact, kept))
         binary_sha256 = archive.unpack(verified, binary)
+    release.require_locked(artifact, binary_sha256)
     receipt = _receipt(job, release, binary_sha256)
-    hold_to_pins(receipt, job.policy.wanted, job.target, f"the binary in {artifact.filename}")
     # Only now, with every digest held and the file closed for writing, does it run.
     if job.is_native:
         probe.require_version(staging.folder, receipt.version, job.owner)
@@ -74,7 +73,7 @@ def _fill(staging: Staging, job: Job, source: Source, release: Release) -> None:
 
 
 def _receipt(job: Job, release: Release, binary_sha256: Sha256) -> Receipt:
-    artifact, signature = release.artifact(job.target), release.signature
+    artifact, signature = release.manifest.artifact(job.target), release.signature
     return Receipt(
         {
             "version": release.manifest.version,

@@ -11,7 +11,7 @@ from queen_launcher.files import sha256
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import Artifact, Manifest
-from queen_manifests.targets import Target
+from queen_manifests.targets import BY_NAME
 from queen_manifests.values import Sha256
 
 
@@ -24,15 +24,17 @@ class Release(NamedTuple):
     signature: Signature | None
     lock: Lock | None
 
-    def artifact(self, target: Target) -> Artifact:
-        artifact = self.manifest.artifact(target)
-        if self.lock and self.lock.for_target(target).archive_sha256 != artifact.sha256:
+    def require_locked(self, artifact: Artifact, binary_sha256: Sha256) -> None:
+        """Hold an unpacked archive to the lock, if there is one."""
+        if self.lock is None:
+            return
+        locked = self.lock.for_target(BY_NAME[artifact.platform])
+        if (locked.archive_sha256, locked.binary_sha256) != (artifact.sha256, binary_sha256):
             raise QueenError(
-                "pin.archive_mismatch",
-                f"the lock's digest of {artifact.filename} is not the one in its own manifest",
+                "pin.lock_mismatch",
+                f"the lock's digests for {artifact.platform} are not those of the release it names",
                 "The lock was edited. Restore it from version control, or run `queen lock`.",
             )
-        return artifact
 
 
 def trust(

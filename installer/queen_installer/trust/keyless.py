@@ -33,7 +33,7 @@ logging.getLogger("sigstore").addHandler(logging.NullHandler())
 
 
 def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) -> Signature:
-    verifier = _verifier(root)
+    verifier = verifier_for(root)
     document = load_bundle(bundle)
     if is_keyed(document):
         raise QueenError(
@@ -83,7 +83,7 @@ class _ExpectedSigner:
             ) from None
 
 
-def _verifier(root: TrustRoot) -> Verifier:
+def verifier_for(root: TrustRoot) -> Verifier:
     try:
         # Not Verifier.production(), which writes under HOME and trusts that cache unchecked.
         return Verifier(trusted_root=TrustedRoot.from_file(root.path))

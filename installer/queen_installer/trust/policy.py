@@ -8,8 +8,10 @@ import re
 from queen_installer.fetch.reader import read_named_file
 from queen_launcher.files import sha256
 from queen_launcher.settings import Setting, Settings
-from queen_launcher.wanted import Wanted
+from queen_launcher.wanted import Wanted, lock_path
 from queen_manifests import limits
+from queen_manifests.errors import QueenError
+from queen_manifests.lock import Lock
 from queen_manifests.manifest import QUEEN_IDENTITY, QUEEN_ISSUER
 from queen_manifests.receipt import Receipt
 from queen_manifests.signer import Signer
@@ -71,3 +73,10 @@ def _public_key_der(setting: Setting) -> bytes:
         f"{setting.value} is not one public key in PEM text",
         "Name the public half of a P-256 key, such as cosign.pub.",
     )
+
+
+def require_lock(settings: Settings, wanted: Wanted) -> Lock:
+    if wanted.lock is None:
+        message = f"there is no lock at {lock_path(settings)}"
+        raise QueenError("settings.lock_missing", message, "Run `queen lock` and commit the file.")
+    return wanted.lock

@@ -20,6 +20,7 @@ from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import NotFound, Url
 from queen_installer.fetch.reader import Limit, Reader
 from queen_installer.trust import roots
+from queen_installer.trust.keyless import verifier_for
 from queen_installer.trust.roots import ROOT_NAME, STATE_NAME, TrustRoot, TufState
 from queen_launcher.settings import Settings
 from queen_manifests import limits
@@ -81,6 +82,9 @@ def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
         version = roots.tuf_version(files["root.json"].read_bytes())
         fetched = files[ROOT_NAME]
         root = TrustRoot("the refreshed trust root", str(fetched), fetched.read_bytes(), version)
+        verifier_for(
+            root
+        )  # A root that this sigstore cannot read must not replace one that it can.
         yield Refreshed(root, TufState(version, metadata))
 
 

@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from queen_installer.cli import options
+from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
+from queen_installer.fleet.mirror import Mirror
+from queen_launcher.ownership import shell_word
+from queen_launcher.settings import Setting
+from queen_manifests.errors import QueenError
+from queen_manifests.values import Version
+
+
+@click.command("mirror")
+@click.argument("folder", metavar="DIR", type=click.Path(readable=False))
+@click.option(
+    "--supervisor-version",
+    "versions",
+    metavar="X.Y.Z",
+    multiple=True,
+    help="A release to copy. Repeatable. Default: the app's; with --check, also all in DIR.",
+)
+@options.target_option("A target to copy. Repeatable. Default: all.", multiple=True)
+@options.setting_options("app_dir", *options.RELEASE)
+@click.option("--check", is_flag=True, help="Offline: verify DIR, and exit 1 if it fails.")
+@options.json_option
+def command(
+    folder: str,
+    versions: tuple[str, ...],
+    targets: tuple[str, ...],
+    check: bool,
+    as_json: bool,
+    **given: str | None,
+) -> None:
+    """Copy verified releases to DIR/v<version>/, for a mirror or an air gap.
+
+    \b
+    Example:
+      queen mirror /srv/queen --supervisor-version 0.8.1 --target linux-amd64
+      queen supervisor-install --base-url '/srv/queen/v{version}'
+    """
+    mirror = Mirror(options.settings_from(given), folder, options.chosen_targets(targets), warn)
+    named = [Setting(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]
+    choices = [(setting.parsed(Version), setting.origin) for setting in named]
+    copies, problems = [], []
+    if check:
+        for choice in choices or mirror.choices_to_check():
+            try:
+                copies.append(mirror.check(choice))
+            except QueenError as error:
+                if error.kind == "settings":
+                    raise
+                error.message = f"v{choice[0]}: {error.message}"
+                show_error(error)
+                problems.append(describe(error))
+    else:
+        copies = [mirror.add(choice, progress) for choice in choices or [mirror.apps_choice()]]
+
+    base = os.path.join(os.path.abspath(folder), "v{version}")
+    lines = [
+        f"{copy.path}: {', '.join(copy.targets)}; trusted by {copy.trusted_by}; "
+        + ("verified" if check else f"{len(copy.added)} files added")
+        for copy in copies
+    ]
+    document: dict[str, object] = {
+        "changed": any(copy.added for copy in copies),
+        "base_url": base,
+        "releases": [copy._asdict() for copy in copies],
+    }
+    if problems:
+        report(as_json, document | {"error": problems[0], "problems": problems}, lines)
+        sys.exit(CHECK_FAILED)
+    report(as_json, document, [*lines, f"Install with --base-url {shell_word(base)}"])

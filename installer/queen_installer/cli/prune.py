@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+import click
+
+from queen_installer.cli import options
+from queen_installer.cli.output import report, table
+from queen_installer.fleet.prune import prune
+
+
+@click.command("prune")
+@options.setting_options(*options.APP, "state_dir", "timeout")
+@click.option(
+    "--keep-app",
+    "keep_apps",
+    metavar="DIR",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    help="Also keep the engine of this app, such as a retained release. Repeatable.",
+)
+@click.option("--yes", is_flag=True, help="Remove them. Without it, only show them.")
+@options.json_option
+def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str | None) -> None:
+    """Remove the engines that no app wants and no process runs.
+
+    \b
+    Example:
+      queen prune --keep-app ../41 --keep-app ../42 --yes
+    """
+    verdicts = prune(options.settings_from(given), keep_apps, remove=yes)
+    rows, kept, unneeded = [], [], []
+    for installed, reason in verdicts:
+        name = installed.target.name
+        entry = {"version": installed.version, "platform": name, "path": installed.path}
+        if reason:
+            kept.append(entry | {"reason": reason})
+        else:
+            unneeded.append(entry)
+        action = "keep" if reason else "removed" if yes else "would remove"
+        rows.append((action, installed.version, name, reason or ""))
+    lines = table(rows)
+    if not unneeded:
+        lines.append("There is nothing to remove.")
+    elif not yes:
+        lines.append("Nothing was removed. Add --yes to do it.")
+    document = {
+        "changed": yes and bool(unneeded),
+        "removed": unneeded if yes else [],
+        "would_remove": [] if yes else unneeded,
+        "kept": kept,
+    }
+    report(as_json, document, lines)

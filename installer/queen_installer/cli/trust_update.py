@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+import os
+
+import click
+
+from queen_installer.cli import options
+from queen_installer.cli.output import report
+from queen_installer.disk.output import write_file
+from queen_installer.fetch.reader import timeout
+from queen_launcher.files import sha256
+
+
+@click.command("trust-update")
+@click.option(
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, readable=False),
+    help="Write it here, to carry across an air gap, and keep nothing.",
+)
+@options.setting_options(*options.TUF, *options.NETWORK)
+@options.json_option
+def command(output: str | None, as_json: bool, **given: str | None) -> None:
+    """Refresh Sigstore's trust root through TUF.
+
+    \b
+    Example:
+      queen trust-update
+      queen trust-update --output trusted_root.json
+    """
+    # It loads tuf and sigstore, which `queen --help` should not wait for.
+    from queen_installer.trust.refresh import refresh
+
+    settings = options.settings_from(given)
+    with refresh(settings, timeout(settings)) as fresh:
+        if output:
+            path, changed = os.path.abspath(output), write_file(output, fresh.root.data)
+        else:
+            path, changed = fresh.keep(settings)
+    document = {
+        "changed": changed,
+        "trusted_root": path,
+        "sha256": sha256(fresh.root.data),
+        "tuf_root_version": fresh.root.tuf_version,
+    }
+    report(
+        as_json, document, [f"The trust root {'was updated' if changed else 'is current'}.", path]
+    )

@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+import os
+
+import click
+
+from queen_installer.cli import options
+from queen_installer.cli.output import report, warn
+from queen_installer.fleet.vendor import DEFAULT_PYTHON, interpreter, vendor
+from queen_launcher.settings import Setting
+
+_REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours": "an earlier one"}
+
+
+@click.command("vendor")
+@options.setting_options("app_dir")
+@click.option(
+    "--output",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Default: vendor/bin/queen-supervisor in the app.",
+)
+@click.option(
+    "--python",
+    metavar="PATH",
+    default=DEFAULT_PYTHON,
+    show_default=True,
+    help="The Python, 3.10 or newer, on the host that runs it.",
+)
+@click.option("--force", is_flag=True, help="Replace a file that is not a launcher.")
+@options.json_option
+def command(
+    output: str | None, python: str, force: bool, as_json: bool, **given: str | None
+) -> None:
+    """Write the launcher as one file that needs only a system Python.
+
+    Composer puts its own launcher back at each install, so run this after it.
+
+    \b
+    Example:
+      composer install --no-dev && queen vendor
+    """
+    python = Setting(python, "--python").parsed(interpreter)
+    path, changed, before = vendor(options.settings_from(given), output, python, force)
+    if not os.path.isfile(python):
+        warn(f"this host has no {python}. The one that runs the launcher must, or pass --python.")
+    replaced = before if changed and before in _REPLACED else None
+    summary = "Wrote the launcher" if changed else "The launcher is current"
+    if replaced:
+        summary += f" in place of {_REPLACED[replaced]}"
+    document = {"changed": changed, "launcher": path, "python": python, "replaced": replaced}
+    report(as_json, document, [f"{summary}.", path])

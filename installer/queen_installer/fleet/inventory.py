@@ -1,0 +1,69 @@
+"""What an install tree holds."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from queen_installer.disk import layout
+from queen_installer.master.processes import running_versions
+from queen_installer.master.state import open_state, state_path
+from queen_installer.master.status import observe
+from queen_launcher.engine import Engine, hold_to_pins, successor_name
+from queen_launcher.folder import Folder
+from queen_launcher.host import is_native
+from queen_launcher.settings import Settings
+from queen_launcher.wanted import Wanted
+from queen_manifests.errors import QueenError
+from queen_manifests.targets import TARGETS, Target
+from queen_manifests.values import Version
+
+
+class Installed(NamedTuple):
+    version: Version
+    target: Target
+    path: str
+    trusted_by: str | None
+    problem: QueenError | None
+    wanted: bool
+    running: bool
+
+
+def inventory(settings: Settings, top: Folder, wanted: Wanted) -> list[Installed]:
+    running = _running(settings, top.path)
+    found = []
+    for version in layout.versions_among(top.names()):
+        for target in TARGETS:
+            path = f"{top.path}/{version}/{target.name}"
+            successor = f"{top.path}/{version}/{successor_name(target)}"
+            if os.path.lexists(path) or os.path.lexists(successor):
+                trusted_by, problem = _examine(top, version, target, wanted)
+                runs = version in running and is_native(target)
+                is_wanted = version == wanted.version
+                found.append(Installed(version, target, path, trusted_by, problem, is_wanted, runs))
+    return found
+
+
+def _examine(
+    top: Folder, version: Version, target: Target, wanted: Wanted
+) -> tuple[str | None, QueenError | None]:
+    trusted_by = None
+    try:
+        with top.child(version) as folder, Engine(folder, version, target) as engine:
+            trusted_by = engine.receipt.trusted_by or "unrecorded"
+            if version == wanted.version:
+                hold_to_pins(engine.receipt, wanted, target, engine.path)
+    except QueenError as error:
+        return trusted_by, error
+    return trusted_by, None
+
+
+def _running(settings: Settings, tree: str) -> set[str]:
+    versions = running_versions(tree)
+    # A master in another container is not in our /proc, but it may share the state directory.
+    with suppress(QueenError), open_state(state_path(settings)) as state:
+        status = observe(state)
+        if status.lock_held and isinstance(version := status.document.get("engine_version"), str):
+            versions.add(version)
+    return versions

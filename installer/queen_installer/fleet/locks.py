@@ -1,0 +1,76 @@
+"""Write the app's lock from a verified release, or check that it is current."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+
+from queen_installer.disk.output import write_file
+from queen_installer.fetch.reader import Progress
+from queen_installer.fetch.source import Places, Source
+from queen_installer.payload import archive
+from queen_installer.trust.obtain import obtain
+from queen_installer.trust.policy import Policy, require_lock
+from queen_launcher import wanted as app
+from queen_launcher.settings import Settings
+from queen_manifests.errors import QueenError
+from queen_manifests.lock import Lock, LockedTarget
+from queen_manifests.manifest import Artifact
+
+
+def write_lock(
+    settings: Settings, progress: Progress, warn: Callable[[str], None]
+) -> tuple[Lock, bool]:
+    """Return the lock, and whether the file changed. The old lock is no source of trust here."""
+    settings.require_app()
+    path = app.lock_path(settings)
+    old = _old_lock(settings)
+    choice = (
+        app.given_choice(settings)
+        or app.composer_choice(settings)
+        or ((old.version, path) if old else app.OWN_CHOICE)
+    )
+    version = choice[0]
+    source = Source(settings, version, Places.of(settings, version), progress)
+    release = obtain(settings, Policy(settings, app.Wanted(settings, choice, None)), source, warn)
+    signer = release.signature.signer if release.signature else None
+    if old and old.version == version:
+        if old.manifest_sha256 != release.sha256:
+            raise QueenError(
+                "pin.release_replaced",
+                f"release {version} now has a manifest with SHA-256 {release.sha256}, "
+                f"but {path} recorded {old.manifest_sha256}",
+                "A release should never change. If you know why it did, remove the lock first.",
+            )
+        signer = signer or old.signer
+    targets = {
+        artifact.platform: _locked_target(source, artifact)
+        for artifact in source.artifacts(release.manifest, [])
+    }
+    lock = Lock(version, release.sha256, signer, targets)
+    return lock, write_file(path, lock.encode())
+
+
+def check_lock(settings: Settings) -> Lock:
+    """Stricter than an install: `composer.lock` counts too, as CI may have no vendor folder."""
+    wanted = app.resolve(settings)
+    lock = require_lock(settings, wanted)
+    wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
+    app.require_agreement(lock, app.composer_choice(settings), settings)
+    return lock
+
+
+def _old_lock(settings: Settings) -> Lock | None:
+    try:
+        return app.read_lock(settings)
+    except QueenError as error:
+        if error.code == "pin.lock_damaged":
+            return None  # Writing it again is the cure. A newer format is not ours to replace.
+        raise
+
+
+def _locked_target(source: Source, artifact: Artifact) -> LockedTarget:
+    with tempfile.TemporaryFile() as file:
+        verified = source.archive(artifact, partial(archive.receive, artifact, file))
+        return LockedTarget(artifact.sha256, archive.unpack(verified, None))

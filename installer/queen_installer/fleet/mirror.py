@@ -1,0 +1,183 @@
+"""Copy verified releases to `DIR/v<version>/`, or check such a copy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from queen_installer.disk import files
+from queen_installer.disk.layout import versions_among
+from queen_installer.disk.output import OutputFolder
+from queen_installer.fetch.location import LocalPath
+from queen_installer.fetch.reader import Progress
+from queen_installer.fetch.source import Places, Source
+from queen_installer.payload import archive
+from queen_installer.trust.bundle import load_bundle
+from queen_installer.trust.decision import Release
+from queen_installer.trust.obtain import check_signature, obtain
+from queen_installer.trust.policy import Policy
+from queen_launcher import wanted as app
+from queen_launcher.files import open_regular
+from queen_launcher.settings import Settings
+from queen_manifests.errors import QueenError
+from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact, checksum_file
+from queen_manifests.targets import Target
+from queen_manifests.values import Sha256, Version
+
+
+class Copy(NamedTuple):
+    version: Version
+    path: str
+    manifest_sha256: Sha256
+    trusted_by: str
+    targets: list[str]
+    has_bundle: bool
+    added: list[str]
+
+
+class Mirror:
+    def __init__(
+        self, settings: Settings, path: str, targets: list[Target], warn: Callable[[str], None]
+    ) -> None:
+        settings.require_app()
+        self._settings = settings
+        self._path = os.path.abspath(path)
+        self._targets = targets
+        self._warn = warn
+
+    def apps_choice(self) -> app.Choice:
+        wanted = app.resolve(self._settings)
+        return wanted.version, wanted.origin
+
+    def choices_to_check(self) -> list[app.Choice]:
+        """Return every release in the copy, and the one that the app needs from it."""
+        apps = self.apps_choice()
+        names = os.listdir(self._path) if os.path.isdir(self._path) else []
+        held = versions_among([name[1:] for name in names if name.startswith("v")])
+        if apps == app.OWN_CHOICE and held:
+            return [(version, "its folder's name") for version in held]
+        if self._settings.given("manifest_sha256"):
+            return [apps]  # A pin can be right for only one of them.
+        return [apps, *((version, "its folder's name") for version in held if version != apps[0])]
+
+    def add(self, choice: app.Choice, progress: Progress) -> Copy:
+        version, settings = choice[0], self._settings
+        policy, copy = self._policy(choice), self._copy_of(version)
+        source = Source(settings, version, Places.of(settings, version), progress)
+        release = obtain(settings, policy, source, self._warn)
+        artifacts = source.artifacts(release.manifest, self._targets)
+        with OutputFolder.create(self._folder(version)) as folder:
+            before = set(os.listdir(folder.fd))
+            for name in before:
+                if name.startswith(".queen-supervisor-") and name.endswith(".partial"):
+                    files.discard(folder.fd, name)
+            if MANIFEST_NAME in before and copy.manifest() != release.data:
+                raise _conflict(folder, MANIFEST_NAME)
+            for artifact in artifacts:
+                _add_archive(folder, source, release, artifact)
+            if BUNDLE_NAME not in before:
+                self._add_bundle(folder, source, release)
+            elif release.signature and (kept := copy.bundle()) != release.signature.bundle:
+                try:
+                    check_signature(settings, policy, release.data, kept)
+                except QueenError:
+                    raise _conflict(folder, BUNDLE_NAME) from None
+            # Last, so that whoever can see a manifest can fetch what it names.
+            _add(folder, *checksum_file(MANIFEST_NAME, release.sha256))
+            _add(folder, MANIFEST_NAME, release.data)
+            added = sorted(set(os.listdir(folder.fd)) - before)
+        return self._describe(release, policy, artifacts, added)
+
+    def check(self, choice: app.Choice) -> Copy:
+        policy, copy = self._policy(choice), self._copy_of(choice[0])
+        release = obtain(self._settings, policy, copy, self._warn)
+        artifacts = copy.artifacts(release.manifest, self._targets)
+        for artifact in artifacts:
+            path = os.path.join(self._folder(choice[0]), artifact.filename)
+            if not os.path.lexists(path):
+                raise QueenError(
+                    "unavailable.asset",
+                    f"{path} is missing",
+                    "Copy it again. If the copy has only some targets, name them with --target.",
+                )
+            _check_archive(path, release, artifact)
+        return self._describe(release, policy, artifacts, [])
+
+    def _policy(self, choice: app.Choice) -> Policy:
+        """The app's lock and the pin in its `.env` speak only of the app's own version."""
+        settings = self._settings
+        lock = app.read_lock(settings)
+        wanted = app.Wanted(settings, choice, lock if lock and lock.version == choice[0] else None)
+        pin = settings.get("manifest_sha256")
+        if pin and not settings.given("manifest_sha256") and choice[0] != self.apps_choice()[0]:
+            del wanted.digests[pin.origin]
+        return Policy(settings, wanted)
+
+    def _add_bundle(self, folder: OutputFolder, source: Source, release: Release) -> None:
+        if release.signature:
+            _add(folder, BUNDLE_NAME, release.signature.bundle)
+            return
+        # A digest decided, so we did not need it. Those who install without one will.
+        try:
+            bundle = source.bundle()
+        except QueenError as error:
+            if error.code not in ("signature.missing", "unavailable.access"):
+                raise
+            self._warn(f"{folder.path} gets no bundle, so it needs a lock or a pin: {error}")
+            return
+        load_bundle(bundle)
+        _add(folder, BUNDLE_NAME, bundle)
+
+    def _folder(self, version: Version) -> str:
+        return os.path.join(self._path, f"v{version}")
+
+    def _copy_of(self, version: Version) -> Source:
+        return Source(self._settings, version, Places(LocalPath(self._folder(version))))
+
+    def _describe(
+        self, release: Release, policy: Policy, artifacts: list[Artifact], added: list[str]
+    ) -> Copy:
+        version = release.manifest.version
+        path = self._folder(version)
+        platforms = [artifact.platform for artifact in artifacts]
+        has_bundle = os.path.exists(os.path.join(path, BUNDLE_NAME))
+        return Copy(version, path, release.sha256, policy.trusted_by, platforms, has_bundle, added)
+
+
+def _add_archive(
+    folder: OutputFolder, source: Source, release: Release, artifact: Artifact
+) -> None:
+    if folder.has(artifact.filename):
+        try:
+            _check_archive(os.path.join(folder.path, artifact.filename), release, artifact)
+        except QueenError as error:
+            if error.code == "archive.mismatch":
+                raise _conflict(folder, artifact.filename) from None
+            raise
+    else:
+        with folder.replacing(artifact.filename) as file:
+            verified = source.archive(artifact, partial(archive.receive, artifact, file))
+            release.require_locked(artifact, archive.unpack(verified, None))
+    _add(folder, *checksum_file(artifact.filename, artifact.sha256))
+
+
+def _check_archive(path: str, release: Release, artifact: Artifact) -> None:
+    with open_regular(path) as file:
+        verified = archive.verified_in_place(artifact, file)
+        release.require_locked(artifact, archive.unpack(verified, None))
+
+
+def _add(folder: OutputFolder, name: str, data: bytes) -> None:
+    if not folder.has(name):
+        folder.write(name, data)
+
+
+def _conflict(folder: OutputFolder, name: str) -> QueenError:
+    kind = {MANIFEST_NAME: "manifest", BUNDLE_NAME: "signature"}.get(name, "archive")
+    return QueenError(
+        f"{kind}.conflict",
+        f"{folder.path}/{name} is already there, and is not the verified release's",
+        "A mirror is only ever added to. Find out why it differs, remove it, and run this again.",
+    )

@@ -1,0 +1,98 @@
+"""Remove the engines that no app wants and no process runs."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from queen_installer.disk import layout
+from queen_installer.disk.locked import LockedTree
+from queen_installer.disk.tree import Tree
+from queen_installer.disk.users import User, acting_as
+from queen_installer.fetch.reader import timeout
+from queen_installer.fleet.inventory import Installed, inventory
+from queen_installer.master.processes import require_proc
+from queen_launcher.folder import Folder
+from queen_launcher.settings import Settings, variable
+from queen_launcher.wanted import OWN_CHOICE, resolve
+from queen_manifests.errors import QueenError
+from queen_manifests.receipt import BINARY_NAME
+from queen_manifests.values import Version
+
+
+class Verdict(NamedTuple):
+    installed: Installed
+    keep_because: str | None
+
+
+def prune(settings: Settings, keep_apps: Iterable[str], *, remove: bool) -> list[Verdict]:
+    require_proc()
+    wanted = resolve(settings)
+    needed = {_version_of(app, settings): f"wanted by {app}" for app in (*keep_apps, settings.app)}
+    needed.setdefault(wanted.version, f"wanted by {wanted.origin}")
+    path = settings.install_path()
+    if not os.path.lexists(path):
+        return []
+    tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
+    with ExitStack() as stack:
+        locked = None
+        top = stack.enter_context(tree.open())
+        # A folder that was never an install tree is not even given a lock file.
+        if remove and layout.versions_among(top.names()):
+            locked = stack.enter_context(LockedTree.acquire(tree, timeout(settings)))
+        verdicts = []
+        for installed in inventory(settings, top, wanted):
+            reason = needed.get(installed.version) or _reason_to_keep(top, installed, remove)
+            if locked and reason is None:
+                locked.remove(installed.version, installed.target)
+            verdicts.append(Verdict(installed, reason))
+        return verdicts
+
+
+def _version_of(app: str, settings: Settings) -> Version:
+    """Ask the app itself. A version that this command was given would hide the one it pins."""
+    environ = {**settings.environ, variable("supervisor_version"): ""}
+    wanted = resolve(Settings({"app_dir": app}, environ, any_dotenv=True))
+    is_app = any(os.path.lexists(os.path.join(app, name)) for name in ("artisan", "storage"))
+    if wanted.origin == OWN_CHOICE[1] and not is_app:
+        raise QueenError(
+            "settings.app_dir",
+            f"{app} is not an app: it has no lock, Queen client, artisan or storage",
+            "Name the folder of each release itself, so that its engine is kept.",
+        )
+    return wanted.version
+
+
+def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | None:
+    if installed.running:
+        return "running"
+    ours = layout.platform_files(installed.version, installed.target)
+    try:
+        with top.child(installed.version) as parent, parent.child(installed.target.name) as folder:
+            for name in folder.names():
+                if name not in ours:
+                    return f"it holds {name}, which is not ours"
+                folder.open(name).close()
+            return "running" if removing and _is_being_executed(folder) else None
+    except FileNotFoundError:
+        return None
+    except QueenError as error:
+        return error.message
+
+
+def _is_being_executed(folder: Folder) -> bool:
+    """The kernel knows even of processes that /proc hides from us.
+
+    Asking opens the file for writing, which could fail a start at that instant, so it is asked
+    only of an engine that is about to be removed.
+    """
+    try:
+        with acting_as(User.of(os.fstat(folder.fd).st_uid)):
+            flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            os.close(os.open(BINARY_NAME, flags, dir_fd=folder.fd))
+    except OSError as error:
+        return error.errno == errno.ETXTBSY
+    return False

@@ -1,0 +1,93 @@
+"""Prove the whole chain again, offline and without writing. The receipt proves nothing."""
+
+from __future__ import annotations
+
+import io
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from queen_installer.fetch.location import LocalPath, Location
+from queen_installer.fetch.source import Places, Source
+from queen_installer.payload import archive
+from queen_installer.trust.bundle import Signature
+from queen_installer.trust.decision import Release, trust
+from queen_installer.trust.obtain import check_signature
+from queen_installer.trust.policy import Policy
+from queen_launcher.engine import Engine, open_engine
+from queen_launcher.files import open_regular
+from queen_launcher.ownership import Owners
+from queen_launcher.settings import Settings
+from queen_manifests import limits
+from queen_manifests.errors import QueenError
+from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact
+from queen_manifests.targets import Target
+from queen_manifests.values import Sha256
+
+_FORCE = "Run `queen supervisor-install --force`, and find out what changed it."
+
+
+class Proof(NamedTuple):
+    release: Release
+    artifact: Artifact
+    binary: str
+    binary_sha256: Sha256
+    owner_uid: int
+
+
+def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
+    path, version = settings.install_path(), policy.wanted.version
+    source = Source(settings, version, Places.of(settings, version))
+    with open_engine(path, auditing_owners(settings), policy.wanted, target) as engine:
+        receipt = engine.receipt
+
+        def check(data: bytes) -> Signature:
+            with _evidence(engine, BUNDLE_NAME, source.bundle_at, "signature") as file:
+                return check_signature(settings, policy, data, file.read(limits.BUNDLE + 1))
+
+        with _evidence(engine, MANIFEST_NAME, source.manifest_at, "manifest") as file:
+            release = trust(policy, file.read(limits.MANIFEST + 1), "the kept manifest", check)
+        if release.signature is None and policy.is_signer_of(receipt):
+            # A digest is enough, but the signature is at hand and an auditor wants its log entry.
+            release = release._replace(signature=check(release.data))
+
+        artifact = release.manifest.artifact(target)
+        place = source.archive_places(artifact)[0]
+        with _evidence(engine, artifact.filename, place, "archive") as file:
+            released = archive.unpack(archive.verified_in_place(artifact, file), None)
+        if released != receipt.binary_sha256:  # open_engine held the binary to this digest.
+            raise QueenError(
+                "binary.not_released",
+                f"{engine.path} has SHA-256 {receipt.binary_sha256}, but the release's binary has "
+                f"{released}: binary and receipt were both rewritten",
+                _FORCE,
+            )
+        release.require_locked(artifact, released)
+        claimed = receipt.manifest_sha256, receipt.source_commit, receipt.archive_sha256
+        if claimed != (release.sha256, release.manifest.source_commit, artifact.sha256):
+            message = f"the receipt in {engine.folder.path} disagrees with the trusted manifest"
+            raise QueenError("receipt.mismatch", message, _FORCE)
+        return Proof(release, artifact, engine.path, released, os.fstat(engine.folder.fd).st_uid)
+
+
+def auditing_owners(settings: Settings) -> Owners:
+    """A command that runs nothing from a tree may look at one that any single user owns."""
+    owners = settings.trusted_owners(os.geteuid())
+    with suppress(OSError):
+        return owners | {os.lstat(settings.install_path()).st_uid}
+    return owners
+
+
+def _evidence(engine: Engine, name: str, source: Location, kind: str) -> io.BufferedReader:
+    """Take the kept copy. Queen's installer keeps none, so a local source may stand in."""
+    with suppress(FileNotFoundError):
+        return engine.folder.open(name)
+    if isinstance(source, LocalPath):
+        with suppress(FileNotFoundError):
+            return open_regular(source.path)
+    raise QueenError(
+        f"{kind}.missing",
+        f"{engine.folder.path} has no {name}",
+        "Give the lock, pin or key that it was installed with, name a local copy of the release "
+        "with --base-url, or run `queen supervisor-install`.",
+    )

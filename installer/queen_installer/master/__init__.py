@@ -1,0 +1,1 @@
+"""A running master, seen through Queen's state directory and through /proc."""

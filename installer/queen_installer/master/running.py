@@ -1,0 +1,36 @@
+"""Whether the live master runs a given binary."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from queen_installer.master.processes import master_sha256, require_proc
+from queen_installer.master.state import MASTER_LOCK, open_state
+from queen_installer.master.status import observe
+from queen_launcher.files import open_regular
+from queen_manifests.documents import field
+from queen_manifests.errors import QueenError
+from queen_manifests.values import Sha256
+
+
+class Running(NamedTuple):
+    pid: int
+    instance_id: str
+    binary_sha256: Sha256
+    needs_restart: bool
+
+
+def compare_running(state_path: str, binary: str, binary_sha256: Sha256) -> Running:
+    require_proc()
+    with open_state(state_path) as state:
+        status = observe(state)
+        if reason := status.why_not_live():
+            message = f"no master is live in {state_path}: {reason}"
+            raise QueenError("state.not_live", message, "Start the service.")
+        master_lock = os.lstat(MASTER_LOCK, dir_fd=state.fd)
+    with open_regular(binary) as file:
+        is_script = file.read(2) == b"#!"
+    pid = field(status.document, "pid", int)
+    found = master_sha256(pid, master_lock, as_script=is_script)
+    return Running(pid, str(status.instance_id), found, found != binary_sha256)

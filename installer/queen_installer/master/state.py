@@ -1,0 +1,180 @@
+"""Queen's state directory: its rules of ownership, its files and its two locks.
+
+A master up to 0.8.1 stops if it finds a file here with the wrong owner or mode, and waits for
+`control.lock` without a timeout. Everything in this module is shaped by those two facts.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import io
+import os
+import signal
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+from queen_installer.disk import files
+from queen_installer.disk.locking import lock, try_lock
+from queen_installer.disk.users import User, acting_as
+from queen_launcher.files import open_regular
+from queen_launcher.ownership import ROOT, require_private_ancestors, shell_word
+from queen_launcher.settings import Settings, variable
+from queen_manifests import documents, limits
+from queen_manifests.errors import QueenError
+
+STATUS, CONTROL = "status.json", "control.json"
+MASTER_LOCK, CONTROL_LOCK = "supervisor.lock", "control.lock"
+LIMITS = {STATUS: limits.MIB, MASTER_LOCK: 64 * limits.KIB, CONTROL: 16 * limits.KIB}
+LOCK_SECONDS = 5
+
+_DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOVE = f"Or move the state elsewhere, such as /var/lib, with {variable('state_dir')}."
+
+
+def state_path(settings: Settings, app: str | None = None) -> str:
+    setting = settings.get("state_dir")
+    path = setting.value if setting else "storage/queen-supervisor"
+    return os.path.normpath(os.path.join(app or settings.app, path))
+
+
+def require_safe_ancestors(path: str, uid: int) -> None:
+    try:
+        require_private_ancestors(path, ROOT | {uid})
+    except QueenError as error:
+        message = f"the engine refuses a state directory at {path}: {error.message}"
+        raise QueenError("state.unsafe", message, f"{error.hint} {_MOVE}") from None
+
+
+def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> None:
+    """`mode` includes the file's type."""
+    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(mode):
+        kind = "folder" if stat.S_ISDIR(mode) else "file"
+        raise QueenError("state.unsafe", f"{path} is not a real {kind}", "Remove it.")
+    if status.st_uid != uid:
+        message = f"{path} belongs to uid {status.st_uid}, not to uid {uid}"
+        raise QueenError("state.unsafe", message, f"Run `chown {uid} {shell_word(path)}`.")
+    if status.st_mode != mode:
+        found, wanted = stat.S_IMODE(status.st_mode), stat.S_IMODE(mode)
+        message = f"{path} has mode {found:04o}, not {wanted:04o}"
+        raise QueenError("state.unsafe", message, f"Run `chmod {wanted:05o} {shell_word(path)}`.")
+
+
+@contextmanager
+def open_state(path: str) -> Iterator[State]:
+    """Inside, root is the directory's owner, so it cannot create a file that stops the master."""
+    with ExitStack() as stack:
+        try:
+            owner = os.lstat(path).st_uid
+            if os.geteuid() not in (0, owner):
+                message = f"the state directory {path} belongs to uid {owner}"
+                raise QueenError("state.denied", message, "Run this as that user, or as root.")
+            require_exact(os.lstat(path), path, owner, stat.S_IFDIR | 0o700)
+            fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            stack.callback(os.close, fd)
+            require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
+            require_safe_ancestors(path, owner)
+            stack.enter_context(acting_as(User.of(owner)))
+            yield State(fd, path, owner)
+        except FileNotFoundError:
+            raise missing(path) from None
+        except OSError as error:
+            message = f"cannot use the state directory {path}: {error.strerror}"
+            raise QueenError("state.io", message, "Check that path and its disk.") from None
+
+
+def missing(path: str) -> QueenError:
+    return QueenError(
+        "state.missing",
+        f"no master has left its status here: {path} does not exist",
+        "Start the service, or name its state directory with --state-dir.",
+    )
+
+
+class State(NamedTuple):
+    fd: int
+    path: str
+    uid: int
+
+    def open(self, name: str) -> io.BufferedReader:
+        path, mode = f"{self.path}/{name}", stat.S_IFREG | 0o600
+        # By name first, for the better message. By descriptor then, for the guarantee.
+        require_exact(os.lstat(name, dir_fd=self.fd), path, self.uid, mode)
+        file = open_regular(name, os.O_NOFOLLOW, self.fd)
+        with ExitStack() as on_error:
+            on_error.enter_context(file)
+            require_exact(os.fstat(file.fileno()), path, self.uid, mode)
+            on_error.pop_all()
+        return file
+
+    def read(self, name: str, limit: int | None = None) -> documents.Document | None:
+        limit = limit or LIMITS[name]
+        try:
+            with self.open(name) as file:
+                return documents.load(file.read(limit + 1), limit)
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            message = f"cannot use {self.path}/{name}: {error}"
+            raise QueenError("state.malformed", message, "Restart the master.") from None
+
+    def has(self, name: str) -> bool:
+        """A file that is there but breaks the rules is an error, not an absence."""
+        try:
+            self.open(name).close()
+        except FileNotFoundError:
+            return False
+        return True
+
+    @contextmanager
+    def child(self, name: str) -> Iterator[State]:
+        fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=self.fd)
+        try:
+            require_exact(os.fstat(fd), f"{self.path}/{name}", self.uid, stat.S_IFDIR | 0o700)
+            yield State(fd, f"{self.path}/{name}", self.uid)
+        finally:
+            os.close(fd)
+
+    @contextmanager
+    def control_lock(self) -> Iterator[Held]:
+        """Hold it briefly, and never while waiting: the master stands still meanwhile."""
+        if not self.has(CONTROL_LOCK):
+            with suppress(FileExistsError):
+                files.create_file(self.fd, CONTROL_LOCK, 0o600).close()
+        path = f"{self.path}/{CONTROL_LOCK}"
+        with ExitStack() as stack:
+            # Ctrl-Z with the lock in hand would freeze the master. The others would leave litter.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFERRED)
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            fd = os.open(CONTROL_LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.fd)
+            stack.callback(os.close, fd)
+            require_exact(os.fstat(fd), path, self.uid, stat.S_IFREG | 0o600)
+            lock(fd, path, LOCK_SECONDS)
+            yield Held(self)
+
+
+class Held(NamedTuple):
+    """What may be done only under `control.lock`."""
+
+    state: State
+
+    def master(self) -> documents.Document | None:
+        """Return what the holder of `supervisor.lock` wrote in it, or None if nobody holds it.
+
+        The test takes that lock for an instant, which would fail a master that is starting.
+        """
+        try:
+            with self.state.open(MASTER_LOCK) as file:
+                if try_lock(file.fileno(), fcntl.LOCK_SH):
+                    return None
+        except FileNotFoundError:
+            return None
+        return self.state.read(MASTER_LOCK)
+
+    def write_control(self, control: documents.Document) -> None:
+        with files.replacing(self.state.fd, CONTROL, 0o600) as file:
+            file.write(documents.dump(control))
+
+    def withdraw_control(self) -> None:
+        files.discard(self.state.fd, CONTROL)
