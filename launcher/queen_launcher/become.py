@@ -39,15 +39,20 @@ def become(engine: Engine, arguments: list[str]) -> None:
 
 
 def require_exec_mount(folder: Folder) -> None:
-    if os.fstatvfs(folder.fd).f_flag & getattr(os, "ST_NOEXEC", 0):  # Only Linux has the flag.
+    if _is_noexec(folder.fd):
         mount = os.path.realpath(folder.path)
-        while not os.path.ismount(mount):
+        # ismount() alone does not see a bind mount.
+        while not os.path.ismount(mount) and _is_noexec(os.path.dirname(mount)):
             mount = os.path.dirname(mount)
         raise QueenError(
             "filesystem.noexec",
             f"{folder.path} is on {mount}, which is mounted noexec",
             "Set QUEEN_SUPERVISOR_INSTALL_PATH to a folder on a mount that allows programs.",
         )
+
+
+def _is_noexec(place: int | str) -> bool:
+    return bool(os.statvfs(place).f_flag & getattr(os, "ST_NOEXEC", 0))  # Only Linux has the flag.
 
 
 def _restore_locale() -> None:

@@ -38,7 +38,7 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
         raise QueenError("settings.dotenv", message, "Correct the file.") from None
     if value.lower() in ("null", "(null)", "empty", "(empty)"):
         return ""
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" and "\n" not in value:
         value = value[1:-1]
     return value.strip()
 
@@ -86,6 +86,7 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
         block, closed = [line], '="' not in line or _quotes(line) > 1
         while not closed and (following := next(lines, None)):
             block.append(following[1])
+            # phpdotenv 5.4 reads on past a closing line that ends in `="`, as base64 can. We stop.
             closed = following[1] == '"' or _quotes(following[1]) > 0
         if closed and line.lstrip(_TRIMMED)[:1] not in ("", "#"):
             yield number, "\n".join(block)
@@ -102,7 +103,7 @@ def _quotes(line: str) -> int:
 
 def _name(text: str) -> str:
     name = text.strip(_TRIMMED)
-    if len(name) > 8 and name.startswith("export") and name[6] in _SPACE:
+    if name.startswith(("export ", "export\t")):
         name = name[6:].lstrip(_TRIMMED)
     if len(name) > 2 and name[0] == name[-1] and name[0] in "'\"":
         name = name[1:-1]

@@ -12,10 +12,11 @@ CLIENT = "queen-mq/php-client"
 CLIENT_PIN_FILE = f"vendor/{CLIENT}/src/Laravel/Supervisor/Binary/SupervisorBinary.php"
 
 # Comments and strings are matched only to step over them.
-_PHP = (
-    rb"(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)|'[^']*'|\"[^\"]*\""
-    rb"|\bconst\s+(?:string\s+)?VERSION\s*=\s*'([^']*)'\s*;"
-)
+_PHP = rb"""(?sx)
+    \bconst \s+ (?:string\s+)? VERSION \s* = \s* '([^']*)' \s* ;
+    | (?://|\#) [^\r\n]* | /\* .*? (?:\*/|\Z)
+    | ' (?:[^'\\]|\\.)* '? | " (?:[^"\\]|\\.)* "?
+"""
 
 
 def client_pin(php: bytes, where: str) -> Version:
@@ -23,7 +24,7 @@ def client_pin(php: bytes, where: str) -> Version:
     try:
         if len(php) > limits.COMPOSER_PIN:
             raise ValueError(limits.too_large("it", limits.COMPOSER_PIN))
-        found = [pin for pin in re.findall(_PHP, php, re.DOTALL) if pin]
+        found = [pin for pin in re.findall(_PHP, php) if pin]
         if len(found) != 1:
             raise ValueError(f"it has {len(found)} single-quoted VERSION constants, not one")
         return Version(found[0].decode("ascii", "replace"))

@@ -47,7 +47,7 @@ def _load_key(der: bytes) -> ec.EllipticCurvePublicKey:
     except (ValueError, UnsupportedAlgorithm):
         pass
     raise QueenError(
-        "settings.invalid",
-        "the key is not an ECDSA P-256 public key",
+        "signature.key",
+        "the key cannot have made this signature: it is not an ECDSA P-256 public key",
         "Give --key the public half of the signing key, such as cosign.pub.",
     )

@@ -1,0 +1,237 @@
+"""`verify`, `list` and `prune`."""
+
+import os
+import shutil
+
+import pytest
+
+from support import needs
+from support.app import SCRIPTS, chown_tree, edit_json, finish, flip_a_byte, snapshot
+from support.needs import STRANGER, WORKER
+from support.publisher import (
+    BUNDLE,
+    COMMIT,
+    FOREIGN,
+    MANIFEST,
+    NATIVE,
+    Key,
+    identity,
+    queen_archive,
+    sha256,
+)
+from support.state import StateFolder
+
+
+@pytest.fixture
+def signed(app, release):
+    app.install(*release.signed).ok()
+    return app
+
+
+@pytest.fixture
+def run_engine(stack):
+    def run(app, *lock, command=SCRIPTS / "queen-supervisor", **how):
+        process = app.start(command, "--serve", *lock, **how)
+        stack.callback(finish, process)
+        stack.callback(process.kill)
+        assert int(process.stdout.readline()) == process.pid
+        return process
+
+    return run
+
+
+def test_verify_prints_the_evidence_with_no_source_and_no_write(signed, release, work):
+    expected = {
+        "trusted_by": "sigstore",
+        "source_commit": COMMIT,
+        "certificate_commit": COMMIT,
+        "manifest_sha256": release.pin,
+        "archive_sha256": sha256(release.archive().read_bytes()),
+        "binary_sha256": sha256(release.binary),
+    }
+    shutil.rmtree(release.path)
+    before = snapshot(work)
+    evidence = signed.queen("verify", "--json").ok().json
+    assert evidence.items() >= expected.items()
+    assert (evidence["signer"]["identity"], evidence["log_entry"]["log_index"]) == (identity(), 2)
+    text = signed.queen("verify").ok().out
+    assert all(fact in text for fact in (identity(), "log_index 2", *expected.values()))
+    assert snapshot(work) == before
+
+
+def test_verify_sees_through_every_consistent_rewrite(signed, release, publisher):
+    forged = publisher.engine(tag="forged")
+    signed.rewrite_binary_and_receipt(forged)
+    signed.queen("verify").fails(65, "binary.not_released")
+    release.replace_archive(queen_archive(forged))
+    shutil.copy(release.archive(), signed.folder())
+    signed.queen("verify").fails(65, "archive.mismatch")
+    shutil.copy(release.manifest, signed.folder())
+    edit_json(signed.receipt, manifest_sha256=release.pin)
+    signed.queen("verify").fails(65, "signature.invalid")
+    (signed.folder() / BUNDLE).unlink()
+    edit_json(signed.receipt, trusted_by="pin", signer=None)
+    signed.queen("verify").fails(65, "signature.missing")
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [{"source_commit": "0" * 40}, {"archive_sha256": "0" * 64}, {"manifest_sha256": "0" * 64}],
+)
+def test_verify_holds_the_receipt_to_the_manifest(signed, claim):
+    edit_json(signed.receipt, **claim)
+    signed.queen("verify").fails(65, "receipt.mismatch")
+
+
+def test_verify_by_pin_key_and_lock(installed, release, work):
+    installed.queen("verify").fails(65, "signature.missing")
+    assert installed.queen("verify", *release.pinned, "--json").ok().json["signer"] is None
+    installed.queen("lock", *release.signed).ok()
+    evidence = installed.queen("verify", "--json").ok().json
+    assert (evidence["signer"], evidence["locked_signer"]["identity"]) == (None, identity())
+    flip_a_byte(installed.folder() / MANIFEST)
+    installed.queen("verify").fails(65, "pin.mismatch")
+    installed.lock.unlink()
+    release.sign_with(key := Key(work / "key.pub"))
+    installed.install(*release.signed, "--key", key.path).ok()
+    assert installed.queen("verify", "--key", key.path, "--json").ok().json["log_entry"] is None
+
+
+def test_under_a_lock_a_kept_signature_is_still_checked_and_shown(signed, release):
+    signed.queen("lock", *release.signed).ok()
+    assert signed.queen("verify", "--json").ok().json["log_entry"]["log_index"] == 2
+    (signed.folder() / BUNDLE).write_text("{}")
+    signed.queen("verify").fails(65, "signature.malformed")
+
+
+def test_verify_never_fetches_what_is_missing(signed, server, release):
+    (signed.folder() / release.archive().name).unlink()
+    signed.queen("verify", "--base-url", server.url).fails(65, "archive.missing")
+    assert server.requests == []
+
+
+def test_root_audits_a_tree_that_it_would_not_run(signed):
+    needs.root()
+    chown_tree(signed.tree, WORKER)
+    assert signed.queen("verify", "--json").ok().json["owner_uid"] == WORKER
+    assert signed.queen("list", "--json").ok().json["installed"][0]["intact"]
+    os.chown(signed.binary, STRANGER, -1)
+    signed.queen("verify").fails(73, "filesystem.owner")
+
+
+def test_verify_running(signed, release, publisher, run_engine, stack):
+    signed.queen("verify", "--running").fails(1, "state.missing")
+    state = StateFolder(signed.state, stack)
+    signed.queen("verify", "--running").fails(1, "state.not_live")
+    master = run_engine(signed, signed.state / "supervisor.lock")
+    state.set_pid(run_engine(signed).pid)
+    signed.queen("verify", "--running").fails(1, "state.process", "does not hold")
+    state.set_pid(master.pid)
+    signed.install(*release.signed, "--force").ok()
+    assert not signed.queen("verify", "--running", "--json").ok().json["running"]["needs_restart"]
+    signed.install(*publisher.release(tag="rebuilt").signed, "--force").ok()
+    result = signed.queen("verify", "--running", "--json").fails(
+        1, "check.needs_restart", master.pid
+    )
+    assert result.json["running"]["binary_sha256"] == sha256(release.binary)
+
+
+@pytest.fixture
+def three(app, publisher):
+    """0.6.0, 0.9.0 and 0.10.0 are installed, and the app wants the last."""
+    for version in ("0.6.0", "0.9.0", "0.10.0"):
+        app.pin_client(version)
+        app.install(*publisher.release(version).pinned).ok()
+    return app
+
+
+OLD = {"QUEEN_SUPERVISOR_VERSION": "0.6.0"}
+
+
+def versions(app):
+    return sorted(name for name in os.listdir(app.tree) if name != ".install.lock")
+
+
+def test_list(three, publisher, run_engine):
+    three.install("--base-url", publisher.path / "v{version}", "--target", FOREIGN, env=OLD).ok()
+    run_engine(three, env=OLD)
+    flip_a_byte(three.folder("0.9.0") / "queen-supervisor")
+    keys = ("version", "platform", "trusted_by", "intact", "wanted", "running")
+    rows = [
+        tuple(map(row.get, keys)) for row in three.queen("list", "--json").ok().json["installed"]
+    ]
+    assert set(rows[:2]) == {
+        ("0.6.0", NATIVE, "pin", True, False, True),
+        ("0.6.0", FOREIGN, "sigstore", True, False, False),
+    }
+    assert rows[2:] == [
+        ("0.9.0", NATIVE, None, False, False, False),
+        ("0.10.0", NATIVE, "pin", True, True, False),
+    ]
+    assert "has changed" in three.queen("list").ok().out
+    assert "requires" in three.queen("list", "--manifest-sha256", "0" * 64).ok().out
+
+
+def test_list_and_prune_with_nothing_installed(app):
+    assert app.queen("list", "--json").ok().json["installed"] == []
+    assert not app.queen("prune", "--yes", "--json").ok().json["changed"]
+    app.queen("prune", "--yes", "--install-path", app.path).ok()
+    assert list(snapshot(app.path)) == ["storage"]
+
+
+def test_prune_shows_first_and_removes_only_with_yes(three):
+    before = snapshot(three.tree)
+    shown = three.queen("prune", "--json").ok().json
+    assert [entry["version"] for entry in shown["would_remove"]] == ["0.6.0", "0.9.0"]
+    assert snapshot(three.tree) == before and not shown["changed"]
+    assert three.queen("prune", "--yes", "--json").ok().json["removed"] == shown["would_remove"]
+    assert versions(three) == ["0.10.0"]
+    three.launch().ok()
+
+
+def test_prune_keeps_retained_apps_and_the_apps_own_pin_despite_an_override(three, new_app, work):
+    retained = new_app("retained")
+    retained.pin_client("0.9.0")
+    (work / "empty").mkdir()
+    three.queen("prune", "--yes", "--keep-app", work / "empty").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", "--keep-app", work / "typo").fails(2, "usage.invalid")
+    three.queen("prune", "--yes", "--keep-app", retained.path, env=OLD).ok()
+    assert len(versions(three)) == 3
+
+
+def test_prune_keeps_what_runs_even_after_a_reinstall(three, publisher, run_engine):
+    run_engine(three, env=OLD)
+    three.install("--base-url", publisher.path / "v0.6.0", "--force", env=OLD).ok()
+    three.queen("prune", "--yes").ok()
+    assert versions(three) == ["0.10.0", "0.6.0"]
+
+
+def test_prune_keeps_what_runs_out_of_its_sight(three, run_engine, stack):
+    needs.namespaces()
+    run_engine(three, env=OLD)
+    StateFolder(three.state, stack).hold().status(engine_version="0.9.0")
+    three.queen("prune", "--yes", wrap=["unshare", "--pid", "--fork", "--mount-proc"]).ok()
+    assert len(versions(three)) == 3
+
+
+def test_a_deploy_user_sees_what_another_user_runs(three, run_engine):
+    needs.commands_for_other_users()
+    three.queen("vendor", "--python", needs.python("3")).ok()
+    chown_tree(three.tree, STRANGER)
+    env = OLD | {"QUEEN_SUPERVISOR_TRUSTED_OWNER": STRANGER}
+    run_engine(three, command=three.vendored, env=env, user=WORKER)
+    assert three.queen("list", "--json", user=STRANGER).ok().json["installed"][0]["running"]
+    three.queen("prune", "--yes", user=WORKER).fails(73, "filesystem.owner")
+
+
+def test_prune_touches_nothing_that_is_not_ours(three, work):
+    (three.tree / "README").write_text("mine")
+    (three.tree / "0.6.0/notes").write_text("mine")
+    (three.folder("0.9.0") / "core").write_text("mine")
+    (work / "outside").mkdir()
+    (work / "outside/queen-supervisor").write_text("mine")
+    (three.tree / "0.6.0" / FOREIGN).symlink_to(work / "outside")
+    assert "core, which is not ours" in three.queen("prune", "--yes").ok().out
+    assert versions(three) == ["0.10.0", "0.6.0", "0.9.0", "README"]
+    assert sorted(os.listdir(three.tree / "0.6.0")) == [FOREIGN, "notes"]
+    assert (work / "outside/queen-supervisor").exists()

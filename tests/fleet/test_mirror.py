@@ -1,0 +1,105 @@
+import shutil
+
+import pytest
+
+from support.app import flip_a_byte, snapshot
+from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE
+
+
+@pytest.fixture
+def copy(work):
+    return work / "new/copy"
+
+
+@pytest.fixture
+def mirror(app, publisher, release, copy):
+    base = ("--base-url", publisher.path / "v{version}")
+    return lambda *options, **how: app.queen("mirror", copy, *base, *options, **how)
+
+
+def test_a_copy_is_untouched_and_works_as_a_folder_and_behind_a_server(
+    app, mirror, copy, release, serve
+):
+    base = mirror("--json", umask=0o077).ok().json["base_url"]
+    copied = snapshot(copy / "v0.6.0")
+    assert {n: v for n, v in copied.items() if not n.endswith(".sha256")} == snapshot(release.path)
+    assert snapshot(copy.parent)["copy"][0] == snapshot(copy)["v0.6.0"][0] == 0o755
+    app.run("sh", "-c", "sha256sum -c *.sha256", cwd=copy / "v0.6.0").ok()
+    shutil.rmtree(release.path)
+    app.install("--base-url", base).ok()
+    app.install("--base-url", serve(copy).url + "/v{version}", "--force").ok()
+
+
+def test_it_only_adds_and_fetches_no_archive_twice(app, mirror, copy, publisher, release):
+    mirror("--target", NATIVE).ok()
+    first = snapshot(copy)
+    release.archive().unlink()
+    release.sign()
+    publisher.release("0.7.0")
+    both = ("--supervisor-version", "0.6.0", "--supervisor-version", "0.7.0", "--json")
+    assert mirror(*both).ok().json["changed"]
+    assert snapshot(copy).items() > first.items()
+    assert not mirror(*both).ok().json["changed"]
+    checked = app.queen("mirror", copy, "--check", "--json").ok().json["releases"]
+    assert [release["version"] for release in checked] == ["0.6.0", "0.7.0"]
+
+
+def test_no_manifest_is_written_unless_all_it_needs_is_there(mirror, copy, release):
+    flip_a_byte(release.archive(FOREIGN))
+    mirror().fails(65, "archive.mismatch")
+    assert not {MANIFEST, release.archive(FOREIGN).name} & set(snapshot(copy / "v0.6.0"))
+    flip_a_byte(release.manifest)
+    shutil.rmtree(copy)
+    mirror().fails(65, "signature.invalid")
+    assert not copy.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [(MANIFEST, "manifest"), (BUNDLE, "signature"), (None, "archive")]
+)
+def test_a_file_that_differs_is_reported_and_never_replaced(mirror, copy, release, name, kind):
+    mirror().ok()
+    (copy / "v0.6.0" / (name or release.archive(FOREIGN).name)).write_text("{}")
+    before = snapshot(copy)
+    mirror().fails(65, f"{kind}.conflict")
+    assert mirror("--check", "--json").code == 1
+    assert snapshot(copy) == before
+
+
+def test_check_wants_every_target_unless_named_and_the_apps_version(app, mirror, copy):
+    mirror("--check").fails(1, "unavailable.release")
+    mirror("--target", NATIVE).ok()
+    mirror("--check").fails(1, "unavailable.asset", "--target")
+    mirror("--check", "--target", NATIVE).ok()
+    app.pin_client("0.8.1")
+    result = mirror("--check", "--target", NATIVE, "--json").fails(
+        1, "unavailable.release", "v0.8.1"
+    )
+    assert len(result.json["problems"]) == len(result.json["releases"]) == 1
+
+
+def test_under_a_lock_the_bundle_is_still_copied_for_others(app, mirror, copy, release, new_app):
+    app.queen("lock", *release.signed).ok()
+    mirror().ok()
+    new_app("other").install("--base-url", copy / "v0.6.0").ok()
+    shutil.rmtree(copy)
+    release.bundle.write_text("<html>")
+    mirror().fails(65, "signature.malformed")
+    release.bundle.unlink()
+    assert "gets no bundle" in mirror().ok().err
+    mirror("--check").ok()
+
+
+def test_the_apps_lock_and_dotenv_pin_speak_only_of_its_own_version(
+    app, mirror, release, publisher
+):
+    app.queen("lock", *release.signed).ok()
+    app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={release.pin}\n")
+    publisher.release("0.7.0")
+    newer = ("--supervisor-version", "0.7.0", "--json")
+    assert mirror(*newer).ok().json["releases"][0]["trusted_by"] == "sigstore"
+    mirror(*newer, "--manifest-sha256", release.pin).fails(65, "pin.mismatch")
+    mirror().ok()
+    mirror("--check", "--manifest-sha256", release.pin).ok()
+    app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={'0' * 64}\n")
+    mirror().fails(65, "pin.mismatch")

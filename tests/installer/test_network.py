@@ -1,0 +1,272 @@
+"""Downloads that go wrong, logins, proxies and TLS."""
+
+import base64
+import email.utils
+import shutil
+import sys
+import time
+
+import pytest
+
+from queen_installer.fetch.proxies import excludes
+from support import needs, servers
+from support.app import in_mounts, snapshot
+from support.publisher import GITHUB_PATH, MANIFEST
+from support.servers import cut, endless, redirect_to, stall, status, trickle_headers
+
+SECRET = "hunter2"
+BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
+
+
+@pytest.fixture
+def install(app, release, server):
+    def install(*options, url=server.url, **how):
+        return app.install(
+            "--base-url", url, "--manifest-sha256", release.pin, "--force", *options, **how
+        )
+
+    return install
+
+
+def logins(server):
+    return {headers["Authorization"] for _, headers in server.requests}
+
+
+def test_the_default_source_is_queens_release_and_it_gets_no_token(
+    app, release, serve, new_proxy, work
+):
+    shutil.copytree(release.path, work / f"site{GITHUB_PATH}0.6.0")
+    github, store = serve(work / "site"), serve(work / "site")
+    github.on("/", redirect_to("https://store.example"))
+    proxy = new_proxy({"github.com:443": github.port, "store.example:443": store.port})
+    env = {"HTTPS_PROXY": proxy.url, "QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}
+    app.install(env=env).ok()
+    assert github.paths[0] == f"{GITHUB_PATH}0.6.0/{MANIFEST}"
+    assert logins(github) == logins(store) == {None}
+    result = app.install("--supervisor-version", "0.9.0", env=env)
+    result.fails(69, "unavailable.release", "release 0.9.0 is not there", "PHP client before")
+
+
+def test_a_stored_archive_labelled_gzip_installs(install, server):
+    server.on(".tar.gz", lambda handler, body: handler.answer(200, body, Content_Encoding="gzip"))
+    install().ok()
+    assert {headers["Accept-Encoding"] for _, headers in server.requests} == {"identity"}
+
+
+@pytest.mark.parametrize(
+    "fault", [cut, stall, status(503), status(429), lambda h, _: h.connection.close()]
+)
+def test_a_passing_fault_is_retried(install, server, fault):
+    server.on(".tar.gz", fault, times=1)
+    install("--timeout", "6").ok()
+    assert len(server.requests) == 3
+
+
+def test_a_transfer_that_is_always_cut_names_the_bytes(install, server, release):
+    server.on(".tar.gz", cut)
+    size = release.archive().stat().st_size
+    result = install("--timeout", "2")
+    assert result.code == 75 and f"got {size * 95 // 100} of {size} bytes" in result.err
+
+
+@pytest.mark.parametrize("fault", [stall, trickle_headers])
+def test_the_deadline_fires(install, server, fault):
+    server.on(".tar.gz", fault)
+    result = install("--timeout", "1")
+    assert result.code == 75 and "[temporary." in result.err
+
+
+def test_a_closed_port_is_temporary(install):
+    install("--timeout", "1", url="https://localhost:1").fails(75, "temporary.network", "refused")
+
+
+def test_junk_served_once_does_not_poison_a_rerun(install, server):
+    server.on(".tar.gz", lambda handler, _: handler.answer(200, b"<html>"), times=1)
+    install().fails(65, "archive.mismatch")
+    install().ok()
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_obeyed(install, server, as_date):
+    not_before = []
+
+    def busy(handler, body):
+        if not not_before:
+            not_before.append(int(time.time()) + 2)
+            return handler.answer(
+                429, Retry_After=email.utils.formatdate(not_before[0]) if as_date else 2
+            )
+        return handler.answer(200, body) if time.time() >= not_before[0] else handler.answer(403)
+
+    server.on(MANIFEST, busy)
+    install().ok()
+
+
+def test_a_retry_after_past_the_deadline_is_not_waited_for(install, server):
+    server.on(MANIFEST, status(503, Retry_After=3600))
+    install().fails(75, "temporary.network", "3600 s")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "exit_code", "code", "requests"),
+    [
+        (status(401), 69, "unavailable.access", 1),
+        (status(404), 69, "unavailable.release", 1),
+        (status(400), 69, "unavailable.http", 1),
+        (status(206), 69, "unavailable.http", 1),
+        (redirect_to("http://localhost:1"), 69, "unavailable.redirect", 1),
+        (redirect_to(""), 69, "unavailable.redirect", 6),
+        (endless, 65, "manifest.too_large", 1),
+        (status(200, Content_Length=2**40), 65, "manifest.too_large", 1),
+    ],
+)
+def test_a_lasting_fault_is_not_retried(install, server, fault, exit_code, code, requests):
+    server.on(MANIFEST, fault)
+    install().fails(exit_code, code)
+    assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize("way", ["token", "netrc", "home netrc", "url"])
+def test_a_login_goes_to_the_mirror_and_not_to_its_store(
+    app, install, server, serve, release, work, way
+):
+    store = serve(release.path)
+    server.on(".tar.gz", redirect_to(store.url))
+    netrc = app.write(".netrc", f"machine localhost\r\nlogin me\r\npassword {SECRET}\r\n")
+    how = {
+        "token": {"env": {"QUEEN_SUPERVISOR_MIRROR_TOKEN": f"{SECRET}\n", "NETRC": netrc}},
+        "netrc": {"env": {"NETRC": netrc}},
+        "home netrc": {"env": {"HOME": app.path}},
+        "url": {"url": server.url.replace("//", f"//me:{SECRET}@")},
+    }[way]
+    install(**how).ok()
+    assert logins(server) == {f"Bearer {SECRET}" if way == "token" else BASIC}
+    assert logins(store) == {None}
+
+
+def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
+    url = server.url.replace("//", f"//me:{SECRET}@") + f"/?sig={SECRET}"
+    env = {"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET, "QUEEN_SUPERVISOR_RELEASE_BASE_URL": url}
+    results = [
+        app.queen(*command, "--json", env=env).ok()
+        for command in (["supervisor-install"], ["lock"], ["mirror", "m"], ["verify"])
+    ]
+    assert server.paths[0] == f"/{MANIFEST}?sig={SECRET}"
+    server.on(MANIFEST, status(302, Location=f"/gone?sig={SECRET}"))
+    server.on("gone", status(403))
+    results.append(app.install("--force", "--json", env=env).fails(69, "unavailable.access"))
+    assert all(SECRET not in result.out + result.err for result in results)
+    files = [app.path / name for name, (_, digest) in snapshot(app.path).items() if digest]
+    assert all(SECRET.encode() not in file.read_bytes() for file in files)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env"),
+    [
+        ([f"https://me:{SECRET}@localhost/?sig={SECRET}"], {}),
+        (["--base-url", f"http://me:{SECRET}@localhost/"], {}),
+        (["--base-url", f"https://me:{SECRET}/x@localhost/"], {}),
+        (["--base-url", f"https://me:123/{SECRET}@localhost/"], {}),
+        (["--base-url", f"me:{SECRET}@localhost/x"], {}),
+        (["--key", f"-----BEGIN PRIVATE KEY-----\n{SECRET}"], {}),
+        (
+            ["--base-url", "https://localhost:1"],
+            {"QUEEN_SUPERVISOR_MIRROR_TOKEN": f"{SECRET}\r\nX: y"},
+        ),
+        (["--base-url", "https://localhost:1"], {"NETRC": "netrc"}),
+        ([], {"HTTPS_PROXY": f"socks5://me:{SECRET}@localhost:1"}),
+    ],
+)
+def test_a_secret_in_the_wrong_shape_is_not_repeated(app, arguments, env):
+    app.write("netrc", f"machine localhost login me password two {SECRET}")
+    result = app.install(*arguments, "--json", env=env)
+    assert result.code in (2, 69, 78) and SECRET not in result.out + result.err
+
+
+@pytest.mark.parametrize("over_tls", [False, True])
+def test_a_proxy_with_a_login(install, server, new_proxy, authority, over_tls):
+    proxy = new_proxy(
+        {f"localhost:{server.port}": server.port}, authority.context() if over_tls else None, BASIC
+    )
+    install(env={"HTTPS_PROXY": proxy.url, "NO_PROXY": None}).fails(69, "unavailable.proxy", "407")
+    install(env={"https_proxy": proxy.url.replace("//", f"//me:{SECRET}@"), "NO_PROXY": None}).ok()
+    assert all("Proxy-Authorization" not in headers for _, headers in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("host", "rule"),
+    [
+        ("localhost", "a.test, localhost"),
+        ("localhost", "localhost:{port}"),
+        ("127.0.0.1", "fd00::/8,127.0.0.0/8"),
+    ],
+)
+def test_no_proxy(install, server, new_proxy, host, rule):
+    proxy = new_proxy({}, login="never")
+    env = {"HTTPS_PROXY": proxy.url, "NO_PROXY": rule.format(port=server.port)}
+    install(url=f"https://{host}:{server.port}", env=env).ok()
+    assert proxy.requests == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "host", "expected"),
+    [
+        ("*", "a.test", True),
+        (".corp.test", "a.corp.test", True),
+        ("*.CORP.test", "corp.test", True),
+        ("corp.test", "evilcorp.test", False),
+        ("corp.test:8443", "corp.test", False),
+        ("10.0.0.0/8", "11.0.0.1", False),
+        ("[::1]:443", "::1", True),
+        ("::/0", "127.0.0.1", False),
+        (".", "a.test", False),
+    ],
+)
+def test_no_proxy_rules(rule, host, expected):
+    assert excludes(rule, (host, 443)) == expected
+
+
+def test_which_authorities_are_believed(install, authority, serve, release, work):
+    unset = {"QUEEN_SUPERVISOR_CA_BUNDLE": None}
+    install(env=unset).fails(69, "unavailable.tls", "--ca-bundle")
+    install(env=unset | {"SSL_CERT_FILE": authority.path}).ok()
+    install(env=unset | {"SSL_CERT_FILE": work / "absent"}).fails(
+        78, "settings.invalid", "SSL_CERT_FILE"
+    )
+    other = servers.Authority(work / "other")
+    install("--ca-bundle", other.path, env={"SSL_CERT_FILE": authority.path}).fails(
+        69, "unavailable.tls"
+    )
+    install(url=serve(release.path, hosts=["other.test"]).url).fails(
+        69, "unavailable.tls", "mismatch"
+    )
+
+
+def test_the_system_store_and_ssl_cert_dir(app, install, authority):
+    unset = {"QUEEN_SUPERVISOR_CA_BUNDLE": None}
+    folder = authority.path.parent
+    app.run(needs.program("openssl"), "rehash", folder).ok()
+    install(env=unset | {"SSL_CERT_DIR": folder}).ok()
+    needs.namespaces()
+    shutil.copy(authority.path, folder / "ca-certificates.crt")
+    install(env=unset, wrap=in_mounts(f"mount --bind {folder} /etc/ssl/certs")).ok()
+
+
+def test_a_chain_without_a_key_identifier_names_that_cause_from_python_3_13(
+    install, serve, release
+):
+    result = install(url=serve(release.path, key_id=False).url)
+    if sys.version_info >= (3, 13):
+        result.fails(69, "unavailable.tls", "Authority Key Identifier", "reissued")
+    else:
+        result.ok()
+
+
+def test_a_client_certificate(install, serve, release, authority):
+    url = serve(release.path, client_certificates=True).url
+    assert install("--timeout", "2", url=url).code in (69, 75)
+    certificate, key = authority.issue("client")
+    install("--client-cert", certificate, "--client-key", key, url=url).ok()
+    install("--client-cert", certificate, url=url).fails(78, "settings.invalid", "--client-cert")
+    install("--client-key", key, url=url).fails(78, "settings.invalid", "--client-cert")

@@ -1,0 +1,154 @@
+"""Archives and binaries that a trusted publisher got wrong."""
+
+import gzip
+import struct
+import tarfile
+
+import pytest
+
+from queen_installer.payload.header import require_fit
+from queen_manifests.errors import QueenError
+from queen_manifests.targets import BY_NAME
+from support import needs
+from support.app import snapshot
+from support.publisher import FOREIGN, NATIVE, TRIPLES, header_only, member, queen_archive, tar_gz
+
+SCRIPT = b"#!/bin/sh\necho queen-supervisor 0.6.0\n"
+GOOD = member("queen-supervisor", SCRIPT)
+WHOLE = tar_gz(GOOD)
+MALFORMED = {
+    "symbolic link": tar_gz(GOOD, member("x", type=tarfile.SYMTYPE, linkname="/etc")),
+    "hard link": tar_gz(member("queen-supervisor", type=tarfile.LNKTYPE, linkname="/bin/sh")),
+    "device": tar_gz(GOOD, member("x", type=tarfile.CHRTYPE)),
+    "pipe": tar_gz(GOOD, member("x", type=tarfile.FIFOTYPE)),
+    "sparse": tar_gz(member("queen-supervisor", SCRIPT, type=tarfile.GNUTYPE_SPARSE)),
+    "PAX": tar_gz(member("x", type=tarfile.XHDTYPE, size=2**32), GOOD),
+    "long-name": tar_gz(member("x" * 200), GOOD),
+    "twice": tar_gz(GOOD, member("./queen-supervisor", b"other")),
+    "'../x' is not": tar_gz(GOOD, member("../x")),
+    "'/x' is not": tar_gz(GOOD, member("/x")),
+    "'a/./x' is not": tar_gz(GOOD, member("a/./x")),
+    "'.' is not": tar_gz(GOOD, member(".")),
+    "'..' is not": tar_gz(GOOD, member("..", type=tarfile.DIRTYPE)),
+    "'x' has an impossible size": tar_gz(GOOD, member("x", size=-512)),
+    "'d' has an impossible size": tar_gz(GOOD, member("d", b"x", type=tarfile.DIRTYPE)),
+    "32 members": tar_gz(GOOD, *(member(str(n)) for n in range(32))),
+    "at its top": tar_gz(member("bin/queen-supervisor", SCRIPT)),
+    "has no queen-supervisor": tar_gz(member("queen-supervisor", type=tarfile.DIRTYPE)),
+    "checksum": tar_gz(GOOD, b"y" + member("x")[1:]),
+    "cut short": tar_gz(GOOD[:520], end=b""),
+    "after its end": tar_gz(GOOD, bytes(1024), member("hidden")),
+    "data after": tar_gz(GOOD, end=bytes(2**21)),
+    "CRC": WHOLE[:-8] + bytes(4) + WHOLE[-4:],
+    "ended before": WHOLE[:-9],
+    "Not a gzip": gzip.decompress(WHOLE),
+}
+
+
+def refuses(app, release, archive, code, cause):
+    before = snapshot(app.tree)
+    release.replace_archive(archive)
+    app.install(*release.pinned).fails(65, code, cause)
+    assert snapshot(app.tree) == before
+
+
+@pytest.mark.parametrize("cause", MALFORMED)
+def test_a_malformed_archive(installed, release, cause):
+    refuses(installed, release, MALFORMED[cause], "archive.malformed", cause)
+
+
+@pytest.mark.parametrize("name", ["queen-supervisor", "other"])
+def test_a_member_past_the_limit_is_refused_from_its_header(installed, release, name):
+    archive = tar_gz(member(name, size=256 * 2**20 + 1))
+    refuses(installed, release, archive, "archive.too_large", "256 MiB")
+
+
+def test_a_dot_prefix_and_further_files_are_accepted_and_not_unpacked(app, release):
+    extras = (member(f"./docs/{n}", b"text") for n in range(30))
+    top = member("./", type=tarfile.DIRTYPE)
+    release.replace_archive(tar_gz(top, member("./queen-supervisor", SCRIPT, mode=0o4777), *extras))
+    app.install(*release.pinned).ok()
+    assert len(snapshot(app.folder())) == 4 and app.binary.stat().st_mode & 0o7777 == 0o755
+
+
+@pytest.mark.parametrize("binary", [header_only(FOREIGN), b"", b"MZ"], ids=range(3))
+def test_a_binary_for_something_else(installed, release, binary):
+    refuses(installed, release, queen_archive(binary), "binary.target", "does not fit")
+
+
+@pytest.mark.parametrize("built", TRIPLES)
+@pytest.mark.parametrize("target", TRIPLES)
+def test_each_header_fits_its_own_target_only(built, target):
+    assert fits(header_only(built), target) == (built == target)
+
+
+def fits(head, target):
+    try:
+        require_fit(head, BY_NAME[target], "it")
+    except QueenError:
+        return False
+    return True
+
+
+def patched(target, at, data):
+    head = header_only(target)
+    return head[:at] + data + head[at + len(data) :]
+
+
+def test_headers_of_the_right_processor_that_still_do_not_fit():
+    table = patched("linux-amd64", 32, struct.pack("<Q14xHH", 64, 56, 1))
+    assert fits(table + struct.pack("<I", 1), "linux-amd64")
+    assert not fits(table + struct.pack("<I", 3), "linux-amd64"), "dynamically linked"
+    assert not fits(table, "linux-amd64"), "cut short"
+    assert not fits(patched("linux-amd64", 4, b"\x01"), "linux-amd64"), "32 bits"
+    assert not fits(patched("linux-amd64", 16, b"\x01"), "linux-amd64"), "an object file"
+    assert not fits(patched("darwin-arm64", 12, b"\x06"), "darwin-arm64"), "a library"
+
+
+def test_a_universal_binary_fits_the_processors_in_it():
+    universal = struct.pack(">III16x", 0xCAFEBABE, 1, 0x0100000C)
+    assert fits(universal, "darwin-arm64") and not fits(universal, "darwin-amd64")
+    assert not fits(b"junk" + universal[4:], "darwin-arm64")
+    java_class = struct.pack(">III", 0xCAFEBABE, 52, 0x0100000C).ljust(2000, b"\0")
+    assert not fits(java_class, "darwin-arm64")
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo queen-supervisor 0.6.01", "0.6.01"),
+        ("printf 'queen-supervisor 0.6.0'", "printed"),
+        ("echo queen-supervisor 0.6.0; echo noise >&2", "noise"),
+        ("echo queen-supervisor 0.6.0; exit 3", "status 3"),
+        ("yes", "8 KiB"),
+        ("sleep 60", "within 5 s"),
+        ("exec >&- 2>&-; sleep 60", "within 5 s"),
+    ],
+)
+def test_a_version_that_is_wrong_floods_or_hangs(installed, release, script, cause):
+    archive = queen_archive(f"#!/bin/sh\n{script}\n".encode())
+    refuses(installed, release, archive, "binary.version", cause)
+
+
+@pytest.mark.parametrize(("owner", "uid"), [([], 65534), (["--owner", needs.WORKER], needs.WORKER)])
+def test_root_runs_the_version_unprivileged_with_a_bare_environment(app, publisher, owner, uid):
+    needs.root()
+    release = publisher.release(binary=b'#!/bin/sh\necho "$(id -u) $(id -G) [$SECRET]"\n')
+    result = app.install(*release.pinned, *owner, env={"SECRET": "s"}, extra_groups=[0, 4])
+    result.fails(65, "binary.version", f"'{uid} {uid} []")
+
+
+def test_a_root_that_cannot_change_user_still_installs(app, release):
+    needs.namespaces()
+    app.install(*release.pinned, wrap=["unshare", "--map-root-user"]).ok()
+
+
+def test_a_binary_that_fails_a_digest_is_never_run(app, publisher, work):
+    work.chmod(0o1777)
+    script = f"#!/bin/sh\ntouch {work}/ran\necho queen-supervisor 0.6.0\n"
+    release = publisher.release(binary=script.encode())
+    app.queen("lock", *release.pinned).ok()
+    digest = app.queen("lock", "--check", "--json").json["targets"][NATIVE]["binary_sha256"]
+    app.lock.write_text(app.lock.read_text().replace(digest, "0" * 64))
+    app.install(*release.signed).fails(65, "pin.lock_mismatch")
+    assert not (work / "ran").exists()

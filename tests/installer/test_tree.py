@@ -1,0 +1,221 @@
+"""Ownership, mounts, and handing a tree over."""
+
+import fcntl
+import os
+import shutil
+import sys
+
+import pytest
+
+from support import needs
+from support.app import (
+    SCRIPTS,
+    chown_tree,
+    eventually,
+    finish,
+    flip_a_byte,
+    in_mounts,
+    read_only,
+    snapshot,
+)
+from support.needs import STRANGER, WORKER
+from support.publisher import NATIVE
+from support.servers import stall
+
+QUEEN, LAUNCHER = SCRIPTS / "queen", SCRIPTS / "queen-supervisor"
+
+
+def owners(folder):
+    return {path.lstat().st_uid for path in (folder, *folder.rglob("*"))}
+
+
+@pytest.mark.parametrize(
+    "level", ["", ".install.lock", "0.6.0", f"0.6.0/{NATIVE}", f"0.6.0/{NATIVE}/queen-supervisor"]
+)
+def test_an_unsafe_level_is_named_and_never_repaired(installed, release, level, work):
+    path = installed.tree / level
+    path.chmod(0o777)
+    before = snapshot(installed.tree.parent)
+    installed.install(*release.pinned, "--force").fails(
+        73, "filesystem.writable", f"chmod go-w {path}`"
+    )
+    assert snapshot(installed.tree.parent) == before
+    path.chmod(0o755)
+    path.symlink_to(path.rename(work / "moved"))
+    installed.install(*release.pinned, "--force").fails(73, "filesystem.not_real", path)
+
+
+def test_the_parent_must_be_a_real_folder(app, release, work):
+    app.install(*release.pinned, "--install-path", work / "a/b").fails(73, "filesystem.no_parent")
+    (work / "link").symlink_to(app.path)
+    result = app.install(*release.pinned, "--install-path", work / "link/bin")
+    result.fails(73, "filesystem.not_real", app.path / "bin")
+
+
+def test_a_full_disk(app, release):
+    needs.namespaces()
+    wrap = in_mounts(f"mount -t tmpfs -o size=200k,mode=755 none {app.tree.parent}")
+    result = app.run(
+        "sh",
+        "-c",
+        f'"$@"; s=$?; ls -A {app.tree}; exit $s',
+        "sh",
+        QUEEN,
+        "supervisor-install",
+        *release.pinned,
+        wrap=wrap,
+    )
+    assert result.fails(73, "filesystem.full", app.tree).out == ".install.lock\n"
+
+
+def test_noexec_matters_for_the_install_path_and_not_for_tmpdir(app, release, work):
+    needs.namespaces()
+    storage, tmp = app.tree.parent, work / "tmp"
+    noexec = in_mounts(f"mount -o bind,noexec {storage} {storage}")
+    app.install(*release.pinned, wrap=noexec).fails(73, "filesystem.noexec", f"is on {storage},")
+    assert not app.folder().exists()
+    app.install(*release.pinned, "--target", "darwin-arm64", wrap=noexec).ok()
+    tmp.mkdir()
+    elsewhere = {"wrap": in_mounts(f"mount -t tmpfs -o noexec none {tmp}"), "env": {"TMPDIR": tmp}}
+    app.install(*release.pinned, **elsewhere).ok()
+    app.install(*release.pinned, "--force", **elsewhere).ok()
+    app.install(*release.pinned, wrap=noexec).fails(73, "filesystem.noexec")
+
+
+def test_a_read_only_host_launches_verifies_and_confirms_an_install(app, release, work):
+    needs.namespaces()
+    app.install(*release.signed).ok()
+    how = {"wrap": read_only(work.parent), "env": {"TMPDIR": work}}
+    app.launch(**how).ok()
+    app.queen("verify", **how).ok()
+    app.install(*release.signed, **how).ok()
+    app.install(*release.signed, "--force", **how).fails(73, "filesystem.read_only")
+
+
+@pytest.mark.parametrize("home", [None, "/no/such/home", "home"])
+def test_an_offline_install_needs_no_home_and_writes_none(app, release, work, home):
+    (work / "home").mkdir()
+    env = {"HOME": work / home if home else None}
+    app.install(*release.signed, env=env).ok()
+    app.install(*release.signed, env=env | {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}).fails(
+        65, "signature.unknown_log"
+    )
+    app.launch(env=env).ok()
+    assert os.listdir(work / "home") == [] and os.listdir(app.path) == ["storage"]
+
+
+def test_repair_and_prune_in_an_image_layer(installed, release, work):
+    """overlayfs answers EXDEV when a folder of a lower layer is renamed."""
+    needs.namespaces()
+    flip_a_byte(installed.binary)
+    storage = installed.tree.parent
+
+    def in_new_layer(name, script):
+        for part in ("upper", "work"):
+            (work / name / part).mkdir(parents=True)
+        layers = f"lowerdir={storage},upperdir={work}/{name}/upper,workdir={work}/{name}/work"
+        wrap = in_mounts(f"mount -t overlay -o redirect_dir=off,{layers} none {storage}")
+        return installed.run("sh", "-ec", script, wrap=wrap).ok().out
+
+    install = f"{QUEEN} supervisor-install {' '.join(map(str, release.pinned))} >&2"
+    repaired = in_new_layer("a", f"{install}; {LAUNCHER} --tag; ls -A {installed.tree}/0.6.0")
+    assert repaired == f"genuine\n{NATIVE}\n"
+    installed.pin_client("0.7.0")
+    assert (
+        in_new_layer("b", f"{QUEEN} prune --yes >&2; ls -A {installed.tree}") == ".install.lock\n"
+    )
+
+
+def test_a_killed_download_leaves_no_stale_lock_and_is_cleared(app, release, server):
+    install = ("supervisor-install", "--base-url", server.url, "--manifest-sha256", release.pin)
+    server.on(".tar.gz", stall, times=1)
+    process = app.start(QUEEN, *install)
+    eventually(lambda: len(server.requests) == 2)
+    process.kill()
+    finish(process)
+    assert len(os.listdir(app.tree / "0.6.0")) == 1
+    app.launch().fails(70, "unavailable.not_installed")
+    app.queen(*install).ok()
+    assert os.listdir(app.tree / "0.6.0") == [NATIVE]
+
+
+def test_a_busy_lock_is_worth_a_retry(installed, release):
+    with open(installed.tree / ".install.lock") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        installed.install(*release.pinned, "--force", "--timeout", "0.2").fails(
+            75, "temporary.busy"
+        )
+
+
+def test_an_ordinary_user_installs_in_their_own_tree_only(installed, release):
+    needs.commands_for_other_users()
+    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner")
+    installed.install(*release.pinned, "--owner", "0", user=WORKER).fails(
+        78, "settings.invalid", "only root"
+    )
+    shutil.rmtree(installed.tree)
+    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.denied")
+    chown_tree(installed.path, WORKER)
+    installed.install(*release.signed, user=WORKER).ok()
+    installed.launch(user=WORKER).ok()
+
+
+def test_owner_hands_over_and_later_updates_as_that_user(installed, release, publisher):
+    needs.root()
+    hand = (*release.pinned, "--owner", WORKER, "--json")
+    assert installed.install(*hand, "--dry-run").ok().json["changed"]
+    assert owners(installed.tree) == {0}
+    assert installed.install(*hand).ok().json["changed"]
+    assert owners(installed.tree) == {WORKER}
+    assert not installed.install(*hand).ok().json["changed"]
+    installed.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
+    installed.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
+
+    newer = publisher.release("0.7.0")
+    publisher.path.chmod(0o700)  # The source may be root's alone.
+    installed.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
+    installed.install(*hand, "--force").ok()
+    assert owners(installed.tree) == {WORKER}
+
+
+def test_owner_works_when_our_own_code_is_roots_alone(installed, release):
+    """As after `sudo pipx install`: an import made as the other user would fail."""
+    needs.root()
+    code = (
+        "import os, runpy, sys\n"
+        "sys.addaudithook(lambda event, _: event == 'import' and os.geteuid() and os._exit(99))\n"
+        "runpy.run_module('queen_installer')"
+    )
+    for _ in range(2):
+        arguments = ("supervisor-install", *release.signed, "--owner", WORKER, "--force")
+        installed.run(sys.executable, "-c", code, *arguments).ok()
+    installed.pin_client("0.7.0")
+    installed.run(sys.executable, "-c", code, "prune", "--yes").ok()
+    assert os.listdir(installed.tree) == [".install.lock"]
+
+
+@pytest.mark.parametrize("place", ["notes", "0.6.0/notes", f"0.6.0/{NATIVE}/notes", "link"])
+def test_owner_never_hands_over_anything_else(installed, release, place, work):
+    needs.root()
+    if place == "link":
+        os.link(installed.receipt, work / "elsewhere")
+    else:
+        (installed.tree / place).write_text("root's own")
+    installed.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.foreign")
+    assert owners(installed.tree) == {0}
+
+
+def test_owner_writes_nothing_in_a_folder_that_is_not_a_tree(app, release):
+    needs.root()
+    before = snapshot(app.path)
+    app.install(*release.pinned, "--install-path", app.path, "--owner", WORKER).fails(
+        73, "filesystem.foreign"
+    )
+    assert snapshot(app.path) == before
+
+
+def test_a_failed_install_hands_nothing_over(installed, release):
+    needs.root()
+    flip_a_byte(release.archive())
+    installed.install(*release.pinned, "--owner", WORKER, "--force").fails(65, "archive.mismatch")
+    assert owners(installed.tree) == {0}

@@ -1,0 +1,197 @@
+"""Which version, which tree, and where each setting may come from."""
+
+import json
+import os
+
+import pytest
+
+from queen_launcher.settings import Settings
+from queen_launcher.wanted import resolve
+from queen_manifests.errors import QueenError
+from support import needs
+from support.needs import STRANGER, WORKER
+
+INSTALL_PATH = "QUEEN_SUPERVISOR_INSTALL_PATH"
+
+
+def settings(app, options=None, **environ):
+    return Settings({"app_dir": str(app.path), **(options or {})}, environ)
+
+
+def composer_lock(app, client, section="packages"):
+    packages = [{"name": "laravel/framework", "version": "v12.0.0"}]
+    packages.append({"name": "queen-mq/php-client", "version": client})
+    return app.write("composer.lock", json.dumps({section: packages}, indent=4))
+
+
+def refusal(call, *arguments):
+    with pytest.raises(QueenError) as caught:
+        call(*arguments)
+    return caught.value
+
+
+def test_the_first_source_of_a_version_wins(app):
+    assert resolve(settings(app)).version == "0.6.0"
+    app.write("composer.lock", '{"packages": [], "packages-dev": null}')
+    assert resolve(settings(app)).version == "0.6.0"
+    composer_lock(app, "v2.1.0", "packages-dev")
+    assert resolve(settings(app)).version == "0.7.0"
+    pin_file = app.pin_client("0.8.1")
+    assert (resolve(settings(app)).version, resolve(settings(app)).origin) == (
+        "0.8.1",
+        str(pin_file),
+    )
+    env = {"QUEEN_SUPERVISOR_VERSION": "0.9.0"}
+    assert resolve(settings(app, **env)).version == "0.9.0"
+    assert resolve(settings(app, {"supervisor_version": "0.10.0"}, **env)).version == "0.10.0"
+    assert (
+        resolve(settings(app, {"supervisor_version": " "}, QUEEN_SUPERVISOR_VERSION="")).version
+        == "0.8.1"
+    )
+
+
+@pytest.mark.parametrize(
+    ("client", "engine"),
+    {
+        "1.7.0": "0.4.0",
+        "1.8.0": "0.5.0",
+        "1.9.0": "0.6.0",
+        "1.10.0": "0.6.0",
+        "2.0.0": "0.6.0",
+        "2.2.0": "0.7.0",
+        "2.3.0": "0.8.0",
+        "2.4.2": "0.8.0",
+        "2.4.3": "0.8.1",
+        "2.6.0": "0.8.1",
+        "2.7.0": "0.9.0",
+        "2.9.0": "0.9.0",
+        "v2.10.0": "0.10.0",
+    }.items(),
+)
+def test_the_clients_engine(app, client, engine):
+    composer_lock(app, client)
+    assert resolve(settings(app)).version == engine
+
+
+@pytest.mark.parametrize("client", ["1.6.0", "1.7.1", "2.10.1", "3.0.0", "dev-main", "2.4.3-beta1"])
+def test_an_unknown_client_is_not_guessed_at(app, client):
+    composer_lock(app, client)
+    assert refusal(resolve, settings(app)).code == "settings.unknown_client"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: f"\n\n{text}\n\n".encode(),
+    ],
+)
+def test_files_read_the_same_however_they_were_saved(app, release, save):
+    def resave(path):
+        path.write_bytes(save(path.read_text()))
+
+    resave(composer_lock(app, "2.7.0"))
+    assert resolve(settings(app)).version == "0.9.0"
+    resave(app.pin_client("0.6.0"))
+    resave(app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={release.pin.upper()}\nA=1\n"))
+    app.queen("lock", *release.signed).ok()
+    app.lock.write_text(app.lock.read_text().replace(release.pin, release.pin.upper()))
+    resave(app.lock)
+    assert list(resolve(settings(app)).digests.values()) == [release.pin, release.pin]
+
+
+def test_a_lock_that_disagrees_names_both_sides(app, release):
+    app.queen("lock", *release.pinned).ok()
+    error = refusal(resolve, settings(app, {"supervisor_version": "0.7.0"}))
+    assert error.code == "settings.version_conflict"
+    assert "0.6.0" in error.message and "--supervisor-version wants 0.7.0" in error.message
+    pin_file = app.pin_client("0.8.1")
+    assert f"{pin_file} wants 0.8.1" in refusal(resolve, settings(app)).message
+
+
+@pytest.mark.parametrize("name", ["queen-supervisor.lock", ".env", "composer.lock"])
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to("gone")])
+def test_a_file_that_cannot_be_read_is_not_absent(app, name, make):
+    make(app.path / name)
+    assert refusal(resolve, settings(app)).code == "filesystem.unreadable"
+
+
+def test_option_then_environment_then_dotenv(app):
+    assert settings(app).install_path() == str(app.tree)
+    app.write(
+        ".env", f"{INSTALL_PATH}=dotenv\nQUEEN_SUPERVISOR_VERSION=9.9.9\nQUEEN_SUPERVISOR_KEY=k\n"
+    )
+    assert settings(app, **{INSTALL_PATH: ""}).install_path() == f"{app.path}/dotenv"
+    assert settings(app, **{INSTALL_PATH: "env"}).install_path() == f"{app.path}/env"
+    both = settings(app, {"install_path": "option/"}, **{INSTALL_PATH: "env"})
+    assert both.install_path() == f"{os.getcwd()}/option"
+    assert settings(app).get("supervisor_version") is settings(app).get("key") is None
+    assert settings(app, QUEEN_SUPERVISOR_ARCHIVE="x").get("archive") is None
+
+
+@pytest.mark.parametrize("path", ["/", "//", "/.", "/opt/../queen", ".."])
+def test_install_paths_that_are_refused(app, path):
+    assert refusal(settings(app, {"install_path": path}).install_path).code == "settings.invalid"
+
+
+def test_the_default_tree_is_in_the_real_storage(app, work):
+    (work / "link").symlink_to(work / "shared")
+    found = settings(app, LARAVEL_STORAGE_PATH=f"{work}/link").install_path()
+    assert found == f"{work}/shared/queen-supervisor-bin"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [f"{INSTALL_PATH}=/x\n".encode("utf-16"), b"#" * 2**20 + f"\n\n{INSTALL_PATH}=/x".encode()],
+    ids=["utf-16", "too large"],
+)
+def test_a_dotenv_that_could_hide_a_setting_is_refused(app, content):
+    app.write(".env", content)
+    assert refusal(settings(app).install_path).code == "settings.dotenv"
+
+
+def link_into_open_folder(dotenv):
+    shared = dotenv.parent.with_name("shared")
+    shared.mkdir()
+    shared.chmod(0o777)
+    dotenv.symlink_to(dotenv.rename(shared / ".env"))
+
+
+def link_from_their_folder(dotenv):
+    dotenv.symlink_to(dotenv.rename(dotenv.parent.with_name("roots.env")))
+    os.chown(dotenv.parent, STRANGER, -1)
+
+
+@pytest.mark.parametrize(
+    "expose",
+    [
+        lambda dotenv: os.chown(dotenv, STRANGER, -1),
+        lambda dotenv: dotenv.chmod(0o664),
+        lambda dotenv: dotenv.parent.parent.chmod(0o777),
+        lambda dotenv: (dotenv.parent.chmod(0o1777), os.chown(dotenv.parent, STRANGER, -1)),
+        link_into_open_folder,
+        link_from_their_folder,
+    ],
+)
+def test_root_takes_nothing_from_a_dotenv_that_another_user_can_change(installed, release, expose):
+    needs.root()
+    dotenv = installed.write(".env", f"{INSTALL_PATH}={installed.tree}\n")
+    installed.launch().ok()
+    expose(dotenv)
+    installed.launch().fails(70, "settings.dotenv_unsafe", INSTALL_PATH)
+    installed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "--install-path")
+    installed.launch(env={INSTALL_PATH: installed.tree}).ok()
+    installed.queen("list").ok()
+
+
+def test_other_users_take_settings_from_any_dotenv_they_can_read(installed):
+    needs.root()
+    installed.queen("vendor", "--python", needs.python("3")).ok()
+    dotenv = installed.write(
+        ".env", f"{INSTALL_PATH}={installed.tree.rename(installed.path / 'bin')}"
+    )
+    os.chown(dotenv, STRANGER, -1)
+    installed.run(installed.vendored, "--version", user=WORKER).ok()
+    dotenv.chmod(0o600)
+    installed.run(installed.vendored, "--version", user=WORKER).fails(70, "filesystem.unreadable")
