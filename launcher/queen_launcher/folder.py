@@ -29,13 +29,16 @@ class Folder:
         except OSError as error:
             raise _refusal(error, self.path, "folder") from None
         try:
-            require_private(os.fstat(self.fd), self.path, owners, "chown -R")
+            self.admit(os.fstat(self.fd), self.path)
         except BaseException:
             self.close()
             raise
 
+    def admit(self, status: os.stat_result, path: str) -> None:
+        require_private(status, path, self.owners, "chown -R")
+
     def child(self, name: str) -> Folder:
-        return Folder(name, self.owners, self)
+        return type(self)(name, self.owners, self)
 
     def open(self, name: str) -> io.BufferedReader:
         path = f"{self.path}/{name}"
@@ -44,7 +47,7 @@ class Folder:
         except OSError as error:
             raise _refusal(error, path, "file") from None
         try:
-            require_private(os.fstat(file.fileno()), path, self.owners)
+            self.admit(os.fstat(file.fileno()), path)
         except BaseException:
             file.close()
             raise

@@ -30,14 +30,21 @@ def require_private(
 
 def require_private_ancestors(path: str, owners: Owners) -> None:
     """Refuse a path that anyone but `owners` can redirect by renaming a folder above it."""
+    for status, folder in ancestors(path, owners):
+        require_private(status, folder, owners)
+
+
+def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
+    """Return the folders above `path` that must be private."""
+    found = []
     folder = os.path.realpath(os.path.dirname(path))
     while True:
         status = os.lstat(folder)
         # In a sticky folder such as /tmp, others can add names but cannot move ours.
         if not (status.st_mode & stat.S_ISVTX and status.st_uid in owners):
-            require_private(status, folder, owners)
+            found.append((status, folder))
         if folder == "/":
-            return
+            return found
         folder = os.path.dirname(folder)
 
 

@@ -15,6 +15,9 @@ COMMANDS = (
     "list",
     "prune",
     "trust-update",
+    "service",
+    "doctor",
+    "supervisor",
 )
 
 

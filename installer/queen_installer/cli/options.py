@@ -44,6 +44,12 @@ NETWORK = ("ca_bundle", "client_cert", "client_key", "timeout")
 RELEASE = (*SOURCE, "manifest_sha256", *SIGNER, *TUF, *NETWORK)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+grace_option = click.option(
+    "--shutdown-grace",
+    metavar="SECONDS",
+    type=click.IntRange(0, 86_400),
+    help="The master's shutdown_grace. Default: the last status document's, else 75.",
+)
 
 
 def setting_options(*names: str) -> Callable[[F], F]:

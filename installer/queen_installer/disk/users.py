@@ -6,10 +6,23 @@ import os
 import pwd
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
 from queen_launcher.settings import parse_uid
 from queen_manifests.errors import QueenError
+
+# What the launcher's code and Python's codecs import only when they first need it.
+_LOADED_ON_DEMAND = (
+    "queen_launcher.dotenv",
+    "queen_manifests.composer_lock",
+    "queen_manifests.lock",
+    "shlex",
+    *(
+        f"encodings.utf_{kind}"
+        for kind in ("8_sig", "16", "16_be", "16_le", "32", "32_be", "32_le")
+    ),
+)
 
 
 class User(NamedTuple):
@@ -41,11 +54,13 @@ def nobody() -> User:
 def acting_as(user: User) -> Iterator[None]:
     """Have the kernel treat us as `user`, so that nothing in their folders can misdirect root.
 
-    Import nothing inside: our own code may be where only root can read it.
+    Import nothing inside: Python and this package may be where only root can read them.
     """
     if user.uid == os.geteuid():
         yield
         return
+    for name in _LOADED_ON_DEMAND:
+        import_module(name)
     with ExitStack() as undo:
         groups, gid, uid = os.getgroups(), os.getegid(), os.geteuid()
         try:

@@ -53,8 +53,8 @@ __import__("queen_launcher.main").main.main()
 """
 
 
-def default_path(settings: Settings) -> str:
-    return os.path.join(settings.app, "vendor", "bin", "queen-supervisor")
+def default_path(app: str) -> str:
+    return os.path.join(app, "vendor", "bin", "queen-supervisor")
 
 
 def interpreter(path: str) -> str:
@@ -78,7 +78,7 @@ def vendor(
     settings: Settings, output: str | None, python: str, force: bool
 ) -> tuple[str, bool, Occupant]:
     """Return the file's path, whether it changed, and what was there before."""
-    path = os.path.abspath(output) if output else default_path(settings)
+    path = os.path.abspath(output) if output else default_path(settings.app)
     parent, name = os.path.split(path)
     if not output:
         settings.require_app()

@@ -39,9 +39,11 @@ def state_path(settings: Settings, app: str | None = None) -> str:
     return os.path.normpath(os.path.join(app or settings.app, path))
 
 
-def require_safe_ancestors(path: str, uid: int) -> None:
+@contextmanager
+def refusing_ancestor(path: str) -> Iterator[None]:
+    """The engine's rule for the folders above it is the launcher's. Only the words differ."""
     try:
-        require_private_ancestors(path, ROOT | {uid})
+        yield
     except QueenError as error:
         message = f"the engine refuses a state directory at {path}: {error.message}"
         raise QueenError("state.unsafe", message, f"{error.hint} {_MOVE}") from None
@@ -74,14 +76,25 @@ def open_state(path: str) -> Iterator[State]:
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
-            require_safe_ancestors(path, owner)
-            stack.enter_context(acting_as(User.of(owner)))
+            with refusing_ancestor(path):
+                require_private_ancestors(path, ROOT | {owner})
+            with _recoded("state.denied"):
+                stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
         except FileNotFoundError:
             raise missing(path) from None
         except OSError as error:
             message = f"cannot use the state directory {path}: {error.strerror}"
             raise QueenError("state.io", message, "Check that path and its disk.") from None
+
+
+@contextmanager
+def _recoded(code: str) -> Iterator[None]:
+    """Queen's own commands exit with 1 for every fault here, and probes rely on it."""
+    try:
+        yield
+    except QueenError as error:
+        raise QueenError(code, error.message, error.hint) from None
 
 
 def missing(path: str) -> QueenError:
@@ -150,7 +163,8 @@ class State(NamedTuple):
             fd = os.open(CONTROL_LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.fd)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, self.uid, stat.S_IFREG | 0o600)
-            lock(fd, path, LOCK_SECONDS)
+            with _recoded("state.busy"):
+                lock(fd, path, LOCK_SECONDS)
             yield Held(self)
 
 

@@ -36,22 +36,26 @@ class Status(NamedTuple):
         state = self.document.get("state")
         return "stale" if state in ("running", "paused") and not self.live else state
 
-    def configured(self, key: str, low: int = 0, high: int = 86_400) -> int | None:
+    @property
+    def control_ttl(self) -> int | None:
+        return self._seconds("control_ttl", 30)
+
+    def _seconds(self, key: str, low: int) -> int | None:
         configuration = self.document.get("configuration")
         if configuration is None:
             configuration = _WITH_NO_CONFIGURATION
         value = configuration.get(key) if isinstance(configuration, dict) else None
-        return value if is_int(value, low) and value <= high else None
+        return value if is_int(value, low) and value <= 86_400 else None
 
     def why_not_live(self) -> str | None:
         get = self.document.get
         pid, updated, state = get("pid"), get("updated_at_epoch"), get("state")
-        heartbeat_timeout = self.configured("heartbeat_timeout", 1)
+        heartbeat_timeout = self._seconds("heartbeat_timeout", 1)
         if get("schema") != SCHEMA:
             return f"the status is not {SCHEMA}"
         if not (isinstance(self.instance_id, str) and self.instance_id and is_int(pid, 1)):
             return "the status has no valid instance_id and pid"
-        if heartbeat_timeout is None or self.configured("control_ttl", 30) is None:
+        if heartbeat_timeout is None or self.control_ttl is None:
             return "the status has no valid heartbeat_timeout and control_ttl"
         if state not in ("running", "paused"):
             return "its state is neither running nor paused"

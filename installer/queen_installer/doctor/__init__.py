@@ -1,0 +1,1 @@
+"""Why the engine would not start or stop cleanly here, and the fix."""

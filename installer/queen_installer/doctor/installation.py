@@ -1,0 +1,118 @@
+"""The version, the tree and the state directory, by the launcher's and the engine's own rules."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from queen_installer.disk.users import User, acting_as, may_become
+from queen_installer.doctor.findings import Findings
+from queen_installer.fleet.locks import check_lock
+from queen_installer.master import state
+from queen_launcher import wanted as app
+from queen_launcher.become import require_exec_mount
+from queen_launcher.engine import Engine, hold_to_pins, open_engine
+from queen_launcher.folder import Folder
+from queen_launcher.host import host_target
+from queen_launcher.ownership import ROOT, ancestors, require_private, shell_word
+from queen_launcher.settings import Settings
+from queen_manifests.errors import QueenError
+
+
+@contextmanager
+def as_service_user(user: User, findings: Findings) -> Iterator[None]:
+    if user.uid == os.geteuid() or may_become(user):
+        with acting_as(user):
+            yield
+    else:
+        findings.skipped("access", f"what {user.name} may open: run this as that user or as root")
+        yield
+
+
+def check_version(findings: Findings, settings: Settings) -> None:
+    with findings.checking("host"):
+        findings.ok("host", f"this host runs the {host_target().name} engine")
+    with findings.checking("version"):
+        wanted = app.resolve(settings)
+        findings.ok("version", f"engine {wanted.version}, from {wanted.origin}")
+    with findings.checking("lock"):
+        if app.read_lock(settings) is None:
+            findings.skipped("lock", "there is no lock; `queen lock` writes one")
+        else:
+            findings.ok("lock", f"the lock ({check_lock(settings).version}) agrees with Composer")
+
+
+def check_engine(findings: Findings, settings: Settings, user: User) -> None:
+    with findings.checking("engine"):
+        path, target = settings.install_path(), host_target()
+        wanted, owners = _wanted_despite_conflict(settings), settings.trusted_owners(user.uid)
+
+        class Survey(Folder):
+            """Notes an unsafe level and goes on, where the launcher would stop."""
+
+            def admit(self, status: os.stat_result, path: str) -> None:
+                with findings.checking("engine"):
+                    super().admit(status, path)
+
+        with suppress(FileNotFoundError), Survey(path, owners) as top:
+            with findings.checking("engine"):
+                require_exec_mount(top)
+            with (
+                findings.checking("engine"),
+                suppress(FileNotFoundError),
+                top.child(wanted.version) as folder,
+                Engine(folder, wanted.version, target) as engine,
+            ):
+                hold_to_pins(engine.receipt, wanted, target, engine.path)
+        with open_engine(path, owners, wanted, target) as engine:
+            if os.geteuid() == user.uid and not any(p.check == "engine" for p in findings.problems):
+                check_runnable(findings, "engine", engine.path, user)
+            findings.ok("engine", f"{engine.path} is intact, and trusted for {user.name}")
+
+
+def check_runnable(findings: Findings, check: str, path: str, user: User) -> None:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK, effective_ids=True)):
+        fix = "Put it where that user can read and execute it. `queen vendor` makes a launcher."
+        findings.problem(check, "filesystem.denied", f"{user.name} cannot run {path}", fix)
+
+
+def check_state(findings: Findings, path: str, user: User, *, is_prepared: bool) -> None:
+    """With `is_prepared`, the service manager makes the directory."""
+    with findings.checking("state"):
+        nearest = path
+        while not os.path.exists(os.path.dirname(nearest)):
+            nearest = os.path.dirname(nearest)
+        for status, folder in ancestors(nearest, ROOT | {user.uid}):
+            with findings.checking("state"), state.refusing_ancestor(path):
+                require_private(status, folder, ROOT | {user.uid})
+        if os.path.lexists(path):
+            _check_state_files(findings, path, user)
+        elif not is_prepared and os.geteuid() == user.uid:
+            parent = os.path.dirname(nearest)
+            if not os.access(parent, os.W_OK | os.X_OK, effective_ids=True):
+                message = f"{path} does not exist, and {user.name} cannot create it"
+                fix = f"Run `install -d -m 0700 -o {shell_word(user.name)} {shell_word(path)}`."
+                raise QueenError("state.missing", message, fix)
+        findings.ok("state", f"the engine accepts {path} as its state directory")
+
+
+def _check_state_files(findings: Findings, path: str, user: User) -> None:
+    with findings.checking("state"):
+        state.require_exact(os.lstat(path), path, user.uid, stat.S_IFDIR | 0o700)
+    for name in (*state.LIMITS, state.CONTROL_LOCK):
+        file = os.path.join(path, name)
+        if os.path.lexists(file):
+            with findings.checking("state"):
+                state.require_exact(os.lstat(file), file, user.uid, stat.S_IFREG | 0o600)
+
+
+def _wanted_despite_conflict(settings: Settings) -> app.Wanted:
+    """A lock that is behind should not hide what is wrong with the engine that it names."""
+    try:
+        return app.resolve(settings)
+    except QueenError as error:
+        if error.code == "settings.version_conflict" and (lock := app.read_lock(settings)):
+            return app.Wanted(settings, (lock.version, app.lock_path(settings)), lock)
+        raise

@@ -1,0 +1,147 @@
+"""Queen's verdicts on a master: live, ready, and at capacity."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from queen_installer.master.state import State
+from queen_installer.master.status import CLOCK_SKEW, Status, is_int, observe
+from queen_manifests import limits
+from queen_manifests.documents import Document
+from queen_manifests.errors import QueenError
+
+NOT_LIVE = "supervisor_not_live"
+IGNORABLE = (
+    "supervisor_not_running",
+    "pool_health_unavailable",
+    "pool_health_malformed",
+    "pool_capacity_malformed",
+    "pool_zero_capacity",
+    "queue_depth_unavailable",
+    "pool_not_consuming",
+    "pool_below_desired_capacity",
+    "worker_restart_circuit_unhealthy",
+    "pool_worker_not_consuming",
+)
+FAILING_SECONDS = 60
+_POP_FAILURES_LIMIT = 2 * limits.KIB
+
+
+class Failing(NamedTuple):
+    """A worker whose pops fail."""
+
+    pid: int
+    seconds: int
+    failures: int
+    error: object
+
+
+class Pool:
+    def __init__(self, entry: Document, failing: dict[int, Failing]) -> None:
+        self.entry = entry
+        pids = entry.get("pids")
+        self.pids = {pid for pid in pids if is_int(pid, 1)} if isinstance(pids, list) else set()
+        self.failing = sorted(
+            (failing[pid] for pid in self.pids & failing.keys()), key=lambda f: (-f.seconds, f.pid)
+        )
+        self._stuck = {worker.pid for worker in self.failing if worker.seconds >= FAILING_SECONDS}
+
+    def readiness(self) -> Iterator[str]:
+        get = self.entry.get
+        desired, running = get("desired"), get("running")
+        if not (is_int(desired, 0) and is_int(running, 0)):
+            yield "pool_capacity_malformed"
+        elif desired > 0 and running == 0:
+            yield "pool_zero_capacity"
+        if get("depth_available") is not True or not is_int(get("depth"), 0):
+            yield "queue_depth_unavailable"
+        if self.pids and self._stuck == self.pids:
+            yield "pool_not_consuming"
+
+    def capacity(self) -> Iterator[str]:
+        get = self.entry.get
+        desired, running, failures = get("desired"), get("running"), get("restart_failures")
+        if is_int(desired, 0) and is_int(running, 0) and running < desired:
+            yield "pool_below_desired_capacity"
+        never_failed = is_int(failures, 0) and failures == 0
+        if get("restart_state") != "closed" or not never_failed or get("healthy") is not True:
+            yield "worker_restart_circuit_unhealthy"
+        if self._stuck:
+            yield "pool_worker_not_consuming"
+
+    def issue(self, code: str) -> Document:
+        return {"code": code, **{key: self.entry.get(key) for key in ("supervisor", "queue")}}
+
+    def document(self) -> Document:
+        return self.entry | {
+            "not_consuming": [worker._asdict() for worker in self.failing],
+            "not_consuming_seconds": self.failing[0].seconds if self.failing else None,
+        }
+
+
+class Health:
+    def __init__(self, status: Status, failing: dict[int, Failing]) -> None:
+        self.status = status
+        listed = status.document.get("pool_status")
+        self._entries = [
+            Pool(entry, failing) if isinstance(entry, dict) else entry
+            for entry in (listed if isinstance(listed, list) else [])
+        ]
+        self.pools = [entry for entry in self._entries if isinstance(entry, Pool)]
+        self.readiness_issues = list(self._readiness())
+        capacity = [pool.issue(code) for pool in self.pools for code in pool.capacity()]
+        self.capacity_issues = self.readiness_issues + capacity
+
+    def _readiness(self) -> Iterator[Document]:
+        if not self.status.live:
+            yield {"code": NOT_LIVE}
+        if self.status.state != "running":
+            yield {"code": "supervisor_not_running"}
+        if not self._entries:
+            yield {"code": "pool_health_unavailable"}
+        for entry in self._entries:
+            if isinstance(entry, Pool):
+                yield from map(entry.issue, entry.readiness())
+            else:
+                yield {"code": "pool_health_malformed"}
+
+    def document(self) -> Document:
+        document = self.status.document | {
+            "state": self.status.state,
+            "live": self.status.live,
+            "ready": not self.readiness_issues,
+            "readiness_issues": self.readiness_issues,
+            "processing_healthy": not self.capacity_issues,
+            "processing_health_issues": self.capacity_issues,
+        }
+        if self._entries:
+            pools = [each.document() if isinstance(each, Pool) else each for each in self._entries]
+            document["pool_status"] = pools
+        return document
+
+
+def assess(state: State) -> Health:
+    status = observe(state)
+    # Another host's PIDs say nothing about the files that are here.
+    is_local = status.document.get("hostname") in (None, os.uname().nodename)
+    return Health(status, _failing_workers(state, status.now) if is_local else {})
+
+
+def _failing_workers(state: State, now: int) -> dict[int, Failing]:
+    """Workers write these files, so an unsafe or malformed one is skipped."""
+    failing = {}
+    with suppress(OSError, QueenError), state.child("exits") as exits:
+        for name in os.listdir(exits.fd):
+            pid, _, kind = name.partition(".")
+            if kind != "pop-failures" or not (pid.isascii() and pid.isdigit()):
+                continue
+            with suppress(OSError, QueenError):
+                report = exits.read(name, _POP_FAILURES_LIMIT) or {}
+                since, failures = report.get("failing_since"), report.get("failures")
+                if is_int(since, 1) and since <= now + CLOCK_SKEW and is_int(failures, 1):
+                    seconds = max(now - since, 0)
+                    failing[int(pid)] = Failing(int(pid), seconds, failures, report.get("error"))
+    return failing

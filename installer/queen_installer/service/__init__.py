@@ -1,0 +1,1 @@
+"""Service definitions that start, signal and wait for the master correctly."""

@@ -1,0 +1,161 @@
+"""What every service definition says, whatever its format."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+from queen_installer.disk.users import User
+from queen_installer.fleet import vendor
+from queen_installer.master.state import state_path
+from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
+from queen_launcher.settings import STORAGE_VARIABLE, Setting, Settings, option, variable
+from queen_manifests.errors import QueenError, quoted
+from queen_manifests.receipt import BINARY_NAME
+from queen_manifests.values import Sha256, Version
+
+DEFAULT_USER = "www-data"
+
+
+class Plan(NamedTuple):
+    """Its paths are absolute and keep their links, so that `current` is followed at each start."""
+
+    name: str
+    user: str
+    app: str
+    launcher: str
+    php: str
+    environment: dict[str, str]
+    storage: str
+    install_path: str
+    state_dir: str
+    grace: int
+    process_limit: int | None
+
+    @property
+    def command(self) -> list[str]:
+        return [self.launcher, "--php", self.php, "--artisan", os.path.join(self.app, "artisan")]
+
+    @property
+    def stop_deadline(self) -> int:
+        return self.grace + STOP_MARGIN
+
+
+def make_plan(
+    settings: Settings,
+    *,
+    name: str,
+    user: str | None,
+    php: str | None,
+    launcher: str | None,
+    grace: int | None,
+) -> Plan:
+    app = unresolved(settings.app_as_given)
+    state_dir = state_path(settings, app)
+    environment = _environment(settings)
+    storage = os.path.join(app, environment.get(STORAGE_VARIABLE, "storage"))
+    tree = environment.get(variable("install_path"))
+    if tree is None:
+        in_dotenv = settings.get("install_path")
+        tree = in_dotenv.value if in_dotenv else os.path.join(storage, "queen-supervisor-bin")
+    timing = _timing(state_dir, grace)
+    plan = Plan(
+        Setting(name, "--name").parsed(_name),
+        Setting(user or _default_user(state_dir), "--user").parsed(_user),
+        app,
+        unresolved(launcher) if launcher else _launcher(settings, app),
+        unresolved(php) if php and "/" in php else php or shutil.which("php") or "php",
+        environment,
+        os.path.normpath(storage),
+        os.path.normpath(os.path.join(app, tree)),
+        state_dir,
+        timing.grace(grace)[0],
+        timing.process_limit,
+    )
+    require_text(*(value for value in plan if isinstance(value, str)), *environment.values())
+    return plan
+
+
+def require_text(*values: str) -> None:
+    """No format can carry a line break as text, and any of them would take it for a new key."""
+    for value in values:
+        if not value.isprintable():
+            raise QueenError(
+                "settings.invalid",
+                f"{quoted(value)} holds a newline or another character that is not printable",
+                "A service definition cannot carry it. Use another name.",
+            )
+
+
+def unresolved(path: str) -> str:
+    """Make a path absolute as the shell sees it: getcwd() would resolve `current`."""
+    logical = os.path.normpath(os.path.join(os.environ.get("PWD", ""), path))
+    if os.path.isabs(logical) and os.path.realpath(logical) == os.path.realpath(path):
+        return logical
+    return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    """Carry what the launcher cannot find for itself. It reads each release's own `.env`."""
+    settings.install_path()  # Refuses what the launcher would.
+    parsers = {"supervisor_version": Version, "manifest_sha256": Sha256}
+    environment = {}
+    for name in ("install_path", *parsers, "trusted_owner", "state_dir"):
+        if setting := settings.given(name):
+            environment[variable(name)] = setting.parsed(parsers.get(name, str))
+            if setting.origin == option("install_path"):
+                environment[variable(name)] = unresolved(setting.value)
+    if storage := settings.environ.get(STORAGE_VARIABLE, "").strip():
+        environment[STORAGE_VARIABLE] = storage
+    # A deploy user who writes the unit for a tree of their own means it to be trusted.
+    with suppress(OSError):
+        if 0 != os.geteuid() == os.lstat(settings.install_path()).st_uid:
+            environment.setdefault(variable("trusted_owner"), str(os.geteuid()))
+    return environment
+
+
+def _timing(state_dir: str, grace: int | None) -> Timing:
+    try:
+        return from_status(state_dir)
+    except QueenError as error:
+        if grace is not None or not os.path.lexists(state_dir):
+            return Timing()
+        # Falling back to the stock grace could cut a longer drain short.
+        raise QueenError(
+            "settings.shutdown_grace",
+            f"cannot read the master's shutdown_grace: {error.message}",
+            f"{error.hint} Or pass --shutdown-grace.",
+        ) from None
+
+
+def _launcher(settings: Settings, app: str) -> str:
+    # An app that is not on this host is being described for another, where it should be vendored.
+    if vendor.occupant(vendor.default_path(settings.app)) == "ours" or not os.path.isdir(app):
+        return vendor.default_path(app)
+    for folder in (os.path.dirname(sys.argv[0]), os.path.dirname(sys.executable)):
+        if os.path.isfile(path := os.path.join(folder, BINARY_NAME)):
+            return os.path.abspath(path)
+    message = "there is no vendored launcher, and none beside this command"
+    raise QueenError("settings.launcher", message, "Run `queen vendor`, or pass --launcher.")
+
+
+def _default_user(state_dir: str) -> str:
+    with suppress(OSError):
+        return User.of(os.lstat(state_dir).st_uid).name
+    return DEFAULT_USER
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} is not up to 63 lowercase letters, digits and hyphens")
+    return text
+
+
+def _user(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}", text):
+        raise ValueError(f"{quoted(text)} is not a user's name or uid")
+    return text
