@@ -38,7 +38,7 @@ def namespaces():
 
 def python(version):
     """Return a Python of this version that any user can run."""
-    for folder in SEARCH_PATH.split(":"):
+    for folder in ("/usr/bin", *SEARCH_PATH.split(":")):
         found = shutil.which(f"python{version}", path=folder)
         if found and _runs((found, "-IS", "-c", "import json"), as_worker=os.geteuid() == 0):
             return found

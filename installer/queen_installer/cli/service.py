@@ -12,6 +12,7 @@ from queen_installer.doctor.findings import Findings
 from queen_installer.service import kubernetes, supervisord, systemd
 from queen_installer.service.plan import Plan, make_plan, require_text, unresolved
 from queen_launcher.settings import Settings
+from queen_manifests.receipt import BINARY_NAME
 
 
 @click.command("service")
@@ -49,12 +50,20 @@ def command(
     """
     settings = options.settings_from(given)
     in_image = manager == "kubernetes"
+    beside_queen = None
     if in_image:
-        php = php or "php"
+        # This host's programs say nothing about the image, but its probes need `queen`.
+        php, beside_queen = php or "php", os.path.join(os.path.dirname(queen), BINARY_NAME)
     else:
         settings.require_app()
     plan = make_plan(
-        settings, name=name, user=user, php=php, launcher=launcher, grace=shutdown_grace
+        settings,
+        name=name,
+        user=user,
+        php=php,
+        launcher=launcher,
+        fallback_launcher=beside_queen,
+        grace=shutdown_grace,
     )
     folders = [unresolved(folder) for folder in writable]
     require_text(*folders)

@@ -52,6 +52,7 @@ def make_plan(
     user: str | None,
     php: str | None,
     launcher: str | None,
+    fallback_launcher: str | None,
     grace: int | None,
 ) -> Plan:
     app = unresolved(settings.app_as_given)
@@ -67,7 +68,7 @@ def make_plan(
         Setting(name, "--name").parsed(_name),
         Setting(user or _default_user(state_dir), "--user").parsed(_user),
         app,
-        unresolved(launcher) if launcher else _launcher(settings, app),
+        unresolved(launcher) if launcher else _launcher(settings, app, fallback_launcher),
         unresolved(php) if php and "/" in php else php or shutil.which("php") or "php",
         environment,
         os.path.normpath(storage),
@@ -132,10 +133,11 @@ def _timing(state_dir: str, grace: int | None) -> Timing:
         ) from None
 
 
-def _launcher(settings: Settings, app: str) -> str:
-    # An app that is not on this host is being described for another, where it should be vendored.
-    if vendor.occupant(vendor.default_path(settings.app)) == "ours" or not os.path.isdir(app):
+def _launcher(settings: Settings, app: str, fallback: str | None) -> str:
+    if vendor.occupant(vendor.default_path(settings.app)) == "ours":
         return vendor.default_path(app)
+    if fallback:
+        return fallback
     for folder in (os.path.dirname(sys.argv[0]), os.path.dirname(sys.executable)):
         if os.path.isfile(path := os.path.join(folder, BINARY_NAME)):
             return os.path.abspath(path)

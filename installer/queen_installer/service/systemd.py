@@ -6,7 +6,7 @@ import os
 import re
 
 from queen_installer.master.timing import task_limit
-from queen_installer.service.plan import Plan
+from queen_installer.service.plan import Plan, require_text
 
 # The app's jobs run in this unit too. MemoryDenyWriteExecute would break PHP's JIT, ProtectHome
 # an app under /home, and a strict UMask a web server that reads what a job wrote.
@@ -34,7 +34,7 @@ _SHARED_TMP = ("/tmp/", "/var/tmp/")
 
 def render(plan: Plan, writable: list[str]) -> str:
     preparation, state_access = _state_directory(plan)
-    paths = dict.fromkeys([plan.app, plan.storage, state_access, *writable])
+    paths = _writable_paths(plan.app, [plan.storage, state_access, *writable])
     # A private /tmp would hide an app that lives there.
     used = (*paths, plan.launcher, plan.php, plan.install_path)
     needs_tmp = any(f"{os.path.realpath(path)}/".startswith(_SHARED_TMP) for path in used)
@@ -76,6 +76,17 @@ def render(plan: Plan, writable: list[str]) -> str:
         "WantedBy=multi-user.target",
     ]
     return "\n".join(lines)
+
+
+def _writable_paths(app: str, others: list[str]) -> list[str]:
+    """systemd drops a path below another before it follows links, and would lose a shared storage.
+
+    So what is really outside the app is named by its real path, which no deploy changes.
+    """
+    inside = os.path.realpath(app) + "/"
+    outside = [real for real in map(os.path.realpath, others) if not f"{real}/".startswith(inside)]
+    require_text(*outside)
+    return list(dict.fromkeys([app, *outside]))
 
 
 def _state_directory(plan: Plan) -> tuple[list[str], str]:

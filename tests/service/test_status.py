@@ -1,0 +1,296 @@
+"""`queen supervisor status` gives Queen's verdicts."""
+
+import os
+import time
+
+import pytest
+
+from support import needs
+from support.app import SCRIPTS, chown_tree, finish, snapshot
+from support.needs import STRANGER, WORKER
+from support.state import INSTANCE, StateFolder, configuration, pool, status_document
+
+
+def status(app, *options, **how):
+    return app.queen("supervisor", "status", *options, **how)
+
+
+def codes(issues):
+    return [issue["code"] for issue in issues]
+
+
+def test_a_healthy_master(app, state):
+    state.status(custom={"kept": 1.5})
+    document = status(app, "--json", "--check", "--check-capacity", "--check-liveness").ok().json
+    assert document["custom"] == {"kept": 1.5}
+    assert document["pool_status"] == [pool(not_consuming=[], not_consuming_seconds=None)]
+    verdicts = (
+        "live",
+        "ready",
+        "processing_healthy",
+        "readiness_issues",
+        "processing_health_issues",
+    )
+    assert [document[key] for key in verdicts] == [True, True, True, [], []]
+    rows = [line.split() for line in status(app).ok().out.splitlines()]
+    assert ["main", "default", "2", "2", "0", "5", "closed", "0"] in rows
+
+
+NOT_LIVE = [
+    {"schema": "queen.supervisor.status/v2"},
+    {"instance_id": ""},
+    {"instance_id": "another"},
+    {"pid": 101},
+    {"pid": 100.0},
+    {"updated_at_epoch": True},
+    {"updated_at_epoch": 1},
+    {"updated_at_epoch": 2**40},
+    {"paused": True},
+    {"paused": 0},
+    {"stopping": True},
+    {"stopping": None},
+    {"configuration": configuration(heartbeat_timeout=0)},
+    {"configuration": configuration(heartbeat_timeout=86_401)},
+    {"configuration": configuration(control_ttl=29)},
+    {"configuration": {}},
+    {"configuration": []},
+]
+
+
+@pytest.mark.parametrize("change", NOT_LIVE, ids=str)
+def test_a_running_status_that_is_not_live_is_stale_and_takes_no_control(app, state, change):
+    state.status(**change)
+    document = status(app, "--json", "--check-liveness").fails(1, "check.failed").json
+    assert (document["state"], document["live"]) == ("stale", False)
+    assert codes(document["readiness_issues"]) == ["supervisor_not_live", "supervisor_not_running"]
+    app.queen("supervisor", "terminate").fails(1, "control.not_live")
+    assert not (app.state / "control.json").exists()
+
+
+def test_the_heartbeat_timeout_is_the_configured_one_or_60(app, state):
+    for configured, age, code in (
+        (configuration(heartbeat_timeout=600), 300, 0),
+        (None, 30, 0),
+        (None, 61, 1),
+    ):
+        state.status(configuration=configured, updated_at_epoch=int(time.time()) - age)
+        assert status(app, "--check-liveness").code == code
+
+
+def test_without_the_lock_it_is_stale_and_plain_status_still_exits_0(app, stack):
+    StateFolder(app.state, stack)
+    assert "no process holds supervisor.lock" in status(app).ok().out
+    (app.state / "supervisor.lock").unlink()
+    (app.state / "control.lock").unlink()
+    status(app, "--check").fails(1, "check.failed")
+    app.queen("supervisor", "pause").fails(1, "control.not_live")
+    assert os.listdir(app.state) == ["status.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_live"),
+    [("paused", True), ("starting", False), ("terminating", False), ("stopped", False)],
+)
+def test_other_states(app, state, name, is_live):
+    state.status(state=name, paused=name == "paused")
+    document = (
+        status(app, "--check", "--json").fails(1, "check.failed", "supervisor_not_running").json
+    )
+    assert (document["state"], document["live"]) == (name, is_live)
+
+
+@pytest.mark.parametrize(
+    ("pools", "readiness", "capacity"),
+    [
+        ([], ["pool_health_unavailable"], []),
+        ({"a": 1}, ["pool_health_unavailable"], []),
+        ([pool(), 7], ["pool_health_malformed"], []),
+        ([pool(desired=True)], ["pool_capacity_malformed"], []),
+        ([pool(running=-1)], ["pool_capacity_malformed"], []),
+        ([pool(running=0, pids=[])], ["pool_zero_capacity"], ["pool_below_desired_capacity"]),
+        ([pool(desired=0, running=0, pids=[])], [], []),
+        ([pool(depth=None)], ["queue_depth_unavailable"], []),
+        ([pool(depth_available=1)], ["queue_depth_unavailable"], []),
+        ([pool(running=1)], [], ["pool_below_desired_capacity"]),
+        ([pool(restart_state="open")], [], ["worker_restart_circuit_unhealthy"]),
+        ([pool(restart_failures=1)], [], ["worker_restart_circuit_unhealthy"]),
+        ([pool(restart_failures=False)], [], ["worker_restart_circuit_unhealthy"]),
+        ([pool(healthy=1)], [], ["worker_restart_circuit_unhealthy"]),
+    ],
+)
+def test_pool_issues(app, state, pools, readiness, capacity):
+    state.status(pool_status=pools)
+    result = status(app, "--check", "--json")
+    assert codes(result.json["readiness_issues"]) == readiness
+    assert codes(result.json["processing_health_issues"]) == readiness + capacity
+    assert (result.code, status(app, "--check-capacity").code) == (
+        bool(readiness),
+        bool(readiness + capacity),
+    )
+
+
+def fail_pops(state, pid, seconds, **changes):
+    report = {"failing_since": int(time.time()) - seconds, "failures": 3, "error": "refused"}
+    return state.write(f"exits/{pid}.pop-failures", report | changes)
+
+
+def test_workers_whose_pops_fail(app, state):
+    fail_pops(state, 101, 1)
+    status(app, "--check-capacity").ok()
+    fail_pops(state, 102, 500)
+    document = status(app, "--check", "--json").ok().json
+    issue = {"code": "pool_worker_not_consuming", "supervisor": "main", "queue": "default"}
+    assert document["processing_health_issues"] == [issue]
+    longest, other = document["pool_status"][0]["not_consuming"]
+    assert (longest["pid"], longest["failures"], longest["error"], other["pid"]) == (
+        102,
+        3,
+        "refused",
+        101,
+    )
+    assert document["pool_status"][0]["not_consuming_seconds"] == longest["seconds"] >= 500
+    fail_pops(state, 101, 60)
+    status(app, "--check").fails(1, "check.failed", "pool_not_consuming (main/default)")
+    state.status(hostname="another-host")
+    status(app, "--check-capacity").ok()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda state: fail_pops(state, 101, -600),
+        lambda state: fail_pops(state, 101, 0, failing_since=0),
+        lambda state: fail_pops(state, 101, 100, failures=0),
+        lambda state: fail_pops(state, 101, 100, error="x" * 2048),
+        lambda state: fail_pops(state, 101, 100).chmod(0o644),
+        lambda state: fail_pops(state, 101, 100).parent.chmod(0o777),
+        lambda state: fail_pops(state, 101, 100).write_text("{"),
+        lambda state: fail_pops(state, "x", 100),
+    ],
+)
+def test_an_unsafe_or_malformed_failure_report_is_skipped(app, state, spoil):
+    spoil(state)
+    assert status(app, "--json").ok().json["pool_status"][0]["not_consuming"] == []
+
+
+def test_ignore_lets_a_rollout_through_an_outage_but_not_past_a_dead_master(app, state):
+    state.status(pool_status=[pool(depth=None)])
+    ignore = ("--check", "--ignore", "queue_depth_unavailable")
+    assert status(app, *ignore, "--json").ok().json["ready"] is False
+    status(app, "--check", "--ignore", "supervisor_not_live").fails(2, "usage.invalid")
+    state.status(pool_status=[pool(depth=None)], stopping=True)
+    status(app, *ignore, "--ignore", "supervisor_not_running").fails(1, "check.failed", "not_live")
+
+
+def test_wait_outlasts_a_master_that_is_not_there_yet(app, stack, work):
+    status(app, "--check", "--wait", "0.2").fails(1, "state.missing")
+    waiting = app.start(SCRIPTS / "queen", "supervisor", "status", "--check", "--wait")
+    time.sleep(0.3)
+    StateFolder(work / "state", stack).hold().path.rename(app.state)
+    finish(waiting).ok()
+
+
+def test_instance(app, state):
+    status(app, "--instance", INSTANCE).ok()
+    status(app, "--instance", "old").fails(1, "control.instance")
+    app.queen("supervisor", "terminate", "--instance", "old").fails(1, "control.instance")
+    assert not (app.state / "control.json").exists()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["pause", "--check"],
+        ["status", "--wait"],
+        ["terminate", "--instance", ""],
+        ["pause", "--wait", "x"],
+        ["restart"],
+    ],
+)
+def test_usage(app, state, words):
+    app.queen("supervisor", *words).fails(2, "usage.invalid")
+    assert not (app.state / "control.json").exists()
+
+
+def to_link(path):
+    path.symlink_to(path.rename(path.parent.with_name("moved")))
+
+
+UNSAFE = {
+    "no status": (lambda folder: (folder / "status.json").unlink(), "state.missing"),
+    "cut status": (lambda folder: (folder / "status.json").write_text('{"sch'), "state.malformed"),
+    "big status": (
+        lambda folder: os.truncate(folder / "status.json", 2**20 + 1),
+        "state.malformed",
+    ),
+    "open folder": (lambda folder: folder.chmod(0o750), "state.unsafe"),
+    "setgid folder": (lambda folder: folder.chmod(0o2700), "state.unsafe"),
+    "open parent": (lambda folder: folder.parent.chmod(0o775), "state.unsafe"),
+    "linked folder": (to_link, "state.unsafe"),
+    "linked status": (lambda folder: to_link(folder / "status.json"), "state.unsafe"),
+    "status mode": (lambda folder: (folder / "status.json").chmod(0o644), "state.unsafe"),
+    "lock mode": (lambda folder: (folder / "supervisor.lock").chmod(0o400), "state.unsafe"),
+    "control lock is a pipe": (
+        lambda folder: os.mkfifo(folder / "control.lock", 0o600),
+        "state.unsafe",
+    ),
+    "status owner": (
+        lambda folder: (needs.root(), os.chown(folder / "status.json", STRANGER, -1)),
+        "state.unsafe",
+    ),
+    "parent owner": (
+        lambda folder: (needs.root(), os.chown(folder.parent, STRANGER, -1)),
+        "state.unsafe",
+    ),
+}
+
+
+@pytest.mark.parametrize(("spoil", "code"), UNSAFE.values(), ids=UNSAFE)
+def test_nothing_is_created_in_a_directory_that_fails_its_checks(app, state, spoil, code):
+    (app.state / "control.lock").unlink()
+    spoil(app.state)
+    before = snapshot(app.path)
+    for action in ("status", "terminate"):
+        assert (
+            app.queen("supervisor", action, "--json").fails(1, code).json["error"]["code"] == code
+        )
+    assert snapshot(app.path) == before
+
+
+def test_root_becomes_the_owner_before_it_creates_anything(app, state):
+    needs.root()
+    (app.state / "control.lock").unlink()
+    chown_tree(app.state, WORKER)
+    app.queen("supervisor", "pause", umask=0o777).ok()
+    made = [(app.state / name).stat() for name in ("control.lock", "control.json")]
+    assert {(found.st_uid, found.st_mode & 0o7777) for found in made} == {(WORKER, 0o600)}
+
+
+def test_a_root_that_cannot_become_the_owner_and_a_stranger_are_refused(app, state):
+    needs.commands_for_other_users()
+    chown_tree(app.state, WORKER)
+    app.queen("supervisor", "pause", wrap=["setpriv", "--bounding-set=-setuid"]).fails(
+        1, "state.denied"
+    )
+    app.queen("supervisor", "pause", user=STRANGER).fails(1, "state.denied")
+    assert not (app.state / "control.json").exists()
+
+
+def test_the_masters_lock_is_tested_only_under_the_control_lock(app, state):
+    state.hold("control.lock")
+    status(app, "--check").fails(1, "state.busy")
+
+
+def test_a_relative_state_directory_is_relative_to_the_app(app, state):
+    app.state.rename(app.path / "run")
+    app.write(".env", "QUEEN_SUPERVISOR_STATE_DIRECTORY=run\n").chmod(0o666)
+    status(app, "--app-dir", app.path, "--check", cwd="/").ok()
+
+
+def test_text_from_the_status_stays_text_on_the_terminal(app, state):
+    state.write(
+        "status.json",
+        status_document(engine="\x1b[2J", pool_status=[pool(queue="a\nb\x07", depth=None)]),
+    )
+    result = status(app, "--check")
+    assert not {"\x1b", "\x07"} & set(result.out + result.err) and "a\\nb" in result.out
