@@ -12,11 +12,11 @@ CLIENT = "queen-mq/php-client"
 CLIENT_PIN_FILE = f"vendor/{CLIENT}/src/Laravel/Supervisor/Binary/SupervisorBinary.php"
 
 # Comments and strings are matched only to step over them.
-_PHP = rb"""(?sx)
-    \bconst \s+ (?:string\s+)? VERSION \s* = \s* '([^']*)' \s* ;
-    | (?://|\#) [^\r\n]* | /\* .*? (?:\*/|\Z)
-    | ' (?:[^'\\]|\\.)* '? | " (?:[^"\\]|\\.)* "?
-"""
+_PHP = (
+    rb"(?s)\bconst\s+(?:string\s+)?VERSION\s*=\s*'([^']*)'\s*;"
+    rb"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)"
+    rb"""|'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?"""
+)
 
 
 def client_pin(php: bytes, where: str) -> Version:

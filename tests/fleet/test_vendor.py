@@ -30,7 +30,7 @@ def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
     modules = {
         node.targets[0].slice.value: node.value.value
         for node in ast.parse(text).body
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript)
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("SOURCES[")
     }
     assert "queen_launcher.dotenv" in modules
     for name, source in modules.items():
@@ -57,6 +57,19 @@ def test_it_makes_every_check_isolated_from_its_surroundings(installed, release,
     assert installed.run(installed.vendored, "a").ok().out.splitlines()[1:] == direct
     flip_a_byte(installed.binary)
     installed.run(installed.vendored, "--version", **hostile).fails(70, "binary.mismatch")
+
+
+def test_bytecode_is_for_one_python_and_every_other_uses_the_source(installed):
+    oldest = needs.python("3.10")
+    installed.queen("vendor", "--python", oldest).ok()
+    first = installed.vendored.read_text()
+    assert "BYTECODE['cpython-310', 'queen_launcher.main']" in first
+    installed.run(sys.executable, "-IS", installed.vendored, "--version").ok()
+    assert not installed.queen("vendor", "--python", oldest, "--json").json["changed"]
+    for options in (["--python", "/no/python"], ["--python", oldest, "--no-bytecode"]):
+        installed.queen("vendor", *options).ok()
+        assert "BYTECODE['" not in installed.vendored.read_text()
+    installed.run(installed.vendored, "--version").ok()
 
 
 def test_an_older_python_is_told_plainly(installed):

@@ -106,7 +106,7 @@ def test_root_does_not_run_an_interpreter_that_another_user_chose(installed, doc
     theirs = installed.write("python", f"#!/bin/sh\ntouch {work}/ran")
     theirs.chmod(0o755)
     os.chown(theirs, STRANGER, -1)
-    installed.queen("vendor", "--python", theirs).ok()
+    installed.queen("vendor", "--python", theirs, "--no-bytecode").ok()
     assert doctor() == [] and not (work / "ran").exists()
 
 

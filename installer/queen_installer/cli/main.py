@@ -1,5 +1,6 @@
 """`queen`: find the subcommand and run it."""
 
+import gc
 from importlib import import_module
 
 import click
@@ -53,4 +54,10 @@ def queen() -> None:
 
 
 def main() -> None:
-    run(queen, "queen")
+    # Imports make most of our objects, and they all live to the end. Collecting among them,
+    # on the way and again at exit, would be a tenth of the run.
+    gc.set_threshold(200_000)
+    try:
+        run(queen, "queen")
+    finally:
+        gc.freeze()

@@ -6,6 +6,7 @@ import click
 
 from queen_installer.cli import options
 from queen_installer.cli.output import report, warn
+from queen_installer.fleet.single_file import build
 from queen_installer.fleet.vendor import DEFAULT_PYTHON, interpreter, vendor
 from queen_launcher.settings import Setting
 
@@ -27,10 +28,16 @@ _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours":
     show_default=True,
     help="The Python, 3.10 or newer, on the host that runs it.",
 )
+@click.option("--no-bytecode", is_flag=True, help="Source only: the same bytes on any host.")
 @click.option("--force", is_flag=True, help="Replace a file that is not a launcher.")
 @options.json_option
 def command(
-    output: str | None, python: str, force: bool, as_json: bool, **given: str | None
+    output: str | None,
+    python: str,
+    no_bytecode: bool,
+    force: bool,
+    as_json: bool,
+    **given: str | None,
 ) -> None:
     """Write the launcher as one file that needs only a system Python.
 
@@ -41,7 +48,8 @@ def command(
       composer install --no-dev && queen vendor
     """
     python = Setting(python, "--python").parsed(interpreter)
-    path, changed, before = vendor(options.settings_from(given), output, python, force)
+    content = build(python, with_bytecode=not no_bytecode)
+    path, changed, before = vendor(options.settings_from(given), output, content, force)
     if not os.path.isfile(python):
         warn(f"this host has no {python}. The one that runs the launcher must, or pass --python.")
     replaced = before if changed and before in _REPLACED else None

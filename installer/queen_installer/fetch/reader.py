@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -60,9 +61,7 @@ class Reader:
         if isinstance(location, LocalPath):
             return _stream_file(location.path, bounded)
         if self._client is None:
-            from queen_installer.fetch.https import Client  # httpx is slow to import.
-
-            self._client = Client(self._settings, self._mirror)
+            self._client = _new_client(self._settings, self._mirror)
         return self._client.get(location, bounded, self.timeout)
 
 
@@ -92,6 +91,17 @@ def read_named_file(setting: Setting, limit: int) -> bytes:
     if len(data) > limit:
         raise setting.invalid(limits.too_large(setting.value, limit))
     return data
+
+
+def _new_client(settings: Settings, mirror: Url | None) -> Client:
+    """httpx is slow to import, and slower where pygments lets it load its own command line."""
+    hidden = sys.modules.setdefault("pygments", None) is None  # type: ignore[arg-type]
+    try:
+        from queen_installer.fetch.https import Client
+    finally:
+        if hidden:
+            del sys.modules["pygments"]
+    return Client(settings, mirror)
 
 
 def _counted(
