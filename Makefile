@@ -19,6 +19,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/refusals.py
 
 # All the evidence. docs/evidence.md says what each part shows.
 prove: full mutate fuzz

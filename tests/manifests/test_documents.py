@@ -2,10 +2,8 @@
 
 import copy
 import json
-from importlib import resources
 
 import pytest
-from jsonschema import Draft202012Validator
 
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock
@@ -14,6 +12,7 @@ from queen_manifests.pins import client_pin
 from queen_manifests.receipt import Receipt
 from queen_manifests.targets import parse_target
 from queen_manifests.values import Commit, Sha256, Version
+from support import parsers
 from support.samples import LOCK, MANIFEST, RECEIPT, paths, with_value
 
 KINDS = {"manifest": (Manifest, MANIFEST), "receipt": (Receipt, RECEIPT), "lock": (Lock, LOCK)}
@@ -44,17 +43,10 @@ def parses(kind, document):
     return True
 
 
-def validator(kind):
-    schema = json.loads(
-        (resources.files("queen_manifests") / f"schemas/{kind}.schema.json").read_text()
-    )
-    Draft202012Validator.check_schema(schema)
-    return Draft202012Validator(schema)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_schema_and_parser_agree_on_every_change_of_one_value(kind):
-    schema, valid = validator(kind), KINDS[kind][1]
+    schema, valid = parsers.schema(kind), KINDS[kind][1]
+    schema.check_schema(schema.schema)
     assert schema.is_valid(valid) and parses(kind, valid | {"unknown": 1})
     for path in paths(valid):
         for value in VALUES:

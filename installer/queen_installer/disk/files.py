@@ -55,14 +55,22 @@ def replacing(dir_fd: int, name: str, mode: int) -> Iterator[IO[bytes]]:
     os.fsync(dir_fd)
 
 
+def exists(path: str, dir_fd: int | None = None) -> bool:
+    """Unlike os.path.lexists, this does not take a failing disk for an absent file."""
+    try:
+        os.lstat(path, dir_fd=dir_fd)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
 def partial_name(name: str) -> str:
     """Always the same, so that the next writer clears what a killed one left."""
     return f".{name}.partial"
 
 
 def discard(dir_fd: int, name: str) -> None:
-    with suppress(FileNotFoundError):
-        os.lstat(name, dir_fd=dir_fd)  # A read-only mount answers unlink with EROFS regardless.
+    if exists(name, dir_fd):  # A read-only mount answers unlink with EROFS regardless.
         os.unlink(name, dir_fd=dir_fd)
 
 

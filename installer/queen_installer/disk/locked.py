@@ -51,7 +51,7 @@ class LockedTree:
     def acquire(cls, tree: Tree, seconds: float) -> Iterator[LockedTree]:
         """Make the tree if need be, lock it, and finish whatever a killed run left."""
         with files.writing_in(tree.path), ExitStack() as stack:
-            if not os.path.lexists(tree.path):
+            if not files.exists(tree.path):
                 parent, name = os.path.split(tree.path)
                 parent_fd = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
                 stack.callback(os.close, parent_fd)

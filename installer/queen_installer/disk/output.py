@@ -35,11 +35,7 @@ class OutputFolder:
                 os.close(fd)
 
     def has(self, name: str) -> bool:
-        try:
-            os.lstat(name, dir_fd=self.fd)
-        except FileNotFoundError:
-            return False
-        return True
+        return files.exists(name, self.fd)
 
     def replacing(self, name: str, mode: int = 0o644) -> AbstractContextManager[IO[bytes]]:
         """A link at `name` is replaced, never written through."""
@@ -68,7 +64,7 @@ def write_file(path: str, data: bytes, mode: int = 0o644) -> bool:
 
 
 def _open_or_make(path: str) -> int:
-    if not os.path.lexists(path):
+    if not files.exists(path):
         parent = _open_or_make(os.path.dirname(path))
         try:
             files.make_folder(parent, os.path.basename(path))

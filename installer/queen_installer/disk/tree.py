@@ -54,11 +54,8 @@ class Tree:
         """Is there nothing to finish: no leftovers of a killed run, no hand-over to make?"""
         try:
             with self.open() as top:
-                for version in layout.versions_among(top.names()):
-                    with top.child(version) as folder:
-                        names = folder.names()
-                    if not names or any(map(layout.is_leftover, names)):
-                        return False
+                if list(layout.leftovers(top)):
+                    return False
         except FileNotFoundError:
             return False
         return self.owner is None or self.is_handed_over()

@@ -26,6 +26,7 @@ _SECONDS = {
     **dict.fromkeys(("w", "week", "weeks"), 604_800),
 }
 _LINE_LIMIT = 16 * limits.KIB
+_MAX_LINES = 4096
 
 
 class Unit(NamedTuple):
@@ -104,8 +105,9 @@ def _joined_lines(text: str) -> Iterator[str]:
 
 def _supervisord(text: str) -> list[Unit]:
     ini = configparser.RawConfigParser(inline_comment_prefixes=(";", "#"), strict=False)
-    if any(len(line) > _LINE_LIMIT for line in text.split("\n")):
-        raise ValueError(limits.too_large("a line", _LINE_LIMIT))
+    # configparser takes quadratic time over bad lines and over runs of white space.
+    if text.count("\n") > _MAX_LINES or re.search(r"[^\S\n]{256}", text):
+        raise ValueError(f"it has more than {_MAX_LINES} lines, or 256 spaces in a row")
     try:
         ini.read_string(text)
     except (configparser.Error, AttributeError) as error:

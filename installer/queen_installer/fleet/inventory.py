@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 from typing import NamedTuple
 
 from queen_installer.disk import layout
+from queen_installer.disk.files import exists
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state, state_path
 from queen_installer.master.status import observe
@@ -37,7 +37,7 @@ def inventory(settings: Settings, top: Folder, wanted: Wanted) -> list[Installed
         for target in TARGETS:
             path = f"{top.path}/{version}/{target.name}"
             successor = f"{top.path}/{version}/{successor_name(target)}"
-            if os.path.lexists(path) or os.path.lexists(successor):
+            if exists(path) or exists(successor):
                 trusted_by, problem = _examine(top, version, target, wanted)
                 runs = version in running and is_native(target)
                 is_wanted = version == wanted.version

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from queen_installer.disk import layout
+from queen_installer.disk.files import exists
 from queen_installer.disk.locked import LockedTree
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.users import User, acting_as
@@ -34,7 +35,7 @@ def prune(settings: Settings, keep_apps: Iterable[str], *, remove: bool) -> list
     needed = {_version_of(app, settings): f"wanted by {app}" for app in (*keep_apps, settings.app)}
     needed.setdefault(wanted.version, f"wanted by {wanted.origin}")
     path = settings.install_path()
-    if not os.path.lexists(path):
+    if not exists(path):
         return []
     tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
     with ExitStack() as stack:
@@ -80,6 +81,8 @@ def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | 
     except FileNotFoundError:
         return None
     except QueenError as error:
+        if error.code == "filesystem.unreadable":
+            raise
         return error.message
 
 

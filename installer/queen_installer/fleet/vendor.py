@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Literal
 
+from queen_installer.disk.files import exists
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fleet import single_file
 from queen_launcher.files import open_regular
@@ -54,10 +55,10 @@ def vendor(
 
 
 def occupant(path: str) -> Occupant:
+    if not exists(path):
+        return "nothing"
     if os.path.islink(path):
         return "composer" if f"/{CLIENT}/" in f"/{os.readlink(path)}" else "other"
-    if not os.path.exists(path):
-        return "nothing"
     head = _read(path) if os.path.isfile(path) else b""
     if head.splitlines()[1:2] == [single_file.MARK.encode()]:
         return "ours"

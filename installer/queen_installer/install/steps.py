@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 
+from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.locked import LockedTree, Staging
 from queen_installer.fetch.reader import timeout
@@ -99,6 +99,6 @@ def _source(job: Job) -> Source:
 
 def _require_fit_to_hand_over(job: Job) -> None:
     """Refuse before writing anything, even the lock file, in a folder such as /opt."""
-    if job.owner and os.path.lexists(job.tree.path):
+    if job.owner and exists(job.tree.path):
         with job.tree.open() as top:
             require_only_ours(top, job.owner)

@@ -1,0 +1,34 @@
+"""Time the refusal of input past each limit, under a memory cap. Exits with 1 above a second."""
+
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from support.app import App, base_environment
+from support.oversized import cap_memory, cases
+from support.publisher import Publisher, compile_engine
+
+
+def main():
+    with tempfile.TemporaryDirectory(prefix="queen-bench-") as name, ExitStack() as stack:
+        work = Path(name)
+        work.chmod(0o755)
+        publisher = Publisher(work / "releases", compile_engine("cc", work))
+        env = base_environment(work / "home")
+        app = App(work / "app", env | {"QUEEN_SUPERVISOR_TRUSTED_ROOT": publisher.trusted_root})
+        seconds = {}
+        for case, arguments, words in cases(app, publisher.release(), stack):
+            start = time.perf_counter()
+            result = app.queen(*arguments, preexec_fn=cap_memory)
+            seconds[case] = time.perf_counter() - start
+            if words not in result.out + result.err:
+                sys.exit(f"{case} was not refused for its size: {result.err}")
+    slowest = max(seconds, key=seconds.get)
+    print(f"\nThe slowest of {len(seconds)} refusals ({slowest}) took {seconds[slowest]:.2f} s.")
+    sys.exit(seconds[slowest] > 1)
+
+
+if __name__ == "__main__":
+    main()

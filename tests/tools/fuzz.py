@@ -1,0 +1,58 @@
+"""Fuzz each parser with atheris. Run it with `make fuzz`, or name parsers as arguments.
+
+SECONDS sets the time for each. An input that fails is left in build/fuzz/.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["queen_manifests", "queen_launcher", "queen_installer"]):
+    from support.parsers import PARSERS
+
+SECONDS = os.environ.get("SECONDS", "60")
+
+
+def fuzz(name):
+    accepts, seeds = PARSERS[name]
+    corpus = Path("build/fuzz", name)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(seeds):
+        (corpus / f"seed-{index}").write_bytes(seed)
+    limits = [f"-max_total_time={SECONDS}", "-timeout=5", "-rss_limit_mb=512"]
+    atheris.Setup(
+        [sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", *limits],
+        lambda data: accepts(data) and None,
+    )
+    atheris.Fuzz()
+
+
+def main(names):
+    failed = False
+    for name in names:  # libFuzzer ends its process, so each gets its own.
+        done = subprocess.run(
+            [sys.executable, __file__, "--one", name],
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        runs = re.search(r"Done (\d+) runs", done.stderr)
+        print(
+            f"{name}: {runs[1]} inputs"
+            if runs
+            else f"{name} failed:\n{done.stdout}{done.stderr[-1500:]}",
+            flush=True,
+        )
+        failed |= not runs
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        fuzz(sys.argv[2])
+    else:
+        main(sys.argv[1:] or PARSERS)
