@@ -88,11 +88,22 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
             block.append(following[1])
             # phpdotenv 5.4 reads on past a closing line that ends in `="`, as base64 can. We stop.
             closed = following[1] == '"' or _quotes(following[1]) > 0
-        if closed and line.lstrip(_TRIMMED)[:1] not in ("", "#"):
-            yield number, "\n".join(block)
-        elif any(_name(lost.partition("=")[0]) == key for lost in block):
-            # Laravel drops these lines without a word. A pin must not vanish like that.
+        entry, is_read = "\n".join(block), closed and line.lstrip(_TRIMMED)[:1] not in ("", "#")
+        unread = block[1:] if is_read else block
+        holds_key = any(_name(each.partition("=")[0]) == key for each in unread)
+        if holds_key and not (is_read and _is_sound(entry)):
+            # A stray quote, not a value of several lines. A pin must not vanish like that.
             raise ValueError(f"the double quote opened on line {number} swallows it")
+        if is_read:
+            yield number, entry
+
+
+def _is_sound(entry: str) -> bool:
+    try:
+        _unquote(entry.partition("=")[2].strip(_TRIMMED), 0)
+    except ValueError:
+        return False
+    return True
 
 
 def _quotes(line: str) -> int:

@@ -51,8 +51,9 @@ class Engine:
             if status.st_size > limits.BINARY:
                 message = limits.too_large(self.path, limits.BINARY)
                 raise QueenError("binary.too_large", message, REINSTALL)
-            if not status.st_mode & stat.S_IXUSR:
-                raise QueenError("binary.mode", f"{self.path} is not executable", REINSTALL)
+            if status.st_mode & (stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID) != stat.S_IXUSR:
+                message = f"{self.path} is not executable, or is setuid or setgid"
+                raise QueenError("binary.mode", message, REINSTALL)
             found, expected = sha256_of_file(binary), self.receipt.binary_sha256
             if found != expected:
                 message = f"{self.path} has changed: its SHA-256 is {found}, not {expected}"

@@ -43,7 +43,7 @@ def resolve(settings: Settings) -> Wanted:
     lock = read_lock(settings)
     if lock is None:
         return Wanted(settings, given or composer_choice(settings) or OWN_CHOICE, None)
-    for other in (given, _client_choice(settings)):
+    for other in (given, client_choice(settings)):
         require_agreement(lock, other, settings)
     return Wanted(settings, given or (lock.version, lock_path(settings)), lock)
 
@@ -76,16 +76,16 @@ def given_choice(settings: Settings) -> Choice | None:
 
 
 def composer_choice(settings: Settings) -> Choice | None:
-    return _client_choice(settings) or _composer_lock_choice(settings)
+    return client_choice(settings) or composer_lock_choice(settings)
 
 
-def _client_choice(settings: Settings) -> Choice | None:
+def client_choice(settings: Settings) -> Choice | None:
     path = os.path.join(settings.app, pins.CLIENT_PIN_FILE)
     found = read_optional(path, limits.COMPOSER_PIN)
     return (pins.client_pin(found[0], path), path) if found else None
 
 
-def _composer_lock_choice(settings: Settings) -> Choice | None:
+def composer_lock_choice(settings: Settings) -> Choice | None:
     path = os.path.join(settings.app, "composer.lock")
     if found := read_optional(path, limits.COMPOSER_LOCK):
         from queen_manifests.composer_lock import engine_for

@@ -175,8 +175,9 @@ def test_list(three, publisher, run_engine):
 def test_list_and_prune_with_nothing_installed(app):
     assert app.queen("list", "--json").ok().json["installed"] == []
     assert not app.queen("prune", "--yes", "--json").ok().json["changed"]
+    (app.path / "1.2.3").mkdir()
     app.queen("prune", "--yes", "--install-path", app.path).ok()
-    assert list(snapshot(app.path)) == ["storage"]
+    assert sorted(snapshot(app.path)) == ["1.2.3", "artisan", "storage"]
 
 
 def test_prune_shows_first_and_removes_only_with_yes(three):
@@ -235,3 +236,19 @@ def test_prune_touches_nothing_that_is_not_ours(three, work):
     assert versions(three) == ["0.10.0", "0.6.0", "0.9.0", "README"]
     assert sorted(os.listdir(three.tree / "0.6.0")) == [FOREIGN, "notes"]
     assert (work / "outside/queen-supervisor").exists()
+
+
+def test_prune_in_the_shared_folder_does_not_guess_at_the_live_version(three, work):
+    (work / "shared").mkdir()
+    (work / "shared/storage").symlink_to(three.tree.parent)
+    three.queen("prune", "--yes", cwd=work / "shared").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", "--keep-app", work / "shared").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", "--supervisor-version", "0.10.0", cwd=work / "shared").ok()
+    assert versions(three) == ["0.10.0"]
+
+
+def test_verify_uses_a_file_that_is_named(signed, release, server):
+    signed.queen("verify", "--manifest", "absent").fails(65, "manifest.missing", "absent")
+    signed.queen("verify", "--archive", release.archive(FOREIGN)).fails(65, "archive.mismatch")
+    signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").ok()
+    assert server.requests == []

@@ -51,6 +51,10 @@ def test_a_lock_vouches_for_its_own_key_only(app, release, work):
     release.bundle.unlink()
     app.install(*release.signed, "--key", key.path).ok()
     app.install(*release.signed, "--key", other.path).fails(65, "signature.missing")
+    app.queen("lock", "--check", "--key", key.path).ok()
+    app.queen("lock", "--check", "--key", other.path).fails(1, "signature.signer")
+    app.queen("verify").ok()
+    app.queen("verify", "--key", key.path).fails(65, "signature.missing")
 
 
 def test_a_release_that_was_replaced_is_neither_installed_nor_locked(locked, publisher):
@@ -108,6 +112,8 @@ def test_a_damaged_lock_stops_everything_until_it_is_written_again(
     installed.launch().fails(70, "pin.lock_damaged", cause)
     installed.queen("lock", "--check").fails(1, "pin.lock_damaged")
     installed.queen("prune", "--yes").fails(65, "pin.lock_damaged")
+    installed.queen("lock", *release.signed).fails(65, "pin.lock_damaged", "--supervisor-version")
+    installed.pin_client("0.6.0")
     installed.queen("lock", *release.signed).ok()
     installed.launch().ok()
 
@@ -124,6 +130,18 @@ def test_an_edited_archive_digest_is_noticed(installed, release):
     digest = sha256(release.archive().read_bytes())
     installed.lock.write_text(installed.lock.read_text().replace(digest, "0" * 64))
     installed.install(*release.signed, "--force").fails(65, "pin.lock_mismatch")
+    installed.install(*release.signed, "--force", "--dry-run").fails(65, "pin.lock_mismatch")
     installed.queen("verify").fails(65, "pin.lock_mismatch")
     installed.queen("mirror", "copy", *release.signed).fails(65, "pin.lock_mismatch")
     installed.queen("mirror", release.path.parent, "--check").fails(1, "pin.lock_mismatch")
+
+
+def test_check_sees_past_a_stale_vendor_folder_and_a_client_that_is_too_new(locked):
+    composer_lock = '{"packages": [{"name": "queen-mq/php-client", "version": "%s"}]}'
+    locked.write("composer.lock", composer_lock % "9.0.0")
+    locked.queen("lock", "--check").fails(1, "settings.unknown_client")
+    locked.queen("lock", "--check", "--supervisor-version", "0.6.0").ok()
+    locked.pin_client("0.6.0")
+    locked.queen("lock", "--check").ok()
+    locked.write("composer.lock", composer_lock % "2.7.0")
+    locked.queen("lock", "--check").fails(1, "settings.version_conflict", "0.9.0")

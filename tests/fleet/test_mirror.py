@@ -83,11 +83,22 @@ def test_under_a_lock_the_bundle_is_still_copied_for_others(app, mirror, copy, r
     mirror().ok()
     new_app("other").install("--base-url", copy / "v0.6.0").ok()
     shutil.rmtree(copy)
-    release.bundle.write_text("<html>")
-    mirror().fails(65, "signature.malformed")
+    good = release.bundle.read_text()
+    for junk in (
+        "<html>",
+        '{"error": "maintenance"}',
+        release.forge.sign(b"other", "a@b.test").decode(),
+    ):
+        release.bundle.write_text(junk)
+        assert "gets no bundle" in mirror().ok().err
     release.bundle.unlink()
-    assert "gets no bundle" in mirror().ok().err
+    mirror().ok()
     mirror("--check").ok()
+    release.bundle.write_text(good)
+    assert mirror("--json").ok().json["releases"][0]["added"] == [BUNDLE]
+    (copy / "v0.6.0" / BUNDLE).write_text(junk)
+    mirror().fails(65, "signature.conflict")
+    mirror("--check").fails(1, "signature.malformed")
 
 
 def test_the_apps_lock_and_dotenv_pin_speak_only_of_its_own_version(
@@ -103,3 +114,20 @@ def test_the_apps_lock_and_dotenv_pin_speak_only_of_its_own_version(
     mirror("--check", "--manifest-sha256", release.pin).ok()
     app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={'0' * 64}\n")
     mirror().fails(65, "pin.mismatch")
+
+
+def test_a_checksum_file_that_differs_and_a_linked_folder_are_refused(mirror, copy, work):
+    mirror().ok()
+    (copy / "v0.6.0" / f"{MANIFEST}.sha256").write_text("junk")
+    mirror().fails(65, "archive.conflict")
+    shutil.rmtree(copy / "v0.6.0")
+    (work / "elsewhere").mkdir()
+    (copy / "v0.6.0").symlink_to(work / "elsewhere")
+    assert mirror().code == 73 and snapshot(work / "elsewhere") == {}
+
+
+def test_outside_an_app_check_wants_only_what_the_copy_holds(app, mirror, publisher):
+    publisher.release("0.8.1")
+    mirror("--supervisor-version", "0.8.1").ok()
+    mirror("--check").fails(1, "unavailable.release", "v0.6.0")
+    mirror("--check", cwd="/").ok()

@@ -182,3 +182,11 @@ def test_a_given_root_or_a_pin_needs_no_refresh(app, github, publisher, release)
     app.install("--trusted-root", publisher.trusted_root).ok()
     app.install("--manifest-sha256", release.pin, "--force").ok()
     assert set(github.paths) == {"github.com:443"}
+
+
+def test_root_with_another_users_home_neither_reads_nor_litters_it(app, tuf, release, work):
+    needs.root()
+    (work / "home").mkdir()
+    os.chown(work / "home", needs.STRANGER, -1)
+    app.queen("trust-update").fails(73, "filesystem.no_home")
+    assert os.listdir(work / "home") == []

@@ -198,3 +198,9 @@ def test_every_command_has_help_with_an_example(app):
 def test_shell_completion(app, words, offer):
     env = {"_QUEEN_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": words.count(" ")}
     assert app.queen(env=env).ok().out.split() == [f"plain,{offer}"]
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_full_stdout_is_an_error_like_any_other(app, options):
+    with open("/dev/full", "w") as full:
+        app.queen("list", *options, stdout=full).fails(73, "filesystem.full")

@@ -42,6 +42,9 @@ def test_the_default_source_is_queens_release_and_it_gets_no_token(
     env = {"HTTPS_PROXY": proxy.url, "QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}
     app.install(env=env).ok()
     assert github.paths[0] == f"{GITHUB_PATH}0.6.0/{MANIFEST}"
+    queens = f"https://github.com{GITHUB_PATH}0.6.0/"
+    app.install("--force", "--base-url", queens, env=env).ok()
+    app.install("--force", *release.signed, "--manifest", queens + MANIFEST, env=env).ok()
     assert logins(github) == logins(store) == {None}
     result = app.install("--supervisor-version", "0.9.0", env=env)
     result.fails(69, "unavailable.release", "release 0.9.0 is not there", "PHP client before")
@@ -168,6 +171,8 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
         (["--base-url", f"http://me:{SECRET}@localhost/"], {}),
         (["--base-url", f"https://me:{SECRET}/x@localhost/"], {}),
         (["--base-url", f"https://me:123/{SECRET}@localhost/"], {}),
+        (["--base-url", f"https://me:/{SECRET}@localhost/"], {}),
+        (["--base-url", f"localhost/queen?sig={SECRET}"], {}),
         (["--base-url", f"me:{SECRET}@localhost/x"], {}),
         (["--key", f"-----BEGIN PRIVATE KEY-----\n{SECRET}"], {}),
         (
@@ -270,3 +275,16 @@ def test_a_client_certificate(install, serve, release, authority):
     install("--client-cert", certificate, "--client-key", key, url=url).ok()
     install("--client-cert", certificate, url=url).fails(78, "settings.invalid", "--client-cert")
     install("--client-key", key, url=url).fails(78, "settings.invalid", "--client-cert")
+
+
+def test_a_mirror_that_is_slow_to_answer_gets_more_time(install, server):
+    server.on(".tar.gz", lambda handler, body: (time.sleep(3.2), handler.answer(200, body)))
+    install("--timeout", "9").ok()
+
+
+def test_an_archive_url_is_the_mirror_and_may_redirect_to_any_https_url(app, release, server):
+    name = release.archive().name
+    server.on("start", status(302, Location=f"{server.url}/{name}?cred=ci@corp"))
+    env = {"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}
+    app.install("--manifest", release.manifest, "--archive", f"{server.url}/start", env=env).ok()
+    assert logins(server) == {f"Bearer {SECRET}"}

@@ -101,7 +101,10 @@ def test_an_offline_install_needs_no_home_and_writes_none(app, release, work, ho
         65, "signature.unknown_log"
     )
     app.launch(env=env).ok()
-    assert os.listdir(work / "home") == [] and os.listdir(app.path) == ["storage"]
+    assert os.listdir(work / "home") == [] and sorted(os.listdir(app.path)) == [
+        "artisan",
+        "storage",
+    ]
 
 
 def test_repair_and_prune_in_an_image_layer(installed, release, work):
@@ -219,3 +222,9 @@ def test_a_failed_install_hands_nothing_over(installed, release):
     flip_a_byte(release.archive())
     installed.install(*release.pinned, "--owner", WORKER, "--force").fails(65, "archive.mismatch")
     assert owners(installed.tree) == {0}
+
+
+def test_a_failed_first_install_does_not_bar_the_owner(app, work):
+    needs.root()
+    app.install("--base-url", work, "--owner", WORKER).fails(69, "unavailable.release")
+    assert owners(app.tree) == {WORKER}

@@ -218,3 +218,16 @@ def test_public_sigstore_vectors(app, case):
     expected = "manifest.malformed" if facts["expect"] == "accept" else "signature."
     assert result.code == 65 and result.json["error"]["code"].startswith(expected), result.err
     assert ("legacy" in result.err) == (facts["kind"] == "legacy-cosign")
+
+
+def test_a_key_may_be_a_pipe_but_a_trust_root_may_not(app, publisher, key, work):
+    versions = []
+    for version in ("0.6.0", "0.7.0"):
+        publisher.release(version).sign_with(key)
+        versions += ["--supervisor-version", version]
+    base = ("--base-url", publisher.path / "v{version}")
+    piped = ["sh", "-c", f'cat {key.path} | "$@"', "sh"]
+    app.queen("mirror", "copy", *base, *versions, "--key", "/dev/stdin", wrap=piped).ok()
+    os.mkfifo(work / "pipe")
+    app.install(*base, "--trusted-root", work / "pipe").fails(78, "settings.invalid", "regular")
+    app.install(*base, "--trusted-root", work / "absent").fails(78, "settings.invalid", "No such")

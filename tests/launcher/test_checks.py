@@ -32,6 +32,8 @@ def test_one_changed_byte_is_refused_and_nothing_is_written(installed):
     [
         (lambda app: app.binary.unlink(), "binary.missing"),
         (lambda app: app.binary.chmod(0o644), "binary.mode"),
+        (lambda app: app.binary.chmod(0o4755), "binary.mode"),
+        (lambda app: app.binary.chmod(0o2755), "binary.mode"),
         (lambda app: os.truncate(app.binary, 256 * 2**20 + 1), "binary.too_large"),
         (lambda app: app.rewrite_binary_and_receipt(b"junk"), "binary.exec"),
         (lambda app: app.receipt.unlink(), "receipt.missing"),

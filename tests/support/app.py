@@ -39,6 +39,7 @@ class App:
     def __init__(self, path, env):
         self.path, self.env = path, dict(env)
         (path / "storage").mkdir(parents=True)
+        (path / "artisan").touch()
         self.tree = path / "storage/queen-supervisor-bin"
         self.state = path / "storage/queen-supervisor"
         self.lock = path / "queen-supervisor.lock"

@@ -52,7 +52,11 @@ def run(command: click.Command, name: str) -> NoReturn:
 
 
 def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoReturn:
-    report(as_json, {"error": describe(error)}, [])
+    try:
+        report(as_json, {"error": describe(error)}, [])
+        sys.stdout.flush()
+    except (OSError, AttributeError):
+        sys.stdout = None  # It is full or closed. Python would try it again at exit.
     show_error(error)
     sys.exit(exit_code or EXIT_CODES[error.kind])
 
@@ -95,4 +99,4 @@ def progress(name: str, size: int | None) -> Iterator[Callable[[int], None]]:
 def _safe(text: str) -> str:
     """Our own URLs print without secrets. This also covers one typed in the wrong place."""
     text = re.sub(r"(?<![^\s/(='])[^\s/:]+:[^\s/]+@|(?<=://)[^\s/]+@", "***@", text)
-    return printable(re.sub(r"(https?:/[^\s?]*)\?\S+", r"\1?***", text))
+    return printable(re.sub(r"(?<=\S)\?\S+", "?***", text))

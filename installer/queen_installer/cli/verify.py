@@ -28,7 +28,7 @@ def command(target: str | None, running: bool, as_json: bool, **given: str | Non
       queen verify --running
     """
     settings = options.settings_from(given)
-    policy = Policy(settings, resolve(settings))
+    policy = Policy(settings, resolve(settings), audit=True)
     proof = verify(settings, policy, options.chosen_target(target))
     evidence = _evidence(proof, policy)
     rows = [(f"{key.replace('_', ' ')}:", _text(value)) for key, value in evidence.items() if value]

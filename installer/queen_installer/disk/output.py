@@ -24,10 +24,13 @@ class OutputFolder:
 
     @classmethod
     @contextmanager
-    def create(cls, path: str) -> Iterator[OutputFolder]:
-        """Open the folder, making it and any above it that are missing."""
+    def create(cls, path: str, *, follow: bool = True) -> Iterator[OutputFolder]:
+        """Open the folder, making it and any above it that are missing.
+
+        Pass `follow=False` for a name that we chose, which someone else may have made a link.
+        """
         with files.writing_in(path):
-            fd = _open_or_make(os.path.abspath(path))
+            fd = _open_or_make(os.path.abspath(path), 0 if follow else os.O_NOFOLLOW)
             try:
                 lock(fd, path, LOCK_SECONDS)
                 yield cls(fd, path)
@@ -43,16 +46,15 @@ class OutputFolder:
 
     def write(self, name: str, data: bytes, mode: int = 0o644) -> bool:
         """Return whether anything had to change."""
-        if self._holds(name, data, mode):
+        is_alike = self.has(name) and os.lstat(name, dir_fd=self.fd).st_mode == stat.S_IFREG | mode
+        if is_alike and self.holds(name, data):
             files.discard(self.fd, files.partial_name(name))
             return False
         with self.replacing(name, mode) as file:
             file.write(data)
         return True
 
-    def _holds(self, name: str, data: bytes, mode: int) -> bool:
-        if not self.has(name) or os.lstat(name, dir_fd=self.fd).st_mode != stat.S_IFREG | mode:
-            return False
+    def holds(self, name: str, data: bytes) -> bool:
         with open_regular(name, os.O_NOFOLLOW, self.fd) as file:
             return file.read(len(data) + 1) == data
 
@@ -63,11 +65,11 @@ def write_file(path: str, data: bytes, mode: int = 0o644) -> bool:
         return output.write(name, data, mode)
 
 
-def _open_or_make(path: str) -> int:
+def _open_or_make(path: str, flags: int = 0) -> int:
     if not files.exists(path):
         parent = _open_or_make(os.path.dirname(path))
         try:
             files.make_folder(parent, os.path.basename(path))
         finally:
             os.close(parent)
-    return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | flags)

@@ -10,6 +10,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 from typing import TypeVar
 from urllib.parse import urljoin
 
@@ -56,10 +57,12 @@ class Client:
             stop=tenacity.stop_after_attempt(MAX_ATTEMPTS) | tenacity.stop_before_delay(timeout),
             reraise=True,
         )
+        # Each attempt is more patient, for a mirror that is slow to fetch the file itself.
+        stalls = (min(STALL_SECONDS, timeout / 3) * 2**attempt for attempt in count())
         self._received = ""
         try:
             with _deadline(timeout):
-                result: T = retrying(self._attempt, url, consume, min(STALL_SECONDS, timeout / 3))
+                result: T = retrying(lambda: self._attempt(url, consume, next(stalls)))
                 return result
         except Passing as fault:
             raise QueenError(

@@ -40,16 +40,13 @@ class Url(NamedTuple):
         """No error repeats the text."""
         try:
             parts = urlsplit(text)
-            port = parts.port
+            _ = parts.port
         except ValueError:
             raise ValueError("the URL's host or port is malformed") from None
         if parts.scheme != "https" or not parts.hostname:
             raise ValueError("a URL must begin with https:// and name a host")
         if not text.isprintable() or " " in parts.netloc:
             raise ValueError("the URL holds a space or a control character")
-        # In `user:123/x@host`, the start of a password would be taken for a port, and shown.
-        if port and "@" not in parts.netloc and "@" in parts.path + parts.query + parts.fragment:
-            raise ValueError("percent-encode any / ? # in the URL's password and @ in its path")
         return cls(parts._replace(fragment=""))
 
     @property
@@ -82,7 +79,15 @@ def locate(setting: Setting, version: str) -> Location:
     def parse(value: str) -> Location:
         value = value.replace("{version}", version)
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", value):
-            return Url.parse(value)
+            return _typed_url(value)
         return LocalPath(os.path.join(os.getcwd(), setting.folder, value))
 
     return setting.parsed(parse)
+
+
+def _typed_url(text: str) -> Url:
+    url = Url.parse(text)
+    # In `user:123/x@host`, the start of a password would be taken for a port, and shown.
+    if ":" in url.parts.netloc and "@" in text and url.login is None:
+        raise ValueError("percent-encode any / ? # in the URL's password, and any other @")
+    return url

@@ -6,6 +6,7 @@ import errno
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
@@ -82,8 +83,7 @@ def seconds(text: str) -> float:
 def read_named_file(setting: Setting, limit: int) -> bytes:
     """Read a local file that a setting names, such as a key. It may be a pipe."""
     try:
-        with open(setting.value, "rb") as file:
-            data = file.read(limit + 1)
+        data = _read_once(setting.value, limit)
     except OSError as error:
         # A key pasted in the place of its path must not come back in the message.
         name = "that file" if "-----" in setting.value else setting.value
@@ -91,6 +91,12 @@ def read_named_file(setting: Setting, limit: int) -> bytes:
     if len(data) > limit:
         raise setting.invalid(limits.too_large(setting.value, limit))
     return data
+
+
+@cache
+def _read_once(path: str, limit: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(limit + 1)
 
 
 def _new_client(settings: Settings, mirror: Url | None) -> Client:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from queen_installer.fetch.location import Location, NotFound, Url, locate
 from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
@@ -46,9 +46,9 @@ class Source:
         self.manifest_at = places.manifest or (places.base_url or queens).child(MANIFEST_NAME)
         self._folder = places.base_url or self.manifest_at.parent()
         self.bundle_at = places.bundle or self._folder.child(BUNDLE_NAME)
-        self.is_queens = self._folder == queens
-        urls = [place for place in (places.base_url, places.manifest) if isinstance(place, Url)]
-        self._reader = Reader(settings, urls[0] if urls and not self.is_queens else None)
+        self.is_queens = _is_queens(self._folder)
+        mirrors = [place for place in places if isinstance(place, Url) and not _is_queens(place)]
+        self._reader = Reader(settings, mirrors[0] if mirrors else None)
 
     def manifest(self) -> bytes:
         try:
@@ -105,3 +105,9 @@ class Source:
             f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
             "Put it there, or name it with --archive.",
         )
+
+
+def _is_queens(place: Location) -> bool:
+    """However it was spelt: with a final slash, or with `/` for `%2F`."""
+    releases = QUEEN_BASE_URL.partition("/download/")[0]
+    return unquote(str(place)).lower().replace(":443/", "/").startswith(f"{releases}/")

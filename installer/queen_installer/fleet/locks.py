@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -31,6 +32,9 @@ def write_lock(
         or app.composer_choice(settings)
         or ((old.version, path) if old else app.OWN_CHOICE)
     )
+    if old is None and choice is app.OWN_CHOICE and os.path.lexists(path):
+        message = f"{path} is damaged, and nothing else names the app's version"
+        raise QueenError("pin.lock_damaged", message, "Name it with --supervisor-version.")
     version = choice[0]
     source = Source(settings, version, Places.of(settings, version), progress)
     release = obtain(settings, Policy(settings, app.Wanted(settings, choice, None)), source, warn)
@@ -53,11 +57,20 @@ def write_lock(
 
 
 def check_lock(settings: Settings) -> Lock:
-    """Stricter than an install: `composer.lock` counts too, as CI may have no vendor folder."""
+    """Stricter than an install: `composer.lock` counts too, as CI's vendor folder may be stale."""
     wanted = app.resolve(settings)
     lock = require_lock(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
-    app.require_agreement(lock, app.composer_choice(settings), settings)
+    try:
+        app.require_agreement(lock, app.composer_lock_choice(settings), settings)
+    except QueenError as error:
+        is_known = app.given_choice(settings) or app.client_choice(settings)
+        if not (error.code == "settings.unknown_client" and is_known):
+            raise
+    policy = Policy(settings, wanted)
+    if policy.needs_signature:  # A signer was named, and the lock does not vouch for it.
+        message = f"the lock's signer is {lock.signer or 'not recorded'}, not {policy.signer}"
+        raise QueenError("signature.signer", message, "Run `queen lock` with that signer.")
     return lock
 
 

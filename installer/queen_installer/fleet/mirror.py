@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,14 +14,16 @@ from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import LocalPath
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
+from queen_installer.fleet.apps import is_app
 from queen_installer.payload import archive
-from queen_installer.trust.bundle import load_bundle
+from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Release
 from queen_installer.trust.obtain import check_signature, obtain
 from queen_installer.trust.policy import Policy
 from queen_launcher import wanted as app
 from queen_launcher.files import open_regular
 from queen_launcher.settings import Settings
+from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact, checksum_file
 from queen_manifests.targets import Target
@@ -56,7 +59,7 @@ class Mirror:
         apps = self.apps_choice()
         names = os.listdir(self._path) if os.path.isdir(self._path) else []
         held = versions_among([name[1:] for name in names if name.startswith("v")])
-        if apps == app.OWN_CHOICE and held:
+        if held and not is_app(self._settings, app.resolve(self._settings)):
             return [(version, "its folder's name") for version in held]
         if self._settings.given("manifest_sha256"):
             return [apps]  # A pin can be right for only one of them.
@@ -68,7 +71,7 @@ class Mirror:
         source = Source(settings, version, Places.of(settings, version), progress)
         release = obtain(settings, policy, source, self._warn)
         artifacts = source.artifacts(release.manifest, self._targets)
-        with OutputFolder.create(self._folder(version)) as folder:
+        with OutputFolder.create(self._folder(version), follow=False) as folder:
             before = set(os.listdir(folder.fd))
             for name in before:
                 if name.startswith(".queen-supervisor-") and name.endswith(".partial"):
@@ -79,9 +82,9 @@ class Mirror:
                 _add_archive(folder, source, release, artifact)
             if BUNDLE_NAME not in before:
                 self._add_bundle(folder, source, release)
-            elif release.signature and (kept := copy.bundle()) != release.signature.bundle:
+            else:
                 try:
-                    check_signature(settings, policy, release.data, kept)
+                    self._check_bundle(policy, release, copy.bundle())
                 except QueenError:
                     raise _conflict(folder, BUNDLE_NAME) from None
             # Last, so that whoever can see a manifest can fetch what it names.
@@ -93,6 +96,8 @@ class Mirror:
     def check(self, choice: app.Choice) -> Copy:
         policy, copy = self._policy(choice), self._copy_of(choice[0])
         release = obtain(self._settings, policy, copy, self._warn)
+        with suppress(FileNotFoundError), open_regular(str(copy.bundle_at)) as file:
+            self._check_bundle(policy, release, file.read(limits.BUNDLE + 1))
         artifacts = copy.artifacts(release.manifest, self._targets)
         for artifact in artifacts:
             path = os.path.join(self._folder(choice[0]), artifact.filename)
@@ -122,13 +127,19 @@ class Mirror:
         # A digest decided, so we did not need it. Those who install without one will.
         try:
             bundle = source.bundle()
+            require_about(bundle, release.sha256)
         except QueenError as error:
-            if error.code not in ("signature.missing", "unavailable.access"):
+            if error.kind != "signature" and error.code != "unavailable.access":
                 raise
             self._warn(f"{folder.path} gets no bundle, so it needs a lock or a pin: {error}")
-            return
-        load_bundle(bundle)
-        _add(folder, BUNDLE_NAME, bundle)
+        else:
+            _add(folder, BUNDLE_NAME, bundle)
+
+    def _check_bundle(self, policy: Policy, release: Release, bundle: bytes) -> None:
+        if release.signature is None:
+            require_about(bundle, release.sha256)
+        elif bundle != release.signature.bundle:
+            check_signature(self._settings, policy, release.data, bundle)
 
     def _folder(self, version: Version) -> str:
         return os.path.join(self._path, f"v{version}")
@@ -172,6 +183,8 @@ def _check_archive(path: str, release: Release, artifact: Artifact) -> None:
 def _add(folder: OutputFolder, name: str, data: bytes) -> None:
     if not folder.has(name):
         folder.write(name, data)
+    elif not folder.holds(name, data):
+        raise _conflict(folder, name)
 
 
 def _conflict(folder: OutputFolder, name: str) -> QueenError:

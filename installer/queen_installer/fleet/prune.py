@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from queen_installer.disk.locked import LockedTree
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.users import User, acting_as
 from queen_installer.fetch.reader import timeout
+from queen_installer.fleet.apps import is_app
 from queen_installer.fleet.inventory import Installed, inventory
 from queen_installer.master.processes import require_proc
 from queen_launcher.folder import Folder
 from queen_launcher.settings import Settings, variable
-from queen_launcher.wanted import OWN_CHOICE, resolve
+from queen_launcher.wanted import Wanted, resolve
 from queen_manifests.errors import QueenError
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
@@ -29,11 +30,10 @@ class Verdict(NamedTuple):
     keep_because: str | None
 
 
-def prune(settings: Settings, keep_apps: Iterable[str], *, remove: bool) -> list[Verdict]:
+def prune(settings: Settings, keep_apps: Collection[str], *, remove: bool) -> list[Verdict]:
     require_proc()
     wanted = resolve(settings)
-    needed = {_version_of(app, settings): f"wanted by {app}" for app in (*keep_apps, settings.app)}
-    needed.setdefault(wanted.version, f"wanted by {wanted.origin}")
+    needed = _needed_versions(settings, wanted, keep_apps)
     path = settings.install_path()
     if not exists(path):
         return []
@@ -42,7 +42,7 @@ def prune(settings: Settings, keep_apps: Iterable[str], *, remove: bool) -> list
         locked = None
         top = stack.enter_context(tree.open())
         # A folder that was never an install tree is not even given a lock file.
-        if remove and layout.versions_among(top.names()):
+        if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top, wanted)):
             locked = stack.enter_context(LockedTree.acquire(tree, timeout(settings)))
         verdicts = []
         for installed in inventory(settings, top, wanted):
@@ -53,18 +53,30 @@ def prune(settings: Settings, keep_apps: Iterable[str], *, remove: bool) -> list
         return verdicts
 
 
-def _version_of(app: str, settings: Settings) -> Version:
-    """Ask the app itself. A version that this command was given would hide the one it pins."""
-    environ = {**settings.environ, variable("supervisor_version"): ""}
-    wanted = resolve(Settings({"app_dir": app}, environ, any_dotenv=True))
-    is_app = any(os.path.lexists(os.path.join(app, name)) for name in ("artisan", "storage"))
-    if wanted.origin == OWN_CHOICE[1] and not is_app:
-        raise QueenError(
-            "settings.app_dir",
-            f"{app} is not an app: it has no lock, Queen client, artisan or storage",
-            "Name the folder of each release itself, so that its engine is kept.",
-        )
-    return wanted.version
+def _needed_versions(
+    settings: Settings, wanted: Wanted, keep_apps: Collection[str]
+) -> dict[Version, str]:
+    needed = {wanted.version: f"wanted by {wanted.origin}"}
+    if not is_app(settings, wanted):
+        raise _not_an_app(settings.app)
+    for app in (settings.app, *keep_apps):
+        # Ask the app itself. A version that this command was given would hide the one it pins.
+        environ = {**settings.environ, variable("supervisor_version"): ""}
+        its_settings = Settings({"app_dir": app}, environ, any_dotenv=True)
+        its_wanted = resolve(its_settings)
+        if is_app(its_settings, its_wanted):
+            needed[its_wanted.version] = f"wanted by {app}"
+        elif app in keep_apps:
+            raise _not_an_app(app)
+    return needed
+
+
+def _not_an_app(folder: str) -> QueenError:
+    return QueenError(
+        "settings.app_dir",
+        f"{folder} is not an app: it has no lock, Queen client or artisan",
+        "Name the folder of each release itself, so that its engine is kept.",
+    )
 
 
 def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | None:

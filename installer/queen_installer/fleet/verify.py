@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from queen_installer.fetch.location import LocalPath, Location
@@ -40,20 +41,21 @@ def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
     source = Source(settings, version, Places.of(settings, version))
     with open_engine(path, auditing_owners(settings), policy.wanted, target) as engine:
         receipt = engine.receipt
+        evidence = partial(_evidence, settings, engine)
 
         def check(data: bytes) -> Signature:
-            with _evidence(engine, BUNDLE_NAME, source.bundle_at, "signature") as file:
+            with evidence("bundle", BUNDLE_NAME, source.bundle_at) as file:
                 return check_signature(settings, policy, data, file.read(limits.BUNDLE + 1))
 
-        with _evidence(engine, MANIFEST_NAME, source.manifest_at, "manifest") as file:
-            release = trust(policy, file.read(limits.MANIFEST + 1), "the kept manifest", check)
+        with evidence("manifest", MANIFEST_NAME, source.manifest_at) as file:
+            release = trust(policy, file.read(limits.MANIFEST + 1), "the manifest", check)
         if release.signature is None and policy.is_signer_of(receipt):
             # A digest is enough, but the signature is at hand and an auditor wants its log entry.
             release = release._replace(signature=check(release.data))
 
         artifact = release.manifest.artifact(target)
         place = source.archive_places(artifact)[0]
-        with _evidence(engine, artifact.filename, place, "archive") as file:
+        with evidence("archive", artifact.filename, place) as file:
             released = archive.unpack(archive.verified_in_place(artifact, file), None)
         if released != receipt.binary_sha256:  # open_engine held the binary to this digest.
             raise QueenError(
@@ -78,16 +80,20 @@ def auditing_owners(settings: Settings) -> Owners:
     return owners
 
 
-def _evidence(engine: Engine, name: str, source: Location, kind: str) -> io.BufferedReader:
-    """Take the kept copy. Queen's installer keeps none, so a local source may stand in."""
-    with suppress(FileNotFoundError):
-        return engine.folder.open(name)
+def _evidence(
+    settings: Settings, engine: Engine, kind: str, name: str, source: Location
+) -> io.BufferedReader:
+    """Take a local file named by its option, else the kept copy, else one from a local source."""
+    is_named = bool(settings.options.get(kind)) and isinstance(source, LocalPath)
+    if not is_named:
+        with suppress(FileNotFoundError):
+            return engine.folder.open(name)
     if isinstance(source, LocalPath):
         with suppress(FileNotFoundError):
             return open_regular(source.path)
     raise QueenError(
-        f"{kind}.missing",
-        f"{engine.folder.path} has no {name}",
-        "Give the lock, pin or key that it was installed with, name a local copy of the release "
-        "with --base-url, or run `queen supervisor-install`.",
+        f"{'signature' if kind == 'bundle' else kind}.missing",
+        f"{source} is not there" if is_named else f"{engine.folder.path} has no {name}",
+        "Verify by the lock, pin or signer that it was installed by, or name a local copy of the "
+        "release with --base-url.",
     )

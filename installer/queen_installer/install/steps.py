@@ -15,6 +15,7 @@ from queen_installer.trust.decision import Release
 from queen_installer.trust.obtain import obtain
 from queen_launcher.become import require_exec_mount
 from queen_launcher.files import sha256
+from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
 from queen_manifests.values import Sha256
@@ -23,19 +24,18 @@ from queen_manifests.values import Sha256
 def install_locked(job: Job, force: bool) -> Outcome:
     source = _source(job)
     _require_fit_to_hand_over(job)
+    is_new = not exists(job.tree.path)
     with LockedTree.acquire(job.tree, timeout(job.settings)) as locked:
-        # Another installer may have done the work while we waited.
-        changed = force or current_receipt(job) is None
-        if changed:
-            if job.is_native:
-                require_exec_mount(locked.top)
-            release = obtain(job.settings, job.policy, source, job.warn)
-            with locked.stage(release.manifest.version) as staging:
-                _fill(staging, job, source, release)
-                locked.publish(staging, job.target)
-        if job.owner and not job.tree.is_handed_over():
-            hand_over(locked, job.owner)
-            changed = True
+        try:
+            # Another installer may have done the work while we waited.
+            changed = force or current_receipt(job) is None
+            if changed:
+                _replace(locked, job, source)
+        except QueenError:
+            if is_new:  # An empty tree of root's would bar the owner from their own storage.
+                _hand_over(locked, job)
+            raise
+        changed |= _hand_over(locked, job)
         with launchable(job) as engine:
             return Outcome(changed, engine.receipt.manifest_sha256, engine.receipt.binary_sha256)
 
@@ -47,10 +47,27 @@ def dry_run(job: Job) -> Outcome:
     release = obtain(job.settings, job.policy, source, job.warn, dry_run=True)
     artifact = release.manifest.artifact(job.target)
     source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
-    lock = job.policy.wanted.lock
-    return Outcome(
-        True, release.sha256, lock.for_target(job.target).binary_sha256 if lock else None
-    )
+    if release.lock is None:
+        return Outcome(True, release.sha256, None)
+    binary_sha256 = release.lock.for_target(job.target).binary_sha256
+    release.require_locked(artifact, binary_sha256)
+    return Outcome(True, release.sha256, binary_sha256)
+
+
+def _replace(locked: LockedTree, job: Job, source: Source) -> None:
+    if job.is_native:
+        require_exec_mount(locked.top)
+    release = obtain(job.settings, job.policy, source, job.warn)
+    with locked.stage(release.manifest.version) as staging:
+        _fill(staging, job, source, release)
+        locked.publish(staging, job.target)
+
+
+def _hand_over(locked: LockedTree, job: Job) -> bool:
+    if job.owner is None or job.tree.is_handed_over():
+        return False
+    hand_over(locked, job.owner)
+    return True
 
 
 def _fill(staging: Staging, job: Job, source: Source, release: Release) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import codecs
+from base64 import b64encode
 from typing import NamedTuple
 
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError
 from queen_manifests.signer import Signer
+from queen_manifests.values import Sha256
 
 
 class LogEntry(NamedTuple):
@@ -37,6 +39,16 @@ def load_bundle(bundle: bytes) -> documents.Document:
             "Have it signed again with cosign 3, or pin the manifest with --manifest-sha256.",
         )
     return document
+
+
+def require_about(bundle: bytes, manifest_sha256: Sha256) -> None:
+    """Refuse what is plainly no bundle of this manifest. This verifies nothing."""
+    message = load_bundle(bundle).get("messageSignature")
+    if not isinstance(message, dict):
+        raise malformed("it has no message signature")
+    digest = b64encode(bytes.fromhex(manifest_sha256)).decode()
+    if isinstance(stated := message.get("messageDigest"), dict) and stated.get("digest") != digest:
+        raise malformed("it is about another file")
 
 
 def is_keyed(document: documents.Document) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import os
 import re
 
 from queen_installer.fetch.reader import read_named_file
@@ -21,7 +22,8 @@ from queen_manifests.values import Sha256
 class Policy:
     """Always demands something: a digest, a signature, or both."""
 
-    def __init__(self, settings: Settings, wanted: Wanted) -> None:
+    def __init__(self, settings: Settings, wanted: Wanted, *, audit: bool = False) -> None:
+        """An `audit` does not take the lock's word for who signed."""
         self.wanted = wanted
         key = settings.get("key")
         identity = settings.get("certificate_identity")
@@ -41,12 +43,14 @@ class Policy:
 
         # A digest stands in for the default signer. It does not silence one that the user named,
         # unless it is a lock that was made by checking that very signer.
-        vouched = wanted.lock is not None and wanted.lock.signer == self.signer
+        vouched = not audit and wanted.lock is not None and wanted.lock.signer == self.signer
         named = bool(key or identity or issuer)
         self.needs_signature = not wanted.digests or (named and not vouched)
 
         anchor = settings.get("trusted_root") or settings.get("tuf_root")
         if anchor and not key:
+            if os.path.exists(anchor.value) and not os.path.isfile(anchor.value):
+                raise anchor.invalid("it must be a regular file, because sigstore reads it again")
             self.root_sha256 = sha256(read_named_file(anchor, limits.TRUST_ROOT))
 
     @property

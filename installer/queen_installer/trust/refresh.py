@@ -40,7 +40,7 @@ class Refreshed(NamedTuple):
         """Store it for later commands. Return where, and whether the trust root changed."""
         path = roots.cache_path(settings)
         if path is None:
-            message = "there is no home folder to keep the trust root in"
+            message = "this user has no home folder of their own to keep the trust root in"
             raise QueenError("filesystem.no_home", message, "Set HOME, or use --output.")
         with OutputFolder.create(path) as folder, roots.open_cache(path):
             # The root first: its recorded version must never be ahead of it.

@@ -7,6 +7,7 @@ import os
 import re
 from base64 import b64decode
 from importlib import resources
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -101,7 +102,11 @@ def cache_path(settings: Settings) -> str | None:
         path = os.path.join(platformdirs.user_data_dir("queen-supervisor-installer"), name)
     except RuntimeError:
         return None
-    return path if os.path.isabs(path) else None  # With no home, "~" is left as it is.
+    if not os.path.isabs(path):  # With no home, "~" is left as it is.
+        return None
+    # Under `sudo -E`, the home is someone else's: not to be believed, and not to be littered.
+    home = next(folder for folder in Path(path).parents[1:] if os.path.exists(folder))
+    return path if home.stat().st_uid in (0, os.geteuid()) else None
 
 
 def open_cache(path: str) -> Folder:

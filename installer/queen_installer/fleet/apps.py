@@ -1,0 +1,11 @@
+"""Telling an app from a folder that merely fell back on our own pin."""
+
+import os
+
+from queen_launcher.settings import Settings
+from queen_launcher.wanted import OWN_CHOICE, Wanted
+
+
+def is_app(settings: Settings, wanted: Wanted) -> bool:
+    """Having `storage` is not enough: so does the shared folder beside an app's releases."""
+    return wanted.origin != OWN_CHOICE[1] or os.path.lexists(os.path.join(settings.app, "artisan"))
