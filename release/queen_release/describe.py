@@ -2,6 +2,8 @@
 
 import os
 import re
+import tarfile
+from typing import IO
 
 from queen_installer.disk.output import OutputFolder
 from queen_installer.payload import archive
@@ -10,6 +12,7 @@ from queen_manifests.errors import QueenError
 from queen_manifests.manifest import MANIFEST_NAME, Artifact, Manifest, archive_name, checksum_file
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Commit, Sha256, Version
+from queen_release.pack import MEMBERS, QUEENS_LIMIT
 
 
 def write_manifest(
@@ -41,7 +44,18 @@ def _artifact(dist: str, version: Version, target: Target, base: str) -> Artifac
         digest = sha256_of_file(file)
         artifact = Artifact(target.os, target.arch, target.triple, name, f"{base}/{name}", digest)
         archive.unpack(archive.verified_in_place(artifact, file), None)
+        _require_queens_format(name, file)
     return artifact
+
+
+def _require_queens_format(name: str, file: IO[bytes]) -> None:
+    """Our installer is more lenient than Queen's, and a release should work with both."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    with tarfile.open(fileobj=file, mode="r:gz") as tar:
+        if tar.getnames() != MEMBERS or size > QUEENS_LIMIT:
+            message = f"{name} is not exactly {', '.join(MEMBERS)}, in at most 64 MiB"
+            raise QueenError("archive.format", message, "Make it with `queen-release pack`.")
 
 
 def _only_version(dist: str) -> Version:

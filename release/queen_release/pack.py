@@ -18,6 +18,7 @@ from queen_manifests.values import Version
 # Queen's own installer takes no more, and no other members than these three.
 QUEENS_LIMIT = 64 * limits.MIB
 SERVICE_EXAMPLE = "queen-supervisor.service.example"
+MEMBERS = ["LICENSE.md", BINARY_NAME, SERVICE_EXAMPLE]
 
 
 def bundled(name: str) -> bytes:
@@ -25,11 +26,7 @@ def bundled(name: str) -> bytes:
 
 
 def archive_bytes(binary: bytes, licence: bytes, service_example: bytes, epoch: int) -> bytes:
-    members = (
-        ("LICENSE.md", 0o644, licence),
-        (BINARY_NAME, 0o755, binary),
-        (SERVICE_EXAMPLE, 0o644, service_example),
-    )
+    members = zip(MEMBERS, (0o644, 0o755, 0o644), (licence, binary, service_example), strict=True)
     packed = io.BytesIO()
     with (
         gzip.GzipFile(filename="", mode="wb", fileobj=packed, mtime=0) as stream,

@@ -19,7 +19,9 @@ from support.publisher import (
     TRIPLES,
     Key,
     header_only,
+    member,
     sha256,
+    tar_gz,
 )
 
 MANIFEST_COMMAND = ("manifest", "dist", "--source-commit", COMMIT)
@@ -92,6 +94,8 @@ def test_the_manifest_has_the_same_bytes_as_an_independent_publishers(tool, rele
     assert release.manifest.read_bytes() == theirs
     shutil.copy(release.archive(FOREIGN), release.archive())
     tool("manifest", release.path, "--source-commit", COMMIT).fails(65, "binary.target")
+    release.archive().write_bytes(tar_gz(member("queen-supervisor", release.binary)))
+    tool("manifest", release.path, "--source-commit", COMMIT).fails(65, "archive.format")
 
 
 def test_pack_sign_and_rehearse_a_release(app, tool, pack, work):

@@ -164,3 +164,10 @@ def test_probes_never_fail_a_master_that_is_starting(app, start_master, stack):
         master.wait()
         master = start_master()
     assert prober.poll() is None and all(event.startswith("started") for event in events(app))
+
+
+def test_a_state_directory_that_goes_with_its_master_means_terminated(app, state, work):
+    waiting = app.start(SCRIPTS / "queen", "supervisor", "terminate", "--wait")
+    eventually((app.state / "control.json").exists)
+    app.state.rename(work / "removed")
+    finish(waiting).ok()

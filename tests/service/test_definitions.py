@@ -122,3 +122,26 @@ def test_kubernetes(app, work, folder):
     assert f"{folder}/storage" not in [mount["mountPath"] for mount in container["volumeMounts"]]
     (work / "deployment.yaml").write_text(text.replace("livenessProbe", "lifenessProbe"))
     assert app.run(*validate).code != 0
+
+
+@pytest.mark.parametrize("folder", ["/var/lib", "/tmp", "/"])
+def test_a_shared_folder_is_never_made_the_state_directory(app, folder):
+    result = app.queen("service", "systemd", "--state-dir", folder, "--shutdown-grace", "75")
+    assert result.fails(1, "state.shared").out == ""
+
+
+def test_jobs_do_not_run_as_root_just_because_root_made_the_state_directory(app):
+    needs.root()
+    app.state.mkdir(0o700)
+    assert "User=www-data" in app.queen("service", "systemd").ok().out
+
+
+@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+def test_a_state_directory_that_nothing_can_create_is_pointed_out(installed, manager):
+    needs.root()
+    assert "cannot create it" in installed.queen("service", manager).ok().err
+
+
+@pytest.mark.parametrize("folder", ["storage", "/run/queen-supervisor"])
+def test_a_volume_never_hides_the_engine_or_its_state(app, folder):
+    app.queen("service", "kubernetes", "--writable", folder).fails(78, "settings.invalid", "hide")

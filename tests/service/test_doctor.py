@@ -6,7 +6,7 @@ import pytest
 
 from queen_installer.doctor.unit_files import time_span
 from support import needs
-from support.app import chown_tree, flip_a_byte, snapshot
+from support.app import SCRIPTS, chown_tree, flip_a_byte, snapshot
 from support.needs import STRANGER, WORKER
 from support.state import configuration
 
@@ -130,7 +130,8 @@ def test_it_looks_as_the_service_user(installed, doctor):
     assert doctor("--user", WORKER) == ["filesystem.unreadable"]
     installed.tree.chmod(0o755)
     chown_tree(installed.tree, STRANGER)
-    assert set(doctor("--user", WORKER)) == {"filesystem.owner"}
+    assert doctor("--user", WORKER) == ["filesystem.owner"]
+    assert f"TRUSTED_OWNER={STRANGER}" in installed.queen("doctor", "--user", WORKER).out
 
 
 def test_it_imports_nothing_while_it_is_another_user(installed, release, state):
@@ -169,6 +170,8 @@ def test_it_imports_nothing_while_it_is_another_user(installed, release, state):
         ("SendSIGHUP=yes", ["signal_mode"]),
         ("ExecStart=\nExecStart=/bin/sh -c 'cd /app && queen-supervisor'", ["signal_mode"]),
         ("ExecStart=\nExecStart=/bin/sh -c 'exec queen-supervisor'", []),
+        ("ExecStart=/usr/bin/env bash -c 'exec queen-supervisor | tee log'", ["signal_mode"]),
+        ("WatchdogSec=30", ["type"]),
         ("Type=forking", ["type"]),
         ("Restart=on-failure", ["restart"]),
         ("RestartPreventExitStatus=0\nRestartPreventExitStatus=70", ["restart"]),
@@ -188,6 +191,8 @@ def test_systemd_units(unit, state, more, problems):
         ("[program:other]\ncommand=nginx", []),
         ("stopwaitsecs = 75 ; too short", ["deadline"]),
         ("stopwaitsecs: 3600", []),
+        ("stopwaitsecs=%(ENV_STOP)s\ndirectory=%(ENV_APP)s", []),
+        ("[program:cron]\ncommand=php /srv/queen-shop/artisan schedule:work", []),
         ("stopasgroup=Yes", ["signal_mode"]),
         ("killasgroup=false", ["signal_mode"]),
         ("stopsignal=QUIT", ["signal_mode"]),
@@ -230,3 +235,56 @@ def test_where_the_numbers_come_from(installed, unit, state):
 def test_time_spans_agree_with_systemd(app, text):
     told = app.run(needs.program("systemd-analyze"), "timespan", text).ok().out
     assert round(time_span(text) * 1e6) == int(told.splitlines()[1].split()[-1])
+
+
+def test_it_checks_what_the_unit_really_starts(installed, work):
+    def problems(text, **how):
+        unit = installed.write("unit", text)
+        found = installed.queen("doctor", "--unit", unit, "--user", os.geteuid(), "--json", **how)
+        return [each["code"] for each in found.json["findings"] if each["status"] == "problem"]
+
+    php = needs.program("php")
+    start = f"ExecStart={SCRIPTS}/queen-supervisor --php {php} --artisan {installed.path}/artisan\n"
+    assert problems(SYSTEMD + start, cwd="/") == []
+    assert problems(SYSTEMD + start.replace(php, "/no/php")) == ["php.missing"]
+    assert problems(SYSTEMD + start.replace(str(SCRIPTS), "/no")) == ["filesystem.denied"]
+    assert problems(SYSTEMD + start + "WorkingDirectory=/no/folder") == ["unit.directory"]
+    here = f"directory=%(here)s\ncommand={SCRIPTS}/queen-supervisor"
+    assert problems(SUPERVISORD + here, cwd="/") == []
+    shell = {"QUEEN_SUPERVISOR_INSTALL_PATH": installed.tree.rename(work / "bin")}
+    assert problems(SYSTEMD + start, env=shell) == ["unavailable.not_installed"]
+    assert problems(SYSTEMD + start + "EnvironmentFile=/etc/queen", env=shell) == []
+
+
+def test_a_state_directory_that_systemd_makes_needs_its_mode(unit):
+    made = f"{SYSTEMD}StateDirectory=queen-test\n"
+    made += "Environment=QUEEN_SUPERVISOR_STATE_DIRECTORY=%S/queen-test\n"
+    assert unit(made) == ["unit.state_mode"]
+    assert unit(made + "StateDirectoryMode=0700") == []
+
+
+def test_it_never_advises_a_chown_of_a_running_masters_files_or_of_a_shared_folder(
+    installed, state
+):
+    needs.root()
+    chown_tree(installed.state, WORKER)
+    for options, words in (
+        (["--user", "0"], "stop the master"),
+        (["--state-dir", "/usr"], "its own"),
+    ):
+        out = installed.queen("doctor", *options).out
+        assert words in out and "chown" not in out and "chmod" not in out
+
+
+def test_a_grace_that_cannot_be_read_is_not_guessed_at(installed, state, doctor):
+    needs.commands_for_other_users()
+    options = ("--unit", installed.write("unit", SYSTEMD))
+    assert "timing.unknown" in doctor(*options, user=WORKER)
+    assert "timing.unknown" not in doctor(*options, "--shutdown-grace", "75", user=WORKER)
+
+
+def test_a_config_cache_with_another_state_directory(installed, doctor):
+    saved = {"shutdown_grace": 75, "state_directory": str(installed.state)}
+    config = ("--config", installed.write("config.json", json.dumps(saved)))
+    assert doctor(*config) == []
+    assert doctor(*config, "--state-dir", "storage/new") == ["state.elsewhere"]

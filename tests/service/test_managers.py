@@ -108,9 +108,10 @@ def test_systemd_prepares_a_state_directory_elsewhere(deploy, work, stack, place
 
 def test_under_systemds_hardening_php_works_and_the_engine_cannot_be_rewritten(deploy, work, stack):
     app, manager = deploy("1", "site", "--owner", USER), Systemd(work, stack)
-    for folder in ("uploads", "elsewhere"):
+    for folder in ("uploads", "elsewhere", "logs"):
         (work / folder).mkdir()
         shutil.chown(work / folder, USER)
+    (app.path / "storage/logs").symlink_to(work / "logs")
     job = app.write(
         "job.php",
         f"""<?php
@@ -121,13 +122,13 @@ def test_under_systemds_hardening_php_works_and_the_engine_cannot_be_rewritten(d
             (bool) stream_socket_server('tcp://127.0.0.1:0'), touch('{work}/uploads/file'),
             @touch('{work}/elsewhere/file'), @touch('{app.binary}'),
         ];
-        file_put_contents('storage/job', json_encode($done));""",
+        file_put_contents('storage/logs/job', json_encode($done));""",
     )
     unit = app.queen("service", "systemd", "--user", USER, "--writable", work / "uploads").ok().out
     assert manager.start(
         unit.replace("ExecStart=", f"ExecStartPre={needs.program('php')} {job}\nExecStart=")
     )
-    assert (app.path / "storage/job").read_text() == '[1,"child",true,true,true,false,false]'
+    assert (app.path / "storage/logs/job").read_text() == '[1,"child",true,true,true,false,false]'
 
 
 def test_the_kubernetes_command_under_tini_as_pid_1(deploy, work, stack):

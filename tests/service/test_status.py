@@ -226,6 +226,7 @@ UNSAFE = {
     "open folder": (lambda folder: folder.chmod(0o750), "state.unsafe"),
     "setgid folder": (lambda folder: folder.chmod(0o2700), "state.unsafe"),
     "open parent": (lambda folder: folder.parent.chmod(0o775), "state.unsafe"),
+    "control mode": (lambda folder: (folder / "control.json").touch(0o644), "state.unsafe"),
     "linked folder": (to_link, "state.unsafe"),
     "linked status": (lambda folder: to_link(folder / "status.json"), "state.unsafe"),
     "status mode": (lambda folder: (folder / "status.json").chmod(0o644), "state.unsafe"),

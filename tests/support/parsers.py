@@ -138,7 +138,7 @@ def status(data):
 
 def unit(data):
     try:
-        units = unit_files.parse([data])
+        units = unit_files.parse([data], "/etc")
     except ValueError:
         return False
     findings = Findings()
@@ -177,7 +177,7 @@ PARSERS = {
         [
             b"[Service]\nExecStart=/q \\\n -x\nEnvironment=A=1 'B=2'\nKillMode=mixed\n"
             b"Restart=always\nTimeoutStopSec=1min 30s\nTasksMax=50%\n",
-            b'[program:q]\ncommand=queen ; c\nenvironment=A="1"\nautorestart=true\n'
+            b'[program:q]\ncommand=queen-supervisor ; c\nenvironment=A="1"\nautorestart=true\n'
             b"killasgroup=true\nstopwaitsecs=90\n",
         ],
     ),

@@ -14,7 +14,7 @@ _FILE = click.Path(readable=False)
 @click.command("doctor")
 @options.setting_options(*options.APP, "manifest_sha256", "state_dir")
 @click.option("--user", help="Who runs the service. Default: the unit's user, else the master's.")
-@click.option("--php", metavar="PATH", default="php", help="The PHP for the workers.")
+@click.option("--php", metavar="PATH", help="The workers' PHP. Default: the unit's, else on PATH.")
 @click.option("--unit", metavar="FILE", type=_FILE, help="A systemd or supervisord file to check.")
 @click.option(
     "--config", metavar="FILE", type=_FILE, help="Saved `queen:supervisor-config` output."
@@ -23,7 +23,7 @@ _FILE = click.Path(readable=False)
 @options.json_option
 def command(
     user: str | None,
-    php: str,
+    php: str | None,
     unit: str | None,
     config: str | None,
     shutdown_grace: int | None,

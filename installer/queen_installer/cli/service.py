@@ -74,11 +74,11 @@ def command(
         )
     else:
         text = systemd.render(plan, folders) if manager == "systemd" else supervisord.render(plan)
-        _warn_if_it_would_not_start(plan)
+        _warn_if_it_would_not_start(plan, manager == "systemd" and systemd.prepares_state(plan))
     click.echo(text)
 
 
-def _warn_if_it_would_not_start(plan: Plan) -> None:
+def _warn_if_it_would_not_start(plan: Plan, is_prepared: bool) -> None:
     try:
         user = User.parse(plan.user)
     except ValueError as error:
@@ -88,7 +88,7 @@ def _warn_if_it_would_not_start(plan: Plan) -> None:
     with installation.as_service_user(user, findings):
         settings = Settings({"app_dir": plan.app}, plan.environment)
         installation.check_engine(findings, settings, user)
-        installation.check_state(findings, plan.state_dir, user, is_prepared=True)
+        installation.check_state(findings, plan.state_dir, user, is_prepared=is_prepared)
         if os.geteuid() == user.uid:
             installation.check_runnable(findings, "launcher", plan.launcher, user)
     for problem in findings.problems:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from queen_installer.disk.users import User
 from queen_installer.doctor import installation, programs, stopping, unit_files
 from queen_installer.doctor.findings import Findings
-from queen_installer.doctor.unit_files import Unit
+from queen_installer.doctor.service_view import prepares, view_of
+from queen_installer.doctor.unit_files import UNKNOWN, Unit
 from queen_installer.fetch.reader import read_named_file
 from queen_installer.fleet import vendor
 from queen_installer.master.state import state_path
@@ -24,7 +25,7 @@ from queen_manifests.errors import QueenError
 class Request(NamedTuple):
     options: Mapping[str, str | None]
     user: str | None
-    php: str
+    php: str | None
     unit: str | None
     config: str | None
     shutdown_grace: int | None
@@ -41,42 +42,59 @@ def examine(request: Request) -> Findings:
         with findings.checking("timing"):
             config = _read_config(request.config)
 
-    # What the unit sets is what the launcher will see, so it comes before our own environment.
     unit = units[0] if units else None
-    environ = {**os.environ, **(unit.environment if unit else {})}
-    default_app = (
-        unit.directory if unit and unit.directory and os.path.isdir(unit.directory) else ""
-    )
-    settings = Settings(request.options, environ, default_app=default_app, any_dotenv=True)
-    state_dir = None
-    with findings.checking("state"):
-        configured = config.get("state_directory") if config else None
-        if isinstance(configured, str) and not request.options.get("state_dir"):
-            state_dir = os.path.normpath(os.path.join(settings.app, configured))
-        else:
-            state_dir = state_path(settings)
-    user = _service_user(findings, request.user, unit, state_dir)
+    view = view_of(findings, unit)
 
-    launcher = vendor.default_path(settings.app)
+    def settings_for(*, any_dotenv: bool) -> Settings:
+        return Settings(request.options, view.environ, default_app=view.app, any_dotenv=any_dotenv)
+
+    ours = settings_for(any_dotenv=True)
+    state_dir = _state_dir(findings, ours, config)
+    user = _service_user(findings, request.user, unit, state_dir)
+    vendored = vendor.default_path(ours.app)
     with installation.as_service_user(user, findings):
-        theirs = Settings(
-            request.options, environ, default_app=default_app, any_dotenv=user.uid != 0
-        )
+        theirs = settings_for(any_dotenv=user.uid != 0)
         installation.check_version(findings, theirs)
         installation.check_engine(findings, theirs, user)
         if state_dir:
-            installation.check_state(findings, state_dir, user, is_prepared=_prepares(unit))
-        if os.geteuid() == user.uid and os.path.lexists(launcher):
-            installation.check_runnable(findings, "launcher", launcher, user)
-    if unit is None or "vendor/bin" in unit.command:
-        programs.check_launcher(findings, launcher, user)
-    programs.check_php(findings, request.php, settings.app, user)
+            is_prepared = prepares(findings, unit, state_dir)
+            installation.check_state(findings, state_dir, user, is_prepared=is_prepared)
+        if os.geteuid() == user.uid and (view.launcher or os.path.lexists(vendored)):
+            installation.check_runnable(findings, "launcher", view.launcher or vendored, user)
+    if unit is None or any("vendor/bin/" in word for word in unit.words):
+        programs.check_launcher(findings, vendored, user)
+    if request.php or not view.php or programs.may_run(findings, "php", view.php, user):
+        programs.check_php(findings, request.php or view.php or "php", ours.app, user)
 
-    timing = Timing.of(config, str(request.config)) if config else _last_timing(findings, state_dir)
+    needs_grace = bool(units) and request.shutdown_grace is None
+    if config:
+        timing = Timing.of(config, str(request.config))
+    else:
+        timing = _last_timing(findings, state_dir, needs_grace)
     stopping.check_timing(findings, timing, request.shutdown_grace)
     for each in units:
         stopping.check_unit(findings, each, timing, request.shutdown_grace)
     return findings
+
+
+def _state_dir(
+    findings: Findings, settings: Settings, config: documents.Document | None
+) -> str | None:
+    with findings.checking("state"):
+        path = state_path(settings)
+        if (
+            config
+            and isinstance(configured := config.get("state_directory"), str)
+            and configured.isprintable()
+        ):
+            engines = os.path.join(settings.app, configured)
+            is_here = os.path.isdir(os.path.dirname(engines))
+            if is_here and os.path.realpath(engines) != os.path.realpath(path):
+                message = f"Laravel gives the engine {engines}, but the probes look in {path}"
+                fix = "Set QUEEN_SUPERVISOR_STATE_DIRECTORY, and rebuild Laravel's config cache."
+                findings.problem("state", "state.elsewhere", message, fix)
+        return path
+    return None
 
 
 def _service_user(
@@ -84,7 +102,7 @@ def _service_user(
 ) -> User:
     if given:
         return Setting(given, "--user").parsed(User.parse)
-    if unit and unit.user:
+    if unit and UNKNOWN not in unit.user:
         with findings.checking("unit"):
             return Setting(unit.user, f"the user of {unit.name}").parsed(User.parse)
     if state_dir and os.geteuid() == 0:
@@ -93,18 +111,16 @@ def _service_user(
     return User.of(os.geteuid())
 
 
-def _prepares(unit: Unit | None) -> bool:
-    keys = unit.keys if unit else {}
-    as_root = "+/usr/bin/install" in keys.get("ExecStartPre", "")
-    return as_root or "StateDirectory" in keys or "RuntimeDirectory" in keys
-
-
-def _last_timing(findings: Findings, state_dir: str | None) -> Timing:
+def _last_timing(findings: Findings, state_dir: str | None, needs_grace: bool) -> Timing:
     try:
         return from_status(state_dir) if state_dir else Timing()
     except QueenError as error:
         if error.code == "state.malformed":
             findings.problem("state", error.code, error.message, error.hint)
+        elif error.code == "state.denied" and needs_grace:
+            message = f"the stop deadline cannot be checked against the master: {error.message}"
+            fix = f"{error.hint} Or pass --shutdown-grace or --config."
+            findings.problem("timing", "timing.unknown", message, fix)
         else:
             findings.skipped("timing", f"the last status document: {error.message}")
         return Timing()
@@ -114,7 +130,7 @@ def _read_units(path: str) -> list[Unit]:
     names = [path, *map(str, sorted(Path(f"{path}.d").glob("*.conf")))]
     files = [read_named_file(Setting(name, "--unit"), unit_files.LIMIT) for name in names]
     try:
-        return unit_files.parse(files)
+        return unit_files.parse(files, os.path.dirname(os.path.abspath(path)))
     except ValueError as error:
         message = f"cannot use {path}: {error}"
         fix = "Name a UTF-8 systemd unit or supervisord file. `queen service` prints one."

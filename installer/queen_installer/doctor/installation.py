@@ -17,7 +17,7 @@ from queen_launcher.engine import Engine, hold_to_pins, open_engine
 from queen_launcher.folder import Folder
 from queen_launcher.host import host_target
 from queen_launcher.ownership import ROOT, ancestors, require_private, shell_word
-from queen_launcher.settings import Settings
+from queen_launcher.settings import Settings, variable
 from queen_manifests.errors import QueenError
 
 
@@ -49,12 +49,17 @@ def check_engine(findings: Findings, settings: Settings, user: User) -> None:
         path, target = settings.install_path(), host_target()
         wanted, owners = _wanted_despite_conflict(settings), settings.trusted_owners(user.uid)
 
+        strangers: dict[int, str] = {}
+
         class Survey(Folder):
             """Notes an unsafe level and goes on, where the launcher would stop."""
 
             def admit(self, status: os.stat_result, path: str) -> None:
                 with findings.checking("engine"):
-                    super().admit(status, path)
+                    if status.st_uid in self.owners:
+                        super().admit(status, path)
+                    else:
+                        strangers.setdefault(status.st_uid, path)
 
         with suppress(FileNotFoundError), Survey(path, owners) as top:
             with findings.checking("engine"):
@@ -66,6 +71,13 @@ def check_engine(findings: Findings, settings: Settings, user: User) -> None:
                 Engine(folder, wanted.version, target) as engine,
             ):
                 hold_to_pins(engine.receipt, wanted, target, engine.path)
+        for uid, first in strangers.items():
+            message = f"{first} belongs to {User.of(uid).name}, whom {user.name} does not trust"
+            fix = f"If that is your deploy user, set {variable('trusted_owner')}={uid}. If not, "
+            fix += "remove the tree and install it again."
+            findings.problem("engine", "filesystem.owner", message, fix)
+        if strangers:
+            return
         with open_engine(path, owners, wanted, target) as engine:
             if os.geteuid() == user.uid and not any(p.check == "engine" for p in findings.problems):
                 check_runnable(findings, "engine", engine.path, user)
@@ -99,6 +111,13 @@ def check_state(findings: Findings, path: str, user: User, *, is_prepared: bool)
 
 
 def _check_state_files(findings: Findings, path: str, user: User) -> None:
+    state.require_dedicated(path)
+    if (owner := os.lstat(path).st_uid) != user.uid:
+        # Not a chown for each file: a running master stops when control.lock changes hands.
+        theirs = User.of(owner).name
+        message = f"{path} belongs to {theirs}, but the service runs as {user.name}"
+        fix = f"Run the service as {theirs}. Or stop the master, and then remove that folder."
+        raise QueenError("state.owner", message, fix)
     with findings.checking("state"):
         state.require_exact(os.lstat(path), path, user.uid, stat.S_IFDIR | 0o700)
     for name in (*state.LIMITS, state.CONTROL_LOCK):

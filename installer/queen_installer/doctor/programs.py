@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from contextlib import suppress
 
@@ -41,8 +42,7 @@ def check_launcher(findings: Findings, path: str, user: User) -> None:
             message = f"{path} is stale: it is not what this version of `queen vendor` writes"
             raise QueenError("launcher.stale", message, "Run `queen vendor`.")
         python = vendor.interpreter_of(path)
-        if user.uid == 0 and not _is_roots(python):
-            findings.skipped("launcher", f"root does not run {python} on the word of {path}")
+        if not may_run(findings, "launcher", python, user):
             return
         fix = "Install Python 3.10 or newer, and run `queen vendor --python PATH`."
         probe = [python, "-IS", "-c", "import sys; print(sys.version_info >= (3, 10))"]
@@ -85,15 +85,17 @@ def _oldest_php(app: str) -> tuple[int, int]:
     return OLDEST_PHP
 
 
-def _is_roots(program: str) -> bool:
+def may_run(findings: Findings, check: str, program: str, user: User) -> bool:
+    """A file named this program, so it runs as root only if nobody else could have changed it."""
+    found = shutil.which(program)
     try:
-        for path in (program, os.path.realpath(program)):
-            require_private_ancestors(path, ROOT)
-        require_private(os.stat(program), program, ROOT)
-    except QueenError:
+        if found and user.uid == 0:
+            for path in (found, os.path.realpath(found)):
+                require_private_ancestors(path, ROOT)
+            require_private(os.stat(found), found, ROOT)
+    except QueenError as error:
+        findings.skipped(check, f"root does not run {program}: {error.message}")
         return False
-    except FileNotFoundError:
-        pass  # Trying it says so better.
     return True
 
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from queen_installer.doctor.findings import Findings
-from queen_installer.doctor.unit_files import Unit, time_span
+from queen_installer.doctor.unit_files import UNKNOWN, Unit, script_index, time_span
 from queen_installer.master.timing import STOP_MARGIN, Timing, task_limit
 from queen_manifests.errors import quoted
 
@@ -45,12 +43,14 @@ def check_timing(findings: Findings, timing: Timing, given_grace: int | None) ->
 def check_unit(findings: Findings, unit: Unit, timing: Timing, given_grace: int | None) -> None:
     grace, origin = timing.grace(given_grace)
     is_systemd = unit.manager == "systemd"
-    faults = [*(_systemd if is_systemd else _supervisord)(unit.keys), *_command(unit.command)]
+    faults = [*(_systemd if is_systemd else _supervisord)(unit.keys), *_command(unit.words)]
     key = "TimeoutStopSec" if is_systemd else "stopwaitsecs"
     text = unit.keys.get(key, _SYSTEMD_DEADLINE if is_systemd else _SUPERVISORD_DEADLINE)
     fix = f"Set {key}={grace + STOP_MARGIN}."
     try:
-        if (time_span(text) if is_systemd else int(text)) <= grace:
+        if UNKNOWN in text:
+            findings.skipped("unit", f"{key}, which only the service manager can expand")
+        elif (time_span(text) if is_systemd else int(text)) <= grace:
             message = f"{key} is {text}, not above shutdown_grace {grace} ({origin})"
             message += ": a stop kills jobs midway"
             faults.append(("deadline", message, fix))
@@ -79,6 +79,8 @@ def _systemd(keys: dict[str, str]) -> Iterator[Fault]:
         yield "signal_mode", "SendSIGHUP sends the master a second signal", "Remove SendSIGHUP."
     if (kind := keys.get("Type", "simple")) not in ("simple", "exec", "idle"):
         yield "type", f"Type is {quoted(kind)}, which the master never satisfies", "Set Type=exec."
+    if keys.get("WatchdogSec", "0") not in ("0", "infinity"):
+        yield "type", "WatchdogSec kills a master that sends no pings", "Remove WatchdogSec."
     if (restart := keys.get("Restart", "no")) != "always":
         message = f"Restart is {quoted(restart)}, but the master must come back after any exit"
         yield "restart", message, "Set Restart=always."
@@ -110,12 +112,10 @@ def _signal(key: str, keys: dict[str, str]) -> Iterator[Fault]:
         yield "signal_mode", f"{key} is {quoted(name)}, which does not drain", f"Remove {key}."
 
 
-def _command(command: str) -> Iterator[Fault]:
-    program = os.path.basename(next(iter(command.split()), ""))
-    is_shell = program in ("sh", "bash", "dash") and re.search(r"\s-[a-z]{0,9}c\s", command)
-    if is_shell and not re.search(r"\bexec\s", command):
+def _command(words: list[str]) -> Iterator[Fault]:
+    if script_index(words) is not None and ("exec" not in words or "|" in words):
         message = "the command is a shell, which may take the signal in the master's place"
-        yield "signal_mode", message, "Run the launcher directly, or with `exec`."
+        yield "signal_mode", message, "Run the launcher directly, or with `exec` and no pipe."
 
 
 def _tasks(text: str, process_limit: int) -> Iterator[Fault]:

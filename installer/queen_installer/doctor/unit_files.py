@@ -10,12 +10,15 @@ import math
 import re
 import shlex
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from queen_manifests import limits
 from queen_manifests.errors import quoted
 
 LIMIT = 256 * limits.KIB
+# Stands for a specifier or variable that only the service manager can expand.
+UNKNOWN = "\0"
 _SECONDS = {
     **dict.fromkeys(("us", "usec", "\N{MICRO SIGN}s"), 1e-6),
     **dict.fromkeys(("ms", "msec"), 1e-3),
@@ -27,6 +30,7 @@ _SECONDS = {
 }
 _LINE_LIMIT = 16 * limits.KIB
 _MAX_LINES = 4096
+_PAIR = r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^,\s]*))"""
 
 
 class Unit(NamedTuple):
@@ -34,18 +38,20 @@ class Unit(NamedTuple):
     name: str
     keys: dict[str, str]
     environment: dict[str, str]
-    command: str
-    user: str | None
+    words: list[str]  # the command, with a shell's script split up too
+    user: str
     directory: str | None
 
 
-def parse(files: list[bytes]) -> list[Unit]:
+def parse(files: list[bytes], folder: str) -> list[Unit]:
     """`files` is the unit, then its drop-ins. A supervisord file may hold several programs."""
     if sum(map(len, files)) > LIMIT:
         raise ValueError(limits.too_large("it", LIMIT))
+    if any(b"\0" in data for data in files):
+        raise ValueError("it holds NUL bytes, as UTF-16 does")
     texts = [data.decode("utf-8-sig") for data in files]
     if re.search(r"^[ \t]*\[program:", texts[0], re.MULTILINE):
-        return _supervisord(texts[0])
+        return _supervisord(texts[0], folder)
     return [_systemd(texts)]
 
 
@@ -66,6 +72,7 @@ def _systemd(texts: list[str]) -> Unit:
         section = ""
         for line in _joined_lines(text):
             key, equals, value = (part.strip() for part in line.partition("="))
+            value = _expand(value, r"%.", {"%%": "%", "%S": "/var/lib", "%t": "/run"})
             if line.startswith("["):
                 section = line
             elif section != "[Service]" or not equals:
@@ -73,7 +80,7 @@ def _systemd(texts: list[str]) -> Unit:
             elif key == "Environment":
                 if not value:
                     environment.clear()
-                for word in _words(value.replace("%%", "%")):
+                for word in _words(value):
                     name, _, content = word.partition("=")
                     environment[name] = content
             else:
@@ -83,11 +90,10 @@ def _systemd(texts: list[str]) -> Unit:
     keys = {key: value for key, value in keys.items() if value}  # An empty value resets a key.
     if "ExecStart" not in keys:
         raise ValueError("it has neither a [Service] with ExecStart nor a [program:...] section")
-    directory = keys.get("WorkingDirectory", "").removeprefix("-").replace("%%", "%")
+    directory = keys.get("WorkingDirectory", "").removeprefix("-") or None
+    command = _expand(keys["ExecStart"].lstrip("-+!:"), r"\$(?:\$|\{\w*\})", {"$$": "$"})
     user = keys.get("User", "root")
-    return Unit(
-        "systemd", "[Service]", keys, environment, keys["ExecStart"], user, directory or None
-    )
+    return Unit("systemd", "[Service]", keys, environment, _command(command), user, directory)
 
 
 def _joined_lines(text: str) -> Iterator[str]:
@@ -103,7 +109,7 @@ def _joined_lines(text: str) -> Iterator[str]:
             pending = []
 
 
-def _supervisord(text: str) -> list[Unit]:
+def _supervisord(text: str, folder: str) -> list[Unit]:
     ini = configparser.RawConfigParser(inline_comment_prefixes=(";", "#"), strict=False)
     # configparser takes quadratic time over bad lines and over runs of white space.
     if text.count("\n") > _MAX_LINES or re.search(r"[^\S\n]{256}", text):
@@ -114,19 +120,42 @@ def _supervisord(text: str) -> list[Unit]:
         # Not its message, which quotes a line that may hold a secret.
         raise ValueError(f"supervisord could not read it ({type(error).__name__})") from None
     sections = [name for name in ini.sections() if name.startswith("program:")]
-    ours = [name for name in sections if "queen" in ini[name].get("command", "")]
+    launches = re.compile(r"queen-supervisor|queen:supervisor")
+    ours = [name for name in sections if launches.search(ini[name].get("command", ""))]
     if not ours and len(sections) != 1:
-        raise ValueError("none of its programs has `queen` in its command")
+        raise ValueError("none of its programs runs queen-supervisor")
     units = []
     for name in ours or sections:
-        keys = {key: value.replace("%%", "%") for key, value in ini[name].items()}
-        pairs = re.findall(
-            r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^,\s]*))""", keys.get("environment", "")
-        )
+        known = {"%%": "%", "%(here)s": folder}
+        keys = {k: _expand(value, r"%%|%\(\w*\)\d*\w", known) for k, value in ini[name].items()}
+        pairs = re.findall(_PAIR, keys.get("environment", ""))
         environment = {pair[0]: "".join(pair[1:]) for pair in pairs}
-        command, user, directory = keys.get("command", ""), keys.get("user"), keys.get("directory")
-        units.append(Unit("supervisord", f"[{name}]", keys, environment, command, user, directory))
+        words = _command(keys.get("command", ""))
+        user = keys.get("user") or ini.get("supervisord", "user", fallback="root")
+        directory = keys.get("directory")
+        units.append(Unit("supervisord", f"[{name}]", keys, environment, words, user, directory))
     return units
+
+
+def _expand(text: str, pattern: str, known: dict[str, str]) -> str:
+    return re.sub(pattern, lambda match: known.get(match[0], UNKNOWN), text)
+
+
+def _command(line: str) -> list[str]:
+    words = _words(line)
+    if (at := script_index(words)) is not None:
+        words[at : at + 1] = _words(words[at])
+    return words
+
+
+def script_index(words: list[str]) -> int | None:
+    """Return where the script of `sh -c SCRIPT` begins, if the command is that."""
+    for at, (shell, flag) in enumerate(pairwise(words[:-1])):
+        if shell.rpartition("/")[2] in ("sh", "bash", "dash") and re.fullmatch(
+            "-[a-z]{0,9}c", flag
+        ):
+            return at + 2
+    return None
 
 
 def _words(line: str) -> list[str]:

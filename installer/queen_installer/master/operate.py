@@ -58,15 +58,23 @@ def request(path: str, command: str, instance: str | None, wait: float) -> contr
             instance = str(observe(state).instance_id)
     busy = ("control.pending", "state.busy")
     sent = _poll(path, lambda state: control.send(state, command, instance), deadline, busy)
-    if wait and not _poll(
-        path, lambda state: control.has_taken_effect(state, sent), deadline, busy
-    ):
+    if wait and not _wait_for_effect(path, sent, deadline):
         raise QueenError(
             "control.timeout",
             f"`{command}` was sent, but has not taken effect within {wait:g} s",
             "It still stands. Look at `queen supervisor status`.",
         )
     return sent
+
+
+def _wait_for_effect(path: str, sent: control.Sent, deadline: float) -> bool:
+    try:
+        return _poll(path, lambda s: control.has_taken_effect(s, sent), deadline, ("state.busy",))
+    except QueenError as error:
+        # systemd removes a RuntimeDirectory when its service has stopped.
+        if error.code == "state.missing" and sent.command == "terminate":
+            return True
+        raise
 
 
 def default_wait(path: str, command: str) -> float:

@@ -30,7 +30,7 @@ LIMITS = {STATUS: limits.MIB, MASTER_LOCK: 64 * limits.KIB, CONTROL: 16 * limits
 LOCK_SECONDS = 5
 
 _DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_MOVE = f"Or move the state elsewhere, such as /var/lib, with {variable('state_dir')}."
+_MOVE = f"Or move the state with {variable('state_dir')}=/var/lib/queen-supervisor."
 
 
 def state_path(settings: Settings, app: str | None = None) -> str:
@@ -47,6 +47,16 @@ def refusing_ancestor(path: str) -> Iterator[None]:
     except QueenError as error:
         message = f"the engine refuses a state directory at {path}: {error.message}"
         raise QueenError("state.unsafe", message, f"{error.hint} {_MOVE}") from None
+
+
+def require_dedicated(path: str) -> None:
+    """Never advise, or write a unit that makes, a chown or chmod of a folder such as /var/lib."""
+    with suppress(OSError):
+        names, is_sticky = set(os.listdir(path)), os.stat(path).st_mode & stat.S_ISVTX
+        if is_sticky or (names and not names & {*LIMITS, CONTROL_LOCK, "exits"}):
+            message = f"{path} is a folder for other things, not a state directory"
+            hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
+            raise QueenError("state.shared", message, hint)
 
 
 def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> None:
@@ -72,6 +82,8 @@ def open_state(path: str) -> Iterator[State]:
             if os.geteuid() not in (0, owner):
                 message = f"the state directory {path} belongs to uid {owner}"
                 raise QueenError("state.denied", message, "Run this as that user, or as root.")
+            if stat.S_IMODE(os.lstat(path).st_mode) != 0o700:
+                require_dedicated(path)
             require_exact(os.lstat(path), path, owner, stat.S_IFDIR | 0o700)
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
@@ -153,6 +165,7 @@ class State(NamedTuple):
     def control_lock(self) -> Iterator[Held]:
         """Hold it briefly, and never while waiting: the master stands still meanwhile."""
         if not self.has(CONTROL_LOCK):
+            self.has(CONTROL)  # Create nothing beside a file that breaks the rules.
             with suppress(FileExistsError):
                 files.create_file(self.fd, CONTROL_LOCK, 0o600).close()
         path = f"{self.path}/{CONTROL_LOCK}"

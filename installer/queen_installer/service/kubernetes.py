@@ -97,6 +97,11 @@ def render(
     probe = [queen, "supervisor", "status"]
     # Not storage/ as a whole, which would hide the installed engine.
     folders = ["/tmp", *(f"{plan.storage}/{name}" for name in _LARAVEL_WRITES), *writable]
+    for folder in writable:
+        for kept in (plan.install_path, state_dir):
+            if f"{kept}/".startswith(f"{folder}/"):
+                reason = f"an empty volume at {folder} would hide {kept}"
+                raise Setting(folder, "--writable").invalid(reason, "Name a folder beside it.")
     scratch = {f"scratch-{index}": path for index, path in enumerate(dict.fromkeys(folders))}
     return _TEMPLATE.replace(" {confined}", _CONFINED).format(
         name=_yaml(plan.name),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from queen_installer.disk.users import User
 from queen_installer.fleet import vendor
-from queen_installer.master.state import state_path
+from queen_installer.master.state import require_dedicated, state_path
 from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
 from queen_launcher.settings import STORAGE_VARIABLE, Setting, Settings, option, variable
 from queen_manifests.errors import QueenError, quoted
@@ -57,6 +57,8 @@ def make_plan(
 ) -> Plan:
     app = unresolved(settings.app_as_given)
     state_dir = state_path(settings, app)
+    require_text(state_dir)
+    require_dedicated(state_dir)
     environment = _environment(settings)
     storage = os.path.join(app, environment.get(STORAGE_VARIABLE, "storage"))
     tree = environment.get(variable("install_path"))
@@ -147,7 +149,8 @@ def _launcher(settings: Settings, app: str, fallback: str | None) -> str:
 
 def _default_user(state_dir: str) -> str:
     with suppress(OSError):
-        return User.of(os.lstat(state_dir).st_uid).name
+        if uid := os.lstat(state_dir).st_uid:  # Jobs run as root only if that is asked for.
+            return User.of(uid).name
     return DEFAULT_USER
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 
 from queen_installer.master.timing import task_limit
 from queen_installer.service.plan import Plan, require_text
@@ -28,13 +29,15 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
 ProtectSystem=strict"""
-_MANAGED = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
+MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
 _SHARED_TMP = ("/tmp/", "/var/tmp/")
 
 
 def render(plan: Plan, writable: list[str]) -> str:
     preparation, state_access = _state_directory(plan)
-    paths = _writable_paths(plan.app, [plan.storage, state_access, *writable])
+    paths = _writable_paths(
+        plan.app, [plan.storage, *_shared_folders(plan), state_access, *writable]
+    )
     # A private /tmp would hide an app that lives there.
     used = (*paths, plan.launcher, plan.php, plan.install_path)
     needs_tmp = any(f"{os.path.realpath(path)}/".startswith(_SHARED_TMP) for path in used)
@@ -78,6 +81,23 @@ def render(plan: Plan, writable: list[str]) -> str:
     return "\n".join(lines)
 
 
+def prepares_state(plan: Plan) -> bool:
+    """Is the state directory made with root's rights, whatever the service's user may write?"""
+    return _state_directory(plan)[1] == plan.state_dir
+
+
+def _shared_folders(plan: Plan) -> list[str]:
+    """Deploy tools link folders such as storage/logs and public/uploads to a shared place."""
+    patterns = {
+        plan.app: ("*", "bootstrap/*", "public/*"),
+        plan.storage: ("*", "app/*", "framework/*"),
+    }
+    found = (
+        path for top, globs in patterns.items() for glob in globs for path in Path(top).glob(glob)
+    )
+    return sorted(str(path) for path in found if os.path.islink(path) and os.path.isdir(path))
+
+
 def _writable_paths(app: str, others: list[str]) -> list[str]:
     """systemd drops a path below another before it follows links, and would lose a shared storage.
 
@@ -91,7 +111,7 @@ def _writable_paths(app: str, others: list[str]) -> list[str]:
 
 def _state_directory(plan: Plan) -> tuple[list[str], str]:
     """Return the lines that make it, and the path that must be writable for them and for it."""
-    for prefix, key in _MANAGED.items():
+    for prefix, key in MANAGED_FOLDERS.items():
         name = plan.state_dir.removeprefix(prefix)
         # Only directly below: systemd would leave the folders in between to root.
         if name != plan.state_dir and re.fullmatch(r"[\w.-]+", name, re.ASCII):
