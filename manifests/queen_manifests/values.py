@@ -35,4 +35,4 @@ class Version(str):
 
 
 def _is_plain_number(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) <= 9 and str(int(text)) == text
+    return text.isdecimal() and len(text) <= 9 and str(int(text)) == text

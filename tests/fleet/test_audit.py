@@ -54,6 +54,7 @@ def test_verify_prints_the_evidence_with_no_source_and_no_write(signed, release,
     evidence = signed.queen("verify", "--json").ok().json
     assert evidence.items() >= expected.items()
     assert (evidence["signer"]["identity"], evidence["log_entry"]["log_index"]) == (identity(), 2)
+    assert evidence["log_entry"]["integrated_time"].endswith("Z")
     text = signed.queen("verify").ok().out
     assert all(fact in text for fact in (identity(), "log_index 2", *expected.values()))
     assert snapshot(work) == before
@@ -106,7 +107,7 @@ def test_under_a_lock_a_kept_signature_is_still_checked_and_shown(signed, releas
 
 def test_verify_never_fetches_what_is_missing(signed, server, release):
     (signed.folder() / release.archive().name).unlink()
-    signed.queen("verify", "--base-url", server.url).fails(65, "archive.missing")
+    signed.queen("verify", "--base-url", server.url).fails(65, "archive.missing", "has no")
     assert server.requests == []
 
 
@@ -248,6 +249,7 @@ def test_prune_in_the_shared_folder_does_not_guess_at_the_live_version(three, wo
 
 
 def test_verify_uses_a_file_that_is_named(signed, release, server):
+    signed.queen("verify", "--base-url", "absent").ok()
     signed.queen("verify", "--manifest", "absent").fails(65, "manifest.missing", "absent")
     signed.queen("verify", "--archive", release.archive(FOREIGN)).fails(65, "archive.mismatch")
     signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").ok()

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from support.app import flip_a_byte, snapshot
-from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE
+from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, Key
 
 
 @pytest.fixture
@@ -131,3 +131,8 @@ def test_outside_an_app_check_wants_only_what_the_copy_holds(app, mirror, publis
     mirror("--supervisor-version", "0.8.1").ok()
     mirror("--check").fails(1, "unavailable.release", "v0.6.0")
     mirror("--check", cwd="/").ok()
+
+
+def test_a_bundle_need_not_state_its_digest(mirror, release, work):
+    release.sign_with(Key(work / "key.pub"))
+    assert mirror("--manifest-sha256", release.pin, "--json").ok().json["releases"][0]["has_bundle"]

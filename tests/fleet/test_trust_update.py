@@ -9,7 +9,7 @@ import pytest
 from support import needs
 from support.app import edit_json, flip_a_byte, snapshot
 from support.forge import Forge
-from support.publisher import GITHUB_PATH
+from support.publisher import GITHUB_PATH, Key
 from support.servers import status, trickle_headers
 from support.tuf_repository import TufRepository
 
@@ -102,6 +102,7 @@ def altered(tuf):
         (rolled_back, "signature.tuf", "BadVersionNumber"),
         (taken_over, "signature.tuf", "UnsignedMetadata"),
         (altered, "signature.tuf", "HashMismatch"),
+        (lambda tuf: tuf.publish(b"{}", name="other.json"), "signature.tuf", "has no"),
         (lambda tuf: tuf.publish(b"{}"), "signature.trust_root", "not a usable"),
     ],
 )
@@ -118,6 +119,8 @@ def test_a_bad_repository_changes_nothing(app, tuf, publisher, work, spoil, code
 def test_faults_of_the_network_keep_their_codes(app, tuf):
     (tuf.folder / "timestamp.json").unlink()
     app.queen("trust-update").fails(69, "unavailable.tuf")
+    tuf.server.on("2.root.json", status(400), times=1)
+    app.queen("trust-update").fails(69, "unavailable.http")
     tuf.server.on("timestamp", status(403), times=1)
     app.queen("trust-update").fails(69, "unavailable.access")
     tuf.server.on("timestamp", trickle_headers)
@@ -170,7 +173,7 @@ def test_it_does_so_without_a_writable_home_too(app, github):
 def test_it_goes_on_with_the_root_it_has_if_the_refresh_fails(app, github, tuf):
     app.queen("trust-update").ok()
     tuf.server.on("/", trickle_headers)
-    assert "could not be refreshed" in app.install("--timeout", "2").ok().err
+    assert "could not be refreshed: cannot download" in app.install("--timeout", "2").ok().err
 
 
 def test_sigstores_own_first_root_does_not_accept_another_repository(app, github, tuf):
@@ -178,7 +181,8 @@ def test_sigstores_own_first_root_does_not_accept_another_repository(app, github
     assert tuf.server.paths[0].endswith(".root.json")
 
 
-def test_a_given_root_or_a_pin_needs_no_refresh(app, github, publisher, release):
+def test_a_given_root_a_key_or_a_pin_needs_no_refresh(app, github, publisher, release, work):
+    app.install("--key", Key(work / "key.pub").path).fails(65, "signature.signer")
     app.install("--trusted-root", publisher.trusted_root).ok()
     app.install("--manifest-sha256", release.pin, "--force").ok()
     assert set(github.paths) == {"github.com:443"}

@@ -288,3 +288,16 @@ def test_an_archive_url_is_the_mirror_and_may_redirect_to_any_https_url(app, rel
     env = {"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}
     app.install("--manifest", release.manifest, "--archive", f"{server.url}/start", env=env).ok()
     assert logins(server) == {f"Bearer {SECRET}"}
+
+
+def test_a_longer_first_attempt_leaves_nothing_in_the_kept_archive(app, install, server, release):
+    server.on(".tar.gz", lambda handler, body: cut(handler, body * 2), times=1)
+    install().ok()
+    assert (app.folder() / release.archive().name).read_bytes() == release.archive().read_bytes()
+
+
+def test_logins_that_are_absent_or_unusable(app, install, server):
+    install(env={"NETRC": app.write("netrc", "machine other.test login me password pw")}).ok()
+    assert logins(server) == {None}
+    install(env={"NETRC": "absent"}).fails(78, "settings.invalid", "absent")
+    install(env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "caf\xe9"}).fails(78, "settings.invalid", "TOKEN")

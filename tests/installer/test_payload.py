@@ -1,8 +1,11 @@
 """Archives and binaries that a trusted publisher got wrong."""
 
+import contextlib
 import gzip
+import re
 import struct
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +13,7 @@ from queen_installer.payload.header import require_fit
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import BY_NAME
 from support import needs
-from support.app import snapshot
+from support.app import eventually, snapshot
 from support.publisher import FOREIGN, NATIVE, TRIPLES, header_only, member, queen_archive, tar_gz
 
 SCRIPT = b"#!/bin/sh\necho queen-supervisor 0.6.0\n"
@@ -102,6 +105,7 @@ def test_headers_of_the_right_processor_that_still_do_not_fit():
     assert not fits(table, "linux-amd64"), "cut short"
     assert not fits(patched("linux-amd64", 4, b"\x01"), "linux-amd64"), "32 bits"
     assert not fits(patched("linux-amd64", 16, b"\x01"), "linux-amd64"), "an object file"
+    assert not fits(patched("darwin-arm64", 0, b"\xce"), "darwin-arm64"), "32 bits"
     assert not fits(patched("darwin-arm64", 12, b"\x06"), "darwin-arm64"), "a library"
 
 
@@ -152,3 +156,16 @@ def test_a_binary_that_fails_a_digest_is_never_run(app, publisher, work):
     app.lock.write_text(app.lock.read_text().replace(digest, "0" * 64))
     app.install(*release.signed).fails(65, "pin.lock_mismatch")
     assert not (work / "ran").exists()
+
+
+def test_what_the_version_leaves_running_is_ended(app, publisher):
+    release = publisher.release(binary=b"#!/bin/sh\nsleep 60 >&- 2>&- &\necho left $!\n")
+    error = app.install(*release.pinned).fails(65, "binary.version").err
+    command_line = Path("/proc", re.search(r"left (\d+)", error)[1], "cmdline")
+
+    def has_ended():
+        with contextlib.suppress(OSError):
+            return not command_line.read_bytes()
+        return True
+
+    eventually(has_ended, seconds=10)

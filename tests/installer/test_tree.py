@@ -174,6 +174,11 @@ def test_owner_hands_over_and_later_updates_as_that_user(installed, release, pub
     installed.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
     installed.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
 
+    (installed.tree / "their notes").touch()
+    (installed.tree / "0.6.0/.scratch-left").mkdir()
+    chown_tree(installed.tree, WORKER)
+    assert not installed.install(*hand).ok().json["changed"]
+
     newer = publisher.release("0.7.0")
     publisher.path.chmod(0o700)  # The source may be root's alone.
     installed.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
@@ -211,6 +216,8 @@ def test_owner_never_hands_over_anything_else(installed, release, place, work):
 def test_owner_writes_nothing_in_a_folder_that_is_not_a_tree(app, release):
     needs.root()
     before = snapshot(app.path)
+    dry_run = ("--install-path", app.path, "--owner", WORKER, "--dry-run")
+    app.install(*release.pinned, *dry_run).fails(73, "filesystem.foreign")
     app.install(*release.pinned, "--install-path", app.path, "--owner", WORKER).fails(
         73, "filesystem.foreign"
     )
@@ -228,3 +235,39 @@ def test_a_failed_first_install_does_not_bar_the_owner(app, work):
     needs.root()
     app.install("--base-url", work, "--owner", WORKER).fails(69, "unavailable.release")
     assert owners(app.tree) == {WORKER}
+
+
+@pytest.mark.parametrize("level", ["0.6.0", f"0.6.0/{NATIVE}"])
+def test_a_resumed_hand_over_gives_nothing_away_from_a_folder_that_is_theirs(
+    installed, release, level
+):
+    """They could have moved a file of root's into it since."""
+    needs.root()
+    os.chown(installed.tree / level, WORKER, WORKER)
+    installed.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.owner")
+    assert installed.receipt.stat().st_uid == 0
+
+
+def test_a_leftover_that_cannot_be_removed_delays_the_hand_over(installed, release):
+    needs.namespaces()
+    stuck = installed.tree / "0.6.0/.scratch-stuck"
+    stuck.mkdir()
+    hand = (*release.pinned, "--owner", WORKER)
+    installed.install(*hand, wrap=in_mounts(f"mount -t tmpfs none {stuck}")).fails(
+        75, "temporary.busy"
+    )
+    installed.install(*hand).ok()
+    assert owners(installed.tree) == {WORKER}
+
+
+def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(
+    app, release, publisher
+):
+    needs.commands_for_other_users()
+    for folder in ("~/.local/share/queen-supervisor-installer/sigstore", "None"):
+        app.write(f"{folder}/trusted_root.json", publisher.trusted_root.read_bytes())
+        app.write(f"{folder}/tuf.json", '{"root_version": 1000, "metadata": {}}')
+    chown_tree(app.path, WORKER)
+    for home in (None, "~"):
+        env = {"HOME": home, "QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
+        app.install(*release.signed, env=env, user=WORKER).fails(65, "signature.unknown_log")

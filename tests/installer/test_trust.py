@@ -4,7 +4,8 @@ import json
 import os
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from support.app import edit_json, flip_a_byte, snapshot
 from support.forge import Forge
@@ -87,7 +88,9 @@ def test_a_trust_root_beside_the_release_is_never_used(app, release, publisher):
 
 def test_a_blank_issuer_is_queens_not_anyones(app, release):
     release.sign(issuer="https://issuer.test")
-    app.install(*release.signed, "--certificate-oidc-issuer", "").fails(65, "signature.signer")
+    app.install(*release.signed, "--certificate-oidc-issuer", "").fails(
+        65, "signature.signer", "issuer.test"
+    )
 
 
 def test_a_genuine_manifest_of_another_version_is_refused(app, publisher):
@@ -119,6 +122,7 @@ def test_a_resaved_manifest_is_never_normalised_but_the_cause_is_named(app, rele
     pinned = release.pinned
     release.manifest.write_bytes(resave(release.manifest.read_bytes()))
     app.install(*pinned).fails(65, "pin.mismatch", cause)
+    app.install(*release.signed).fails(65, "signature.invalid", cause)
     if "copy" not in cause:
         app.install(*release.pinned).ok()
 
@@ -132,7 +136,8 @@ def test_a_key(app, release, key, work):
     app.install(*release.signed).fails(65, "signature.signer", "--key")
     assert app.install(*with_key, "--json").ok().json["trusted_by"] == "key"
     key.path.write_bytes(b"\xef\xbb\xbf" + key.path.read_bytes().replace(b"\n", b"\r\n"))
-    assert not app.install(*with_key, "--json").ok().json["changed"]
+    no_root = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
+    assert not app.install(*with_key, "--json", env=no_root).ok().json["changed"]
     app.install(*release.signed, "--key", work / "other.pub").fails(65, "signature.invalid")
     flip_a_byte(release.manifest)
     app.install(*with_key, "--force").fails(65, "signature.invalid")
@@ -156,10 +161,15 @@ def test_keys_that_are_refused(app, release, key, work):
     pem = key.path.read_text()
     p384 = Key(work / "p384.pub", ec.SECP384R1)
     release.sign_with(p384)
-    for path in (p384.path, app.write("junk.pub", pem.replace("MFkw", "AAAA"))):
+    edwards = ed25519.Ed25519PrivateKey.generate().public_key()
+    edwards = app.write(
+        "ed.pub", edwards.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    )
+    for path in (p384.path, edwards, app.write("junk.pub", pem.replace("MFkw", "AAAA"))):
         app.install(*release.signed, "--key", path).fails(65, "signature.key")
     app.install(*release.signed, "--key", work / "absent").fails(78, "settings.invalid")
-    for text in ("", pem * 2, pem.replace("==", ""), pem + " " * 65536):
+    hollow = "-----BEGIN PUBLIC KEY-----\n-----END PUBLIC KEY-----\n"
+    for text in ("", hollow, pem * 2, pem.replace("==", ""), pem + " " * 65536):
         app.install(*release.signed, "--key", app.write("k", text)).fails(78, "settings.invalid")
     app.install("--key", key.path, "--certificate-identity", "x").fails(
         78, "settings.invalid", "combined"
@@ -177,9 +187,12 @@ def test_a_second_run_is_held_to_todays_demand(app, release, publisher, work):
         return app.install(*options, "--json").ok().json["changed"]
 
     assert changed(*release.pinned)
+    assert not {"signer", "trust_root_sha256"} & set(json.loads(app.receipt.read_text()))
     assert changed(*release.signed), "a pin never proved the signer"
     assert not changed(*release.signed)
     assert not changed(*release.pinned)
+    (app.tree / "0.6.0/.scratch-left").mkdir()
+    assert not changed(*release.pinned, "--dry-run")
     app.install(*release.signed, "--manifest-sha256", "0" * 64).fails(65, "pin.mismatch")
     app.install(*release.signed, "--certificate-identity", "a@b.test").fails(65, "signature.signer")
     other_root = app.write("other_root.json", Forge().trusted_root())
@@ -231,3 +244,9 @@ def test_a_key_may_be_a_pipe_but_a_trust_root_may_not(app, publisher, key, work)
     os.mkfifo(work / "pipe")
     app.install(*base, "--trusted-root", work / "pipe").fails(78, "settings.invalid", "regular")
     app.install(*base, "--trusted-root", work / "absent").fails(78, "settings.invalid", "No such")
+
+
+def test_an_issuer_that_was_named_beside_a_pin_can_also_hold(app, release):
+    release.sign(issuer="https://issuer.test")
+    app.install(*release.pinned, "--certificate-oidc-issuer", "https://issuer.test").ok()
+    assert json.loads(app.receipt.read_text())["signer"]["issuer"] == "https://issuer.test"

@@ -49,7 +49,8 @@ def test_one_changed_byte_is_refused_and_nothing_is_written(installed):
 )
 def test_damage(installed, spoil, code):
     spoil(installed)
-    assert "--target" not in installed.launch().fails(70, code).err
+    error = installed.launch().fails(70, code).err
+    assert not any(words in error for words in ("--target", "TRUSTED_OWNER", "symbolic link"))
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -146,6 +147,14 @@ def test_a_tree_made_by_queens_installer_starts_and_ours_has_what_theirs_needs(a
 
 
 def test_control_characters_in_a_file_never_reach_the_terminal(installed):
-    edit_json(installed.receipt, target="\x1b[2J\nforged line")
+    edit_json(installed.receipt, target="\x1b[2J\nforged caf\xe9")
     error = installed.launch().fails(70, "receipt.mismatch").err
-    assert "\x1b" not in error and len(error.splitlines()) == 2
+    assert "\x1b" not in error and "caf\xe9" in error and len(error.splitlines()) == 2
+
+
+def test_a_tree_that_the_user_cannot_enter(installed):
+    needs.root()
+    installed.queen("vendor", "--python", needs.python("3")).ok()
+    installed.tree.chmod(0o700)
+    result = installed.run(installed.vendored, "--version", user=WORKER)
+    result.fails(70, "filesystem.unreadable", "Permission denied")

@@ -39,6 +39,8 @@ CASES = {
     "K=1\nK=2": "2",
     "K=1\nK": "",
     "# K=1": "",
+    "xKx=1": "",
+    "A=1\nA\nK=${A}": "${A}",
     'PEM="one\nK=inside\ntwo"': "",
     'PEM="one\n\\" K=inside\n"\nK=after': "after",
     'K="two\nlines"': "two\nlines",
@@ -148,6 +150,11 @@ def test_laravel_agrees_on_generated_files(tmp_path):
             assert mine == theirs.strip(), text
             compared += 1
     assert compared > 1500
+
+
+def test_a_fault_in_our_own_value_is_not_called_a_stray_quote():
+    with pytest.raises(QueenError, match="text after its value"):
+        lookup(b'K="a" b', "K", {}, ".env")
 
 
 def test_a_fault_in_another_key_is_not_ours():

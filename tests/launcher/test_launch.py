@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import sys
 
@@ -66,6 +67,11 @@ def test_sigterm_reaches_the_engine_once_and_its_status_comes_back(installed):
     assert (result.code, result.out) == (7, "signals 1\n")
 
 
+def interruptible():
+    """A shell starts background jobs, and so perhaps these tests, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def paused_in_the_checks(app, work, wrap=()):
     """Start the launcher, and hold it at its first look at the app."""
     code = (
@@ -75,7 +81,7 @@ def paused_in_the_checks(app, work, wrap=()):
         f"        pathlib.Path('{work}/held').touch(); time.sleep(5)\n"
         "sys.addaudithook(hold); main()"
     )
-    process = app.start(sys.executable, "-c", code, "--tag", wrap=wrap)
+    process = app.start(sys.executable, "-c", code, "--tag", wrap=wrap, preexec_fn=interruptible)
     eventually((work / "held").exists)
     return process
 
@@ -175,3 +181,48 @@ def test_the_kernel_decides_the_target_not_the_python(app, release, machine, tar
         assert result.ok().json["platform"] == target
     else:
         result.fails(69, "unavailable.host", "armv7l", "linux-amd64, linux-arm64, darwin-amd64")
+
+
+def test_as_pid_1_an_ignored_signal_stays_ignored(installed):
+    needs.namespaces()
+    wrap = ["unshare", "--pid", "--fork", "--mount-proc", "nohup"]
+    direct = installed.run(installed.binary, "x", wrap=wrap).ok().out
+    assert installed.launch("x", wrap=wrap).ok().out == direct and "pid 1\n" in direct
+
+
+def test_a_noexec_mount_inside_another_is_the_one_named(installed):
+    needs.namespaces()
+    storage = installed.tree.parent
+    mounts = (
+        f"mount -o bind,noexec {installed.path} {installed.path}",
+        f"mount -t tmpfs -o noexec none {installed.path}/m",
+    )
+    (installed.path / "m").mkdir()
+    wrap = in_mounts("; ".join([*mounts, f"cp -a {storage} {installed.path}/m"]))
+    result = installed.launch(wrap=wrap, env={"LARAVEL_STORAGE_PATH": "m/storage"})
+    result.fails(70, "filesystem.noexec", f"is on {installed.path}/m,")
+
+
+def test_without_proc_a_folder_replaced_after_the_hash_is_checked_anew(installed, publisher, work):
+    needs.namespaces()
+    other = shutil.copytree(installed.folder(), work / "other")
+    (other / "queen-supervisor").write_bytes(publisher.engine(tag="unhashed"))
+    code = (
+        "import os; from queen_launcher.main import main\n"
+        "statvfs = os.statvfs\n"
+        "def swap(place):\n"
+        f"    os.rename('{installed.folder()}', '{work}/old')\n"
+        f"    os.rename('{other}', '{installed.folder()}')\n"
+        "    os.statvfs = statvfs; return statvfs(place)\n"
+        "os.statvfs = swap; main()"
+    )
+    result = installed.run(
+        sys.executable, "-c", code, "--tag", wrap=in_mounts("mount -t tmpfs none /proc")
+    )
+    result.fails(70, "binary.mismatch")
+
+
+def test_an_unforeseen_failure_is_still_one_line_and_70(installed, work):
+    (work / "gone").mkdir()
+    result = installed.launch(cwd=work / "gone", preexec_fn=(work / "gone").rmdir)
+    assert result.code == 70 and "FileNotFoundError" in result.err

@@ -106,6 +106,7 @@ def test_a_lock_that_disagrees_names_both_sides(app, release):
     error = refusal(resolve, settings(app, {"supervisor_version": "0.7.0"}))
     assert error.code == "settings.version_conflict"
     assert "0.6.0" in error.message and "--supervisor-version wants 0.7.0" in error.message
+    assert resolve(settings(app, {"supervisor_version": "0.6.0"})).origin == "--supervisor-version"
     pin_file = app.pin_client("0.8.1")
     assert f"{pin_file} wants 0.8.1" in refusal(resolve, settings(app)).message
 

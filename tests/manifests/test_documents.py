@@ -182,3 +182,20 @@ def test_the_clients_pin(php):
 def test_a_client_pin_that_is_not_plain_is_an_error(php):
     with pytest.raises(QueenError, match="cannot read the engine's version"):
         client_pin(php.encode(), "it")
+
+
+@pytest.mark.parametrize("name", ["../x", "a b", "x" * 120])
+def test_an_unknown_platform_is_still_a_plain_word(name):
+    filename = f"queen-supervisor-0.6.0-{name}-amd64.tar.gz"
+    artifact = MANIFEST["artifacts"][0] | {"os": name, "filename": filename}
+    assert not parses("manifest", MANIFEST | {"artifacts": [artifact]})
+
+
+def test_a_long_value_is_cut_short_in_a_message():
+    with pytest.raises(ValueError, match=r"^'x{200}\.\.\.' is not"):
+        Version("x" * 10_000)
+
+
+def test_a_lock_is_laid_out_for_a_diff():
+    written = Lock.parse(json.dumps(LOCK).encode(), "it").encode()
+    assert written.decode() == json.dumps(LOCK, indent=2, sort_keys=True) + "\n"

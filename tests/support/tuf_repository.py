@@ -25,10 +25,10 @@ class TufRepository:
             root.add_key(self.signer.public_key, role)
         self._write(f"{self.root_version}.root.json", root, old if signed_by_old else None)
 
-    def publish(self, trusted_root, *, days=1):
+    def publish(self, trusted_root, *, days=1, name="trusted_root.json"):
         self.version += 1
-        target = TargetFile.from_data("trusted_root.json", trusted_root)
-        self.target = self.folder / f"targets/{target.hashes['sha256']}.trusted_root.json"
+        target = TargetFile.from_data(name, trusted_root)
+        self.target = self.folder / f"targets/{target.hashes['sha256']}.{name}"
         self.target.write_bytes(trusted_root)
         at = MetaFile(self.version)
         targets = Targets(self.version, expires=_in_days(1), targets={target.path: target})

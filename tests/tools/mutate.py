@@ -40,13 +40,14 @@ SUITE = (
     "tests/launcher",
     "tests/installer",
     "tests/fleet",
+    "tests/reliability/test_limits.py",
     "tests/reliability/test_races.py",
 )
 
 # Put in each module of the copy. It needs nothing else, because the vendored launcher has it too.
 PROBE = """
 def _probe(mutant, value, forced):
-    if bool(value) != forced and mutant not in _probed:
+    if value is not forced and mutant not in _probed:
         import os
         _probed.add(mutant)
         try:
@@ -103,7 +104,8 @@ def changes(node):
         if not (isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)):
             yield node.test, True
     elif isinstance(node, ast.BoolOp):
-        yield from ((operand, isinstance(node.op, ast.And)) for operand in node.values)
+        operands = (value for value in node.values if not isinstance(value, ast.Constant))
+        yield from ((operand, isinstance(node.op, ast.And)) for operand in operands)
     elif isinstance(node, ast.Return) and isinstance(node.value, ast.Compare):
         yield node.value, True
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):

@@ -19,7 +19,6 @@ def require_only_ours(top: Folder, owner: User) -> None:
 
 
 def hand_over(locked: LockedTree, owner: User) -> None:
-    require_only_ours(locked.top, owner)
     if leftovers := list(layout.leftovers(locked.top)):
         # It would stay root's, and the owner could never clear it.
         message = f"{leftovers[0]} could not be removed, so the tree is not handed over yet"

@@ -10,14 +10,14 @@ from queen_launcher.settings import Setting, Settings
 
 class Logins:
     def __init__(self, settings: Settings, mirror: Url | None) -> None:
-        self._mirror = mirror
+        self._mirror_origin = mirror.origin if mirror else None
         self._mirror_login = _mirror_login(settings, mirror) if mirror else None
 
     def headers(self, hop: Url, asked: Url) -> dict[str, str]:
         """Return the headers for one step of a request that began at `asked`."""
         if asked.login and hop.origin == asked.origin:
             return {"Authorization": _basic(*asked.login)}
-        if self._mirror and self._mirror_login and hop.origin == self._mirror.origin:
+        if self._mirror_login and hop.origin == self._mirror_origin:
             return {"Authorization": self._mirror_login}
         return {}
 
