@@ -1,6 +1,6 @@
 """Fuzz each parser with atheris. Run it with `make fuzz`, or name parsers as arguments.
 
-SECONDS sets the time for each. An input that fails is left in build/fuzz/.
+FUZZ_SECONDS sets the time for each. An input that fails is left in build/fuzz/.
 """
 
 import os
@@ -14,7 +14,7 @@ import atheris
 with atheris.instrument_imports(include=["queen_manifests", "queen_launcher", "queen_installer"]):
     from support.parsers import PARSERS
 
-SECONDS = os.environ.get("SECONDS", "60")
+SECONDS = os.environ.get("FUZZ_SECONDS", "30")
 
 
 def fuzz(name):

@@ -129,7 +129,7 @@ def rewritten(file, wrappers, prelude=""):
     tree = Rewriter().visit(tree)
     at = 2 if "from __future__" in (PROJECT / file).read_text() else 1
     tree.body[at:at] = ast.parse(prelude).body
-    return ast.unparse(tree)
+    return ast.unparse(tree) + "\n"
 
 
 def new_copy(folder):
