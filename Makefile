@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -n auto $(PYTEST_ARGS)
+PYTEST := $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 .PHONY: demo test lint bench prove full mutate fuzz
 
