@@ -94,8 +94,7 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
         if holds_key and not (is_read and _is_sound(entry)):
             # A stray quote, not a value of several lines. A pin must not vanish like that.
             raise ValueError(f"the double quote opened on line {number} swallows it")
-        if is_read:
-            yield number, entry
+        yield number, entry  # A comment too: no key can begin with `#`.
 
 
 def _is_sound(entry: str) -> bool:

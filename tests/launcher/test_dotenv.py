@@ -166,7 +166,14 @@ def test_base64_padding_before_a_closing_quote_ends_the_value():
 
 
 @pytest.mark.parametrize(
-    "text", ['A="open\nK=1\n', '# A="open\nK=1\nB="x"', 'K="open', 'A="open\nK=1\nB="${A}"']
+    "text",
+    [
+        'A="open\nK=1\n',
+        '# A="open\nK=1\nB="x"',
+        'K="open',
+        '# A="open\nK=1\nB=x"',
+        'A="open\nK=1\nB="${A}"',
+    ],
 )
 def test_a_key_that_a_stray_quote_swallows_is_an_error(text):
     with pytest.raises(QueenError, match="opened on line 1 swallows it"):
