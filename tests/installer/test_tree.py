@@ -264,10 +264,10 @@ def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(
     app, release, publisher
 ):
     needs.commands_for_other_users()
-    for folder in ("~/.local/share/queen-supervisor-installer/sigstore", "None"):
+    for folder in ("here/.local/share/queen-supervisor-installer/sigstore", "None"):
         app.write(f"{folder}/trusted_root.json", publisher.trusted_root.read_bytes())
         app.write(f"{folder}/tuf.json", '{"root_version": 1000, "metadata": {}}')
     chown_tree(app.path, WORKER)
-    for home in (None, "~"):
+    for home in (None, "here"):
         env = {"HOME": home, "QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
         app.install(*release.signed, env=env, user=WORKER).fails(65, "signature.unknown_log")

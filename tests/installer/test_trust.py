@@ -171,9 +171,8 @@ def test_keys_that_are_refused(app, release, key, work):
     hollow = "-----BEGIN PUBLIC KEY-----\n-----END PUBLIC KEY-----\n"
     for text in ("", hollow, pem * 2, pem.replace("==", ""), pem + " " * 65536):
         app.install(*release.signed, "--key", app.write("k", text)).fails(78, "settings.invalid")
-    app.install("--key", key.path, "--certificate-identity", "x").fails(
-        78, "settings.invalid", "combined"
-    )
+    for option in ("--certificate-identity", "--certificate-oidc-issuer"):
+        app.install("--key", key.path, option, "x").fails(78, "settings.invalid", "combined")
 
 
 @pytest.mark.parametrize("option", ["--key", "--certificate-identity", "--certificate-oidc-issuer"])
