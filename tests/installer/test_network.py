@@ -44,6 +44,8 @@ def test_the_default_source_is_queens_release_and_it_gets_no_token(
     assert github.paths[0] == f"{GITHUB_PATH}0.6.0/{MANIFEST}"
     queens = f"https://github.com{GITHUB_PATH}0.6.0/"
     app.install("--force", "--base-url", queens, env=env).ok()
+    netrc = app.write("netrc", f"default login me password {SECRET}")
+    app.install("--force", env={"HTTPS_PROXY": proxy.url, "NETRC": netrc}).ok()
     app.install("--force", *release.signed, "--manifest", queens + MANIFEST, env=env).ok()
     assert logins(github) == logins(store) == {None}
     result = app.install("--supervisor-version", "0.9.0", env=env)

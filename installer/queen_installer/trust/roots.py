@@ -100,9 +100,7 @@ def cache_path(settings: Settings) -> str | None:
     name = sha256(bootstrap_root(settings))[:32] if settings.get("tuf_root") else "sigstore"
     try:
         path = os.path.join(platformdirs.user_data_dir("queen-supervisor-installer"), name)
-    except RuntimeError:
-        return None
-    if not os.path.isabs(path):  # With no home, "~" is left as it is.
+    except RuntimeError:  # There is no home.
         return None
     # Under `sudo -E`, the home is someone else's: not to be believed, and not to be littered.
     home = next(folder for folder in Path(path).parents[1:] if os.path.exists(folder))
