@@ -74,6 +74,18 @@ def test_a_transfer_that_is_always_cut_names_the_bytes(install, server, release)
     assert result.code == 75 and f"got {size * 95 // 100} of {size} bytes" in result.err
 
 
+@pytest.mark.parametrize(
+    ("ends", "exit_code"),
+    [([None], 0), ([0, -1, None], 0), ([-1, -1], 65), ([-1, -2, -3, -4, -5, -6], 75)],
+)
+def test_an_answer_with_no_length_is_taken_as_cut_until_it_repeats(
+    install, server, ends, exit_code
+):
+    server.on(".tar.gz", servers.without_length(*ends))
+    assert install().code == exit_code
+    assert len(server.requests) == 1 + len(ends)
+
+
 @pytest.mark.parametrize("fault", [stall, trickle_headers])
 def test_the_deadline_fires(install, server, fault):
     server.on(".tar.gz", fault)

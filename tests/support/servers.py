@@ -178,6 +178,17 @@ def cut(handler, body):
     handler.close_connection = True
 
 
+def without_length(*ends):
+    """Answer as HTTP/1.0 does, cut at each of `ends` in turn."""
+    remaining = iter(ends)
+
+    def behave(handler, body):
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body[: next(remaining)])
+        handler.close_connection = True
+
+    return behave
+
+
 def stall(handler, body):
     cut(handler, body)
     handler.server.closing.wait(60)

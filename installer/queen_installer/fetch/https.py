@@ -47,6 +47,7 @@ class Client:
         self._logins = Logins(settings, mirror)
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
         self._received = ""
+        self._ends: set[int] = set()
 
     def get(
         self, url: Url, consume: Callable[[Iterator[bytes], int | None], T], timeout: float
@@ -59,7 +60,7 @@ class Client:
         )
         # Each attempt is more patient, for a mirror that is slow to fetch the file itself.
         stalls = (min(STALL_SECONDS, timeout / 3) * 2**attempt for attempt in count())
-        self._received = ""
+        self._received, self._ends = "", set()
         try:
             with _deadline(timeout):
                 result: T = retrying(lambda: self._attempt(url, consume, next(stalls)))
@@ -86,9 +87,7 @@ class Client:
                 with closing(self._send(hop, url, stall)) as response:
                     if not response.has_redirect_location:
                         faults.require_ok(response, hop)
-                        length = response.headers.get("Content-Length")
-                        size = int(length) if length else None  # h11 has validated it.
-                        return consume(self._body(response, size), size)
+                        return self._deliver(response, consume)
                     hop = _redirected(hop, response.headers["Location"])
             except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as error:
                 raise faults.classify(error, hop) from None
@@ -105,6 +104,23 @@ class Client:
             extensions={"timeout": httpx.Timeout(stall).as_dict()},
         )
         return self._transports[hop.origin].handle_request(request)
+
+    def _deliver(
+        self, response: httpx.Response, consume: Callable[[Iterator[bytes], int | None], T]
+    ) -> T:
+        length = response.headers.get("Content-Length")
+        size = int(length) if length else None  # h11 has validated it.
+        try:
+            return consume(self._body(response, size), size)
+        except QueenError as error:
+            # An answer that ends by closing looks whole when it is cut. If its digest is wrong, we
+            # blame the file only once two attempts have ended at the same byte.
+            is_framed = length or "Transfer-Encoding" in response.headers
+            end = response.num_bytes_downloaded
+            if is_framed or error.code != "archive.mismatch" or end in self._ends:
+                raise
+            self._ends.add(end)
+            raise Passing("the answer states no length, and seems to be cut short") from None
 
     def _body(self, response: httpx.Response, size: int | None) -> Iterator[bytes]:
         # Raw, because some servers label a stored .tar.gz as gzip-encoded.
