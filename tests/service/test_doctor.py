@@ -253,7 +253,17 @@ def test_it_checks_what_the_unit_really_starts(installed, work):
     assert problems(SUPERVISORD + here, cwd="/") == []
     shell = {"QUEEN_SUPERVISOR_INSTALL_PATH": installed.tree.rename(work / "bin")}
     assert problems(SYSTEMD + start, env=shell) == ["unavailable.not_installed"]
-    assert problems(SYSTEMD + start + "EnvironmentFile=/etc/queen", env=shell) == []
+
+    named = f"{SYSTEMD}{start}Environment=QUEEN_SUPERVISOR_INSTALL_PATH=/none\nEnvironmentFile="
+    file = installed.write("a b.env", f"A=1\r\nQUEEN_SUPERVISOR_INSTALL_PATH='{work}/bin'\r\n")
+    assert problems(f"{named}{file}") == []
+    assert problems(f"{named}{installed.path}/*.env\nEnvironmentFile=-/no/file") == []
+    assert problems(f"{named}{file}\nEnvironmentFile=", env=shell) == ["unavailable.not_installed"]
+    assert problems(f"{named}{file}\nEnvironmentFile=/no/file") == ["unit.environment_file"]
+    text = file.read_text()
+    for unusable in (text.encode("utf-8-sig"), text.encode("utf-16"), b"\n" * (2**20 + 1)):
+        file.write_bytes(unusable)
+        assert problems(f"{named}{file}") == ["unit.environment_file", "unavailable.not_installed"]
 
 
 def test_a_state_directory_that_systemd_makes_needs_its_mode(unit):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from queen_installer.doctor import environment_files
 from support import needs
 from support.app import eventually, finish, flip_a_byte
 from support.managers import Supervisord, Systemd
@@ -129,6 +130,20 @@ def test_under_systemds_hardening_php_works_and_the_engine_cannot_be_rewritten(d
         unit.replace("ExecStart=", f"ExecStartPre={needs.program('php')} {job}\nExecStart=")
     )
     assert (app.path / "storage/logs/job").read_text() == '[1,"child",true,true,true,false,false]'
+
+
+def test_doctor_reads_an_environment_file_as_systemd_does(work, stack):
+    (work / "file").write_bytes(
+        b"# K0=comment\n; K1=comment\n\n  K2 = inner  space \r\nK3=${K2}/x # not a comment\n"
+        b'K4=\'single \\n\nK5=inside\'\nK6="a \\"b\\" \\$c \\d \\\nK7=inside"\n'
+        b"K8=one\\\ntwo \\\\ 'q'\nK9='a' \"b\" c\nK10=\nK11=old\nK11=new\nexport K12=no\nK13\n"
+    )
+    unit = f"[Service]\nType=oneshot\nEnvironmentFile={work}/file\nExecStart=/usr/bin/env -0"
+    manager = Systemd(work, stack)
+    assert manager.start(unit)
+    pairs = [entry.split("=", 1) for entry in manager.log.read_text().split("\0")[:-1]]
+    theirs = {name: value for name, value in pairs if name.startswith("K")}
+    assert len(theirs) == 8 and environment_files.parse((work / "file").read_bytes()) == theirs
 
 
 def test_the_kubernetes_command_under_tini_as_pid_1(deploy, work, stack):

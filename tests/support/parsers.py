@@ -14,7 +14,7 @@ from importlib import resources
 
 from jsonschema import Draft202012Validator
 
-from queen_installer.doctor import stopping, unit_files
+from queen_installer.doctor import environment_files, stopping, unit_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.master.health import Failing, Health
 from queen_installer.master.status import Status
@@ -149,6 +149,15 @@ def unit(data):
     return not findings.problems
 
 
+def environment_file(data):
+    try:
+        found = environment_files.parse(data)
+    except ValueError:
+        return False
+    assert all(name.encode() in data and len(value) < len(data) for name, value in found.items())
+    return True
+
+
 DOCUMENTS = {
     "manifest": samples.MANIFEST,
     "receipt": samples.RECEIPT,
@@ -166,6 +175,7 @@ PARSERS = {
     "status": (status, _JSON["status"]),
     "dotenv": (dotenv, [b'A=1 # c\nB="two\nlines"\nexport KEY="${A}\\n${B}"\nKEY=${KEY}x\n']),
     "php": (php, [b"<?php /* c */ const A = 'a\\'b'; // c\n const VERSION = '0.8.1';"]),
+    "environment": (environment_file, [b"# c\nA=1 \\\n2\nB='two\nlines' \"\\$x\" y\n"]),
     "tar": (tar, [_TAR]),
     "gzip": (tar_gz, [gzip.compress(_TAR, mtime=0)]),
     "executable": (

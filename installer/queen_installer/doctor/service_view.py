@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from queen_installer.doctor import environment_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.unit_files import UNKNOWN, Unit
 from queen_installer.service.systemd import MANAGED_FOLDERS
@@ -27,9 +28,8 @@ def view_of(findings: Findings, unit: Unit | None) -> View:
     if unit is None:
         return View(os.environ)
     pairs = (word.partition("=") for word in unit.words)  # from `env` or `export`
-    environment = unit.environment | {
-        k: v for k, equals, v in pairs if equals and _OURS.fullmatch(k)
-    }
+    in_command = {k: v for k, equals, v in pairs if equals and _OURS.fullmatch(k)}
+    environment = unit.environment | in_command
     for name in [name for name, value in environment.items() if UNKNOWN in value]:
         del environment[name]
         if _OURS.fullmatch(name):
@@ -39,15 +39,17 @@ def view_of(findings: Findings, unit: Unit | None) -> View:
     artisan = _after(unit, "--artisan")
     app = os.path.dirname(os.path.join(directory, artisan)) if artisan else unit.directory
     if not app or not os.path.isdir(app):
-        findings.skipped("unit", "its launcher and PHP: it names no app that is on this host")
+        findings.skipped("unit", "the files that it names: its app is not on this host")
         return View({**os.environ, **environment})
     if UNKNOWN not in directory and not os.path.isdir(directory):
         message = f"{unit.name}: its working directory {directory} does not exist"
         findings.problem("unit", "unit.directory", message, f"Name {app} there.")
 
+    # A file beats `Environment=`, but not the command.
+    from_files = environment_files.read_all(findings, unit.environment_files)
+    environment |= {k: v for k, v in from_files.items() if k not in in_command}
     # The service does not get the settings of the shell that this runs in.
-    has_more = "EnvironmentFile" in unit.keys
-    inherited = {k: v for k, v in os.environ.items() if has_more or not _OURS.fullmatch(k)}
+    inherited = {k: v for k, v in os.environ.items() if not _OURS.fullmatch(k)}
     named = (word for word in unit.words if word.endswith(f"/{BINARY_NAME}") and "=" not in word)
     launcher = next((os.path.join(directory, word) for word in named if UNKNOWN not in word), None)
     return View(inherited | environment, app, launcher, _after(unit, "--php"))

@@ -41,6 +41,7 @@ class Unit(NamedTuple):
     words: list[str]  # the command, with a shell's script split up too
     user: str
     directory: str | None
+    environment_files: tuple[str, ...] = ()
 
 
 def parse(files: list[bytes], folder: str) -> list[Unit]:
@@ -68,6 +69,7 @@ def time_span(text: str) -> float:
 def _systemd(texts: list[str]) -> Unit:
     keys: dict[str, str] = {}
     environment: dict[str, str] = {}
+    files: list[str] = []
     for text in texts:
         section = ""
         for line in _joined_lines(text):
@@ -83,6 +85,11 @@ def _systemd(texts: list[str]) -> Unit:
                 for word in _words(value):
                     name, _, content = word.partition("=")
                     environment[name] = content
+            elif key == "EnvironmentFile":
+                if value:
+                    files.append(value)
+                else:
+                    files.clear()
             else:
                 key = "TimeoutStopSec" if key == "TimeoutSec" else key
                 is_list = key in ("RestartPreventExitStatus", "ExecStartPre") and value
@@ -92,8 +99,8 @@ def _systemd(texts: list[str]) -> Unit:
         raise ValueError("it has neither a [Service] with ExecStart nor a [program:...] section")
     directory = keys.get("WorkingDirectory", "").removeprefix("-") or None
     command = _expand(keys["ExecStart"].lstrip("-+!:"), r"\$(?:\$|\{\w*\})", {"$$": "$"})
-    user = keys.get("User", "root")
-    return Unit("systemd", "[Service]", keys, environment, _command(command), user, directory)
+    words, user = _command(command), keys.get("User", "root")
+    return Unit("systemd", "[Service]", keys, environment, words, user, directory, tuple(files))
 
 
 def _joined_lines(text: str) -> Iterator[str]:
