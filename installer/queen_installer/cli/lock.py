@@ -38,7 +38,7 @@ def command(check: bool, as_json: bool, **given: str | None) -> None:
     path = lock_path(settings)
     lines = [
         f"{'Locked' if changed else 'The lock is current:'} queen-supervisor {lock.version} "
-        f"for {', '.join(lock.targets)}.",
+        f"for {', '.join(sorted(lock.targets))}.",
         f"Signer: {lock.signer or 'none checked, as a pin was given'}",
         path,
     ]

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Write the launcher as one file that needs only a system Python.
 
-    Composer puts its own launcher back at each install, so run this after it.
+    Run this after each `composer install`, which can put Composer's launcher back.
 
     \b
     Example:
