@@ -3,6 +3,7 @@
 import base64
 import email.utils
 import shutil
+import ssl
 import sys
 import time
 
@@ -268,8 +269,10 @@ def test_the_system_store_and_ssl_cert_dir(app, install, authority):
     app.run(needs.program("openssl"), "rehash", folder).ok()
     install(env=unset | {"SSL_CERT_DIR": folder}).ok()
     needs.namespaces()
-    shutil.copy(authority.path, folder / "ca-certificates.crt")
-    install(env=unset, wrap=in_mounts(f"mount --bind {folder} /etc/ssl/certs")).ok()
+    # The system's, unless this Python brings an OpenSSL of its own, as conda's does.
+    store = ssl.get_default_verify_paths().openssl_cafile
+    install(env=unset).fails(69, "unavailable.tls")
+    install(env=unset, wrap=in_mounts(f"mount --bind {authority.path} {store}")).ok()
 
 
 def test_a_chain_without_a_key_identifier_names_that_cause_from_python_3_13(
