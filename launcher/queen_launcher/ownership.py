@@ -34,6 +34,13 @@ def require_private_ancestors(path: str, owners: Owners) -> None:
         require_private(status, folder, owners)
 
 
+def require_only_root_writes(status: os.stat_result, path: str) -> None:
+    """Refuse a file that another user can edit, or replace by its name or at a link's far end."""
+    require_private(status, path, ROOT)
+    require_private_ancestors(path, ROOT)
+    require_private_ancestors(os.path.realpath(path), ROOT)
+
+
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
     """Return the folders above `path` that must be private."""
     found = []

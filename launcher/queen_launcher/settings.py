@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from queen_launcher.files import read_optional
-from queen_launcher.ownership import ROOT, Owners, require_private, require_private_ancestors
+from queen_launcher.ownership import ROOT, Owners, require_only_root_writes
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, quoted
 
@@ -125,7 +125,7 @@ class Settings:
         if not value:
             return None
         if os.geteuid() == 0 and not self._any_dotenv:
-            _require_only_root_writes(path, status, name)
+            _require_roots_dotenv(path, status, name)
         return Setting(value, f"{key} in {path}", self.app)
 
 
@@ -141,12 +141,10 @@ def parse_uid(user: str) -> int:
         raise ValueError(f"there is no user {quoted(user)}") from None
 
 
-def _require_only_root_writes(path: str, status: os.stat_result, name: str) -> None:
+def _require_roots_dotenv(path: str, status: os.stat_result, name: str) -> None:
     """Whoever can edit or replace `.env` could otherwise choose what root installs and runs."""
     try:
-        require_private(status, path, ROOT)
-        require_private_ancestors(path, ROOT)
-        require_private_ancestors(os.path.realpath(path), ROOT)
+        require_only_root_writes(status, path)
     except QueenError as error:
         raise QueenError(
             "settings.dotenv_unsafe",

@@ -31,9 +31,9 @@ def launches(app, full):
         result = app.run(app.vendored, "--tag")
         return result.out.strip() or result.err.partition("[")[2].partition("]")[0]
 
-    def launches(count=10_000):
+    def launches():
         with ThreadPoolExecutor(2) as pool:
-            return collections.Counter(pool.map(launch, range(count if full else 200)))
+            return collections.Counter(pool.map(launch, range(10_000 if full else 200)))
 
     return launches
 

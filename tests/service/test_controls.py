@@ -48,10 +48,6 @@ def control(app, *words):
     return app.queen("supervisor", *words)
 
 
-def events(app):
-    return (app.path / "storage/events").read_text().splitlines()
-
-
 def test_pause_continue_and_terminate_wait_for_their_effect(app, start_master):
     master = start_master()
     for command, state in (("pause", "paused"), ("pause", "paused"), ("continue", "running")):
@@ -64,7 +60,7 @@ def test_pause_continue_and_terminate_wait_for_their_effect(app, start_master):
         json.loads(app.receipt.read_text())["manifest_sha256"],
     ).ok()
     control(app, "terminate", "--wait").ok()
-    assert events(app)[-1] == "job finished" and master.wait(30) == 0
+    assert app.events()[-1] == "job finished" and master.wait(30) == 0
     control(app, "terminate").fails(1, "control.not_live")
 
 
@@ -87,7 +83,7 @@ def test_the_sample_master_does_exit_on_a_bad_control(app, start_master, change)
         file.rename(app.state / "control.json")
 
     drop(good, 0o600)
-    eventually(lambda: events(app)[-1].startswith("pause"))
+    eventually(lambda: app.events()[-1].startswith("pause"))
     drop(*((good, change) if isinstance(change, int) else (good | change, 0o600)))
     assert master.wait(30) == 1
 
@@ -146,7 +142,7 @@ def test_a_master_survives_a_thousand_parallel_calls_from_root_and_its_user(app,
     }
     assert all(answer["live"] for answer in answers if "live" in answer)
     sent = {f"{answer['command']} {answer['nonce']}" for answer in answers if "nonce" in answer}
-    eventually(lambda: set(events(app)[1:]) == sent)
+    eventually(lambda: set(app.events()[1:]) == sent)
     assert len(sent) > 10 and master.poll() is None
     assert {path.stat().st_uid for path in app.state.glob("*.lock")} == {WORKER}
 
@@ -163,7 +159,7 @@ def test_probes_never_fail_a_master_that_is_starting(app, start_master, stack):
         master.kill()
         master.wait()
         master = start_master()
-    assert prober.poll() is None and all(event.startswith("started") for event in events(app))
+    assert prober.poll() is None and all(event.startswith("started") for event in app.events())
 
 
 def test_a_state_directory_that_goes_with_its_master_means_terminated(app, state, work):

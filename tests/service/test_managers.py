@@ -50,11 +50,6 @@ def deploy(new_app, master_release, work):
     return deploy
 
 
-def events(app):
-    log = app.path / "storage/events"
-    return log.read_text().splitlines() if log.exists() else []
-
-
 def ready(app, *options):
     return (
         app.queen("supervisor", "status", "--check", "--wait", "30", "--json", *options).ok().json
@@ -78,7 +73,7 @@ def test_start_stop_terminate_and_tamper(deploy, work, stack, kind, base):
     first.queen("doctor", "--unit", "unit", *tree).ok()
 
     manager.stop()
-    assert events(first) == [f"started {status['pid']}", "SIGTERM", "job finished"]
+    assert first.events() == [f"started {status['pid']}", "SIGTERM", "job finished"]
     assert manager.start_again()
     running = ready(first)
 
@@ -90,10 +85,10 @@ def test_start_stop_terminate_and_tamper(deploy, work, stack, kind, base):
     assert fresh["instance_id"] != running["instance_id"] and fresh["pid"] == manager.main_pid()
 
     manager.stop()
-    starts = events(second)
+    starts = second.events()
     flip_a_byte(next(tree[1].glob("*/*/queen-supervisor")))
     assert not manager.start_again()
-    assert events(second) == starts
+    assert second.events() == starts
 
 
 @pytest.mark.parametrize("place", ["/run/queen", "/var/lib/queen", "{work}/roots/state"])
@@ -199,7 +194,7 @@ def test_the_kubernetes_command_under_tini_as_pid_1(deploy, work, stack):
     assert probe("livenessProbe") == probe("readinessProbe") == 0
     os.kill(init_of(process), signal.SIGTERM)
     finish(process).ok()
-    assert events(app) == ["started 2", "SIGTERM", "job finished"]
+    assert app.events() == ["started 2", "SIGTERM", "job finished"]
     assert probe("livenessProbe") == probe("readinessProbe") == 1
 
     process = start()

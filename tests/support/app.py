@@ -83,6 +83,10 @@ class App:
         php = f"<?php\nclass Binary\n{{\n    public const VERSION = '{version}';\n}}\n"
         return self.write(PIN_FILE, php)
 
+    def events(self):
+        """Return what the sample master has logged."""
+        return (self.path / "storage/events").read_text().splitlines()
+
     def rewrite_binary_and_receipt(self, binary):
         self.binary.write_bytes(binary)
         edit_json(self.receipt, binary_sha256=sha256(binary))

@@ -12,7 +12,7 @@ from queen_installer.disk.users import User, may_become
 from queen_installer.doctor.findings import Findings
 from queen_installer.fleet import vendor
 from queen_launcher.files import read_optional
-from queen_launcher.ownership import ROOT, require_private, require_private_ancestors
+from queen_launcher.ownership import require_only_root_writes
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.pins import CLIENT
@@ -90,9 +90,7 @@ def may_run(findings: Findings, check: str, program: str, user: User) -> bool:
     found = shutil.which(program)
     try:
         if found and user.uid == 0:
-            for path in (found, os.path.realpath(found)):
-                require_private_ancestors(path, ROOT)
-            require_private(os.stat(found), found, ROOT)
+            require_only_root_writes(os.stat(found), found)
     except QueenError as error:
         findings.skipped(check, f"root does not run {program}: {error.message}")
         return False

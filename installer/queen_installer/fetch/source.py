@@ -109,5 +109,7 @@ class Source:
 
 def _is_queens(place: Location) -> bool:
     """However it was spelt: with a final slash, or with `/` for `%2F`."""
-    releases = QUEEN_BASE_URL.partition("/download/")[0]
-    return unquote(str(place)).lower().replace(":443/", "/").startswith(f"{releases}/")
+    releases = Url.parse(QUEEN_BASE_URL.partition("download/")[0])
+    if not isinstance(place, Url) or place.origin != releases.origin:
+        return False
+    return unquote(place.parts.path).lower().startswith(releases.parts.path)

@@ -2,10 +2,11 @@
 
 import os
 
+from queen_installer.disk.files import exists
 from queen_launcher.settings import Settings
 from queen_launcher.wanted import OWN_CHOICE, Wanted
 
 
 def is_app(settings: Settings, wanted: Wanted) -> bool:
     """Having `storage` is not enough: so does the shared folder beside an app's releases."""
-    return wanted.origin != OWN_CHOICE[1] or os.path.lexists(os.path.join(settings.app, "artisan"))
+    return wanted.origin != OWN_CHOICE[1] or exists(os.path.join(settings.app, "artisan"))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
 
+from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
@@ -32,7 +32,7 @@ def write_lock(
         or app.composer_choice(settings)
         or ((old.version, path) if old else app.OWN_CHOICE)
     )
-    if old is None and choice is app.OWN_CHOICE and os.path.lexists(path):
+    if choice is app.OWN_CHOICE and exists(path):
         message = f"{path} is damaged, and nothing else names the app's version"
         raise QueenError("pin.lock_damaged", message, "Name it with --supervisor-version.")
     version = choice[0]

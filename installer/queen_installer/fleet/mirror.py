@@ -56,10 +56,11 @@ class Mirror:
 
     def choices_to_check(self) -> list[app.Choice]:
         """Return every release in the copy, and the one that the app needs from it."""
-        apps = self.apps_choice()
+        wanted = app.resolve(self._settings)
+        apps = wanted.version, wanted.origin
         names = os.listdir(self._path) if os.path.isdir(self._path) else []
         held = versions_among([name[1:] for name in names if name.startswith("v")])
-        if held and not is_app(self._settings, app.resolve(self._settings)):
+        if held and not is_app(self._settings, wanted):
             return [(version, "its folder's name") for version in held]
         if self._settings.given("manifest_sha256"):
             return [apps]  # A pin can be right for only one of them.

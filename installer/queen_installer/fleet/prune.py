@@ -59,9 +59,9 @@ def _needed_versions(
     needed = {wanted.version: f"wanted by {wanted.origin}"}
     if not is_app(settings, wanted):
         raise _not_an_app(settings.app)
+    # Ask each app itself. A version that this command was given would hide the one it pins.
+    environ = {**settings.environ, variable("supervisor_version"): ""}
     for app in (settings.app, *keep_apps):
-        # Ask the app itself. A version that this command was given would hide the one it pins.
-        environ = {**settings.environ, variable("supervisor_version"): ""}
         its_settings = Settings({"app_dir": app}, environ, any_dotenv=True)
         its_wanted = resolve(its_settings)
         if is_app(its_settings, its_wanted):

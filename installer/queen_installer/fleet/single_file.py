@@ -61,9 +61,7 @@ for name, source in json.load(sys.stdin).items():
 
 def build(python: str, *, with_bytecode: bool) -> bytes:
     bytecode = _bytecode(python) if with_bytecode else b""
-    return (
-        _source_part(python) + (_BYTECODE.encode() if bytecode else b"") + bytecode + _TAIL.encode()
-    )
+    return _source_part(python) + bytecode + _TAIL.encode()
 
 
 def is_current(content: bytes, python: str) -> bool:
@@ -92,4 +90,4 @@ def _bytecode(python: str) -> bytes:
         done = subprocess.run(command, input=sources, capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
         return b""
-    return done.stdout if done.stdout.startswith(b"BYTECODE[") else b""
+    return _BYTECODE.encode() + done.stdout if done.stdout.startswith(b"BYTECODE[") else b""

@@ -78,13 +78,14 @@ def open_state(path: str) -> Iterator[State]:
     """Inside, root is the directory's owner, so it cannot create a file that stops the master."""
     with ExitStack() as stack:
         try:
-            owner = os.lstat(path).st_uid
+            status = os.lstat(path)
+            owner = status.st_uid
             if os.geteuid() not in (0, owner):
                 message = f"the state directory {path} belongs to uid {owner}"
                 raise QueenError("state.denied", message, "Run this as that user, or as root.")
-            if stat.S_IMODE(os.lstat(path).st_mode) != 0o700:
+            if stat.S_IMODE(status.st_mode) != 0o700:
                 require_dedicated(path)
-            require_exact(os.lstat(path), path, owner, stat.S_IFDIR | 0o700)
+            require_exact(status, path, owner, stat.S_IFDIR | 0o700)
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
