@@ -4,6 +4,7 @@ import pytest
 
 from support.app import flip_a_byte, snapshot
 from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, Key
+from support.servers import status
 
 
 @pytest.fixture
@@ -136,3 +137,18 @@ def test_outside_an_app_check_wants_only_what_the_copy_holds(app, mirror, publis
 def test_a_bundle_need_not_state_its_digest(mirror, release, work):
     release.sign_with(Key(work / "key.pub"))
     assert mirror("--manifest-sha256", release.pin, "--json").ok().json["releases"][0]["has_bundle"]
+
+
+def test_a_kept_bundle_must_be_by_the_signer_though_it_is_about_the_manifest(mirror, copy, release):
+    mirror().ok()
+    kept = copy / "v0.6.0" / BUNDLE
+    kept.write_bytes(release.forge.sign(release.manifest.read_bytes(), "a@b.test"))
+    mirror().fails(65, "signature.conflict")
+
+
+def test_under_a_pin_only_a_bundle_that_is_absent_or_barred_is_left_out(app, copy, release, server):
+    words = ("mirror", copy, "--base-url", server.url, "--manifest-sha256", release.pin)
+    server.on(BUNDLE, status(400), times=1)
+    app.queen(*words).fails(69, "unavailable.http")
+    server.on(BUNDLE, status(403))
+    assert "gets no bundle" in app.queen(*words).ok().err

@@ -318,3 +318,16 @@ def test_logins_that_are_absent_or_unusable(app, install, server):
     assert logins(server) == {None}
     install(env={"NETRC": "absent"}).fails(78, "settings.invalid", "absent")
     install(env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "caf\xe9"}).fails(78, "settings.invalid", "TOKEN")
+
+
+def test_a_chunked_answer_that_ends_properly_is_not_taken_as_cut(install, server):
+    answer = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\njunk\r\n0\r\n\r\n"
+    server.on(".tar.gz", lambda handler, _: handler.wfile.write(answer), times=1)
+    install().fails(65, "archive.mismatch")
+
+
+def test_a_mirror_with_githubs_paths_is_still_a_mirror(install, release, serve, work):
+    shutil.copytree(release.path, work / f"site{GITHUB_PATH}0.6.0")
+    site = serve(work / "site")
+    install(url=f"{site.url}{GITHUB_PATH}0.6.0", env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}).ok()
+    assert logins(site) == {f"Bearer {SECRET}"}

@@ -20,6 +20,7 @@ from support.publisher import (
     Key,
     header_only,
     member,
+    queen_archive,
     sha256,
     tar_gz,
 )
@@ -149,3 +150,8 @@ def test_the_tour(tool):
     ]
     places = [out.index(step) for step in steps]
     assert places == sorted(places)
+
+
+def test_the_manifest_refuses_an_archive_past_the_limit_of_queens_installer(tool, release):
+    release.archive().write_bytes(queen_archive(release.binary + os.urandom(64 << 20)))
+    tool("manifest", release.path, "--source-commit", COMMIT).fails(65, "archive.format")

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import sys
 import time
 
@@ -167,3 +168,10 @@ def test_a_state_directory_that_goes_with_its_master_means_terminated(app, state
     eventually((app.state / "control.json").exists)
     app.state.rename(work / "removed")
     finish(waiting).ok()
+
+
+def test_a_wait_can_be_interrupted_once_the_lock_is_released(app, state):
+    waiting = app.start(SCRIPTS / "queen", "supervisor", "terminate", "--wait", "10")
+    eventually((app.state / "control.json").exists)
+    waiting.terminate()
+    assert finish(waiting).code == -signal.SIGTERM

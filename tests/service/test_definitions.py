@@ -145,3 +145,9 @@ def test_a_state_directory_that_nothing_can_create_is_pointed_out(installed, man
 @pytest.mark.parametrize("folder", ["storage", "/run/queen-supervisor"])
 def test_a_volume_never_hides_the_engine_or_its_state(app, folder):
     app.queen("service", "kubernetes", "--writable", folder).fails(78, "settings.invalid", "hide")
+
+
+@pytest.mark.parametrize("option", ["--image", "--init", "--queen"])
+def test_a_newline_is_refused_in_what_only_kubernetes_takes(app, option):
+    words = ("service", "kubernetes", "--launcher", "/launcher", option, "a\nb")
+    app.queen(*words).fails(78, "settings.invalid")

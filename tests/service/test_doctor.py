@@ -298,3 +298,19 @@ def test_a_config_cache_with_another_state_directory(installed, doctor):
     config = ("--config", installed.write("config.json", json.dumps(saved)))
     assert doctor(*config) == []
     assert doctor(*config, "--state-dir", "storage/new") == ["state.elsewhere"]
+
+
+def test_a_lock_that_is_behind_composer_lock(installed, release, doctor):
+    installed.queen("lock", *release.pinned).ok()
+    client = {"name": "queen-mq/php-client", "version": "2.7.0"}
+    installed.write("composer.lock", json.dumps({"packages": [client]}))
+    assert doctor() == ["settings.version_conflict"]
+
+
+def test_the_limits_of_a_unit(installed, unit):
+    assert unit(SYSTEMD + "Environment=A=" + "a" * 2**14) == ["unit.malformed"]
+    assert unit(SYSTEMD + "User=\0") == ["unit.malformed"]
+    half = "#" * 2**17
+    assert unit(SYSTEMD + half) == []
+    installed.write("unit.d/more.conf", half)
+    assert unit(SYSTEMD + half) == ["unit.malformed"]

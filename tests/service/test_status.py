@@ -1,6 +1,7 @@
 """`queen supervisor status` gives Queen's verdicts."""
 
 import os
+import sys
 import time
 
 import pytest
@@ -295,3 +296,38 @@ def test_text_from_the_status_stays_text_on_the_terminal(app, state):
     )
     result = status(app, "--check")
     assert not {"\x1b", "\x07"} & set(result.out + result.err) and "a\\nb" in result.out
+
+
+@pytest.mark.parametrize(("name", "kind"), [("", "folder"), ("status.json", "file")])
+def test_a_link_is_named_as_such_and_no_chmod_is_advised(app, state, name, kind):
+    to_link(app.state / name)
+    assert "chmod" not in status(app).fails(1, "state.unsafe", f"is not a real {kind}").err
+
+
+def test_no_chmod_is_advised_for_a_folder_that_holds_other_things(app):
+    app.state.mkdir()
+    app.state.chmod(0o1777)
+    status(app).fails(1, "state.shared")
+    app.state.chmod(0o755)
+    (app.state / "other").touch()
+    status(app).fails(1, "state.shared")
+    app.state.chmod(0o700)
+    status(app).fails(1, "state.missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"), [("", os.O_DIRECTORY), ("status.json", 0), ("control.lock", os.O_RDWR)]
+)
+def test_a_mode_that_changes_between_the_look_and_the_open_is_refused(app, state, name, flags):
+    if name == "status.json":
+        (app.state / "supervisor.lock").unlink()  # Or a second read would notice.
+    path = app.state / name
+    code = (
+        "import os, runpy, sys\n"
+        "def loosen(event, given):\n"
+        f"    if event == 'open' and str(given[0]).endswith({path.name!r}):\n"
+        f"        given[2] & {flags} == {flags} and os.chmod({str(path)!r}, 0o750)\n"
+        "sys.addaudithook(loosen); runpy.run_module('queen_installer')"
+    )
+    result = app.run(sys.executable, "-c", code, "supervisor", "status")
+    result.fails(1, "state.unsafe", f"{path} has mode 0750")

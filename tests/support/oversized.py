@@ -38,6 +38,7 @@ def cases(app, release, stack):
     StateFolder(app.state, stack).hold()
     install, other = ["supervisor-install", *release.signed, "--force"], app.path / "other"
     zeros = member("zeros", bytes(129 << 20))
+    unit = app.write("unit", f"[Service]\nExecStart=q\nWorkingDirectory=/\nEnvironmentFile={other}")
     table = {
         "manifest": (lambda: huge(release.manifest), install, "64 KiB"),
         "bundle": (lambda: huge(release.bundle), install, "1 MiB"),
@@ -87,6 +88,7 @@ def cases(app, release, stack):
             "64 KiB",
         ),
         "unit file": (lambda: huge(other), ["doctor", "--unit", other], "256 KiB"),
+        "environment file": (lambda: huge(other), ["doctor", "--unit", unit], "1 MiB"),
     }
     for name, (spoil, arguments, words) in table.items():
         restore = spoil()
