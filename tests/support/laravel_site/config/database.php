@@ -1,0 +1,12 @@
+<?php
+
+return [
+    'default' => 'sqlite',
+    'connections' => ['sqlite' => ['driver' => 'sqlite', 'database' => database_path('database.sqlite')]],
+    'migrations' => 'migrations',
+    'redis' => [
+        'client' => 'phpredis',
+        'options' => ['prefix' => env('APP_NAME', 'shop').':'],
+        'default' => ['host' => env('REDIS_HOST', '127.0.0.1'), 'port' => env('REDIS_PORT', 6379)],
+    ],
+];

@@ -1,0 +1,9 @@
+<?php
+
+return [
+    'default' => 'redis',
+    'connections' => [
+        'redis' => ['driver' => 'redis', 'queue' => 'default', 'retry_after' => env('QUEUE_RETRY_AFTER', 90)],
+    ],
+    'failed' => ['driver' => 'null'],
+];
