@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support import needs, sample_master
+from support import needs, sample_master_old
 from support.state import StateFolder
 
 
@@ -10,7 +10,7 @@ from support.state import StateFolder
 def master_release(publisher):
     """A release whose engine is the sample master."""
     first_line = f"#!{needs.python('3')} -IS\n".encode()
-    return publisher.release(binary=first_line + Path(sample_master.__file__).read_bytes())
+    return publisher.release(binary=first_line + Path(sample_master_old.__file__).read_bytes())
 
 
 @pytest.fixture

@@ -1,0 +1,212 @@
+"""The sample master is no kinder than Queen's: it is held to recordings of the real one."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support import needs, sample_master
+from support import sample_master_recordings as recordings
+from support.app import eventually, finish
+from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
+
+QUEUES = {"queues": ["high", "default"]}
+# What differs from one run to the next. Only its type is compared.
+VARIES = {
+    *("engine", "engine_version", "hostname", "pid", "instance_id", "uptime_seconds"),
+    *("updated_at", "updated_at_epoch", "started_at", "started_at_epoch", "restart_in_seconds"),
+}
+REFUSED = {
+    "version 1": {"version": 1},
+    "grace <= timeout": {"shutdown_grace": 60},
+    "retry_after <= timeout": {"supervisors": {"default": {"retry_after": 60}}},
+    "heartbeat too short": {"heartbeat_timeout": 43},
+    "relative state": {"state_directory": "state"},
+}
+
+
+@pytest.fixture
+def run(app, stack):
+    binary = app.write("engine", sample_master.engine("0.8.1"))
+    binary.chmod(0o755)
+
+    def run(*arguments, **options):
+        process = app.start(binary, *arguments, **options)
+        stack.callback(finish, process)
+        stack.callback(process.kill)
+        return process
+
+    return run
+
+
+def status(app, condition=lambda status: status["ready"]):
+    def look():
+        path = app.state / "status.json"
+        return path.exists() and condition(found := json.loads(path.read_text())) and found
+
+    return eventually(look)
+
+
+def shape(value, key=None):
+    if key in VARIES:
+        return type(value)
+    if key in ("pids", "draining_pids"):
+        return len(value)
+    if isinstance(value, dict):
+        return {name: shape(each, name) for name, each in value.items() if name != "configuration"}
+    return [shape(each) for each in value] if isinstance(value, list) else value
+
+
+def assert_as_recorded(app, name):
+    recorded = shape(recordings.load(f"engine/status-{name}.json"))
+    status(app, lambda found: shape(found) == recorded)
+
+
+def signal_all(pids, number):
+    for pid in pids:
+        os.kill(pid, number)
+
+
+def send(app, command, mode=0o600, **changes):
+    now = int(time.time())
+    control = {"command": command, "nonce": "n", "instance_id": status(app, bool)["instance_id"]}
+    control |= {"requested_at_epoch": now, "expires_at_epoch": now + 30}
+    file = app.write("control", json.dumps(control | changes))
+    file.chmod(mode)
+    file.rename(app.state / "control.json")
+    eventually(lambda: not (app.state / "control.json").exists())
+
+
+@pytest.mark.parametrize("case", recordings.cases("engine/command-line-and-refusals.json"))
+def test_the_command_line_and_its_refusals(app, run, case):
+    valid = {"version": 2, "state_directory": str(app.state), "poll_interval": 3}
+    valid["supervisors"] = {"default": {"max_processes": 6}}
+    text = json.dumps(valid | REFUSED.get(case["case"], {}))
+    private = app.write("private.json", "x" if case["case"] == "not JSON" else text)
+    private.chmod(0o644 if case["case"] == "config mode 0644" else 0o600)
+    if case["case"] == "--config config.json":
+        needs.root()
+        os.chown(app.write("config.json", text), needs.STRANGER, -1)
+    if case["case"] == "second master":
+        give_artisan(app)
+        run()
+        status(app)
+    process = run(*case["args"])
+    assert process.wait(30) == case["exit"]
+    for ours, theirs in ((process.stdout, case["stdout"]), (process.stderr, case["stderr"])):
+        # The usage that follows " - " is the sample's own.
+        assert ours.read().split(" - ")[0] == theirs.split(" - ")[0]
+
+
+@pytest.mark.parametrize("case", recordings.cases("engine/state-directory-cases.json"))
+def test_the_state_directories_that_it_takes_and_refuses(app, run, work, case):
+    path, user = recordings.make_state_directory(case, work)
+    give_artisan(app, state_directory=path, sample_discards_bad_controls=True)
+    process = run(user=user.pw_uid)
+    recorded = case["stderr"].replace(case["cwd"], str(work))
+    if case["started"]:
+        assert any(line.startswith("started default:") for line in process.stderr)
+        process.terminate()
+    else:
+        assert process.stderr.read() == recorded
+    assert process.wait(30) == case["exit"]
+
+
+@pytest.mark.parametrize("discards", [True, False], ids=["as recorded", "as 0.8.1"])
+@pytest.mark.parametrize("case", recordings.cases("engine/controls.json"))
+def test_controls(app, run, case, discards):
+    give_artisan(app, sample_discards_bad_controls=discards)
+    process, control = run(), case["control"]
+    shift = status(app)["updated_at_epoch"] - 1798711024
+    changes = {key: value + shift for key, value in control.items() if key.endswith("_epoch")}
+    if case["case"] != "other instance":
+        changes["instance_id"] = status(app)["instance_id"]
+    changes["expires_at_epoch"] += 60
+    send(app, mode=int(case["mode"], 8), **control | changes)
+    if case["stderr"] and not discards:
+        assert process.wait(30) == 1
+        return
+    send(app, "terminate", instance_id="nobody")  # Once this is read, the first has had its effect.
+    assert status(app, bool)["state"] == case["state_after"] and process.poll() is None
+    process.terminate()
+    assert case["stderr"].split(",")[0] in process.stderr.read()
+
+
+def test_its_statuses_through_a_life(app, run):
+    give_artisan(app, QUEUES, http_timeout=0.5, poll_interval=0.3)
+    broker = app.write("storage/broker", "hung")
+    process = run()
+    assert_as_recorded(app, "first-write")
+    broker.unlink()
+    assert_as_recorded(app, "running")
+    recorded = recordings.load("engine/status-running.json")["configuration"]
+    ours = status(app)["configuration"]
+    assert ours.keys() == recorded.keys()
+    assert ours["supervisors"][0].keys() == recorded["supervisors"][0].keys()
+    lock = json.loads((app.state / "supervisor.lock").read_text())
+    assert shape(lock) == shape(recordings.load("engine/supervisor.lock"))
+    listing = recordings.path("engine/state-directory-running.txt").read_text()
+    assert all(f" {path.name}\n" in listing for path in app.state.glob("[!.]*"))
+
+    workers = [pool["pids"][0] for pool in status(app)["pool_status"]]
+    signal_all(workers, signal.SIGSTOP)
+    send(app, "pause")
+    assert_as_recorded(app, "paused-draining")
+    signal_all(workers, signal.SIGCONT)
+    assert_as_recorded(app, "paused")
+    broker.write_text("hung")
+    send(app, "continue")
+    assert_as_recorded(app, "just-continued")
+    broker.unlink()
+
+    workers = [pool["pids"][0] for pool in status(app)["pool_status"]]
+    signal_all(workers, signal.SIGSTOP)
+    process.terminate()
+    assert_as_recorded(app, "terminating")
+    signal_all(workers, signal.SIGCONT)
+    assert process.wait(30) == 0
+    assert_as_recorded(app, "stopped")
+
+
+def test_it_counts_crashes(app, run):
+    backoff = {"restart_backoff": 0.03, "restart_backoff_max": 0.6}
+    give_artisan(app, QUEUES | backoff, poll_interval=0.25)
+    make_workers_exit(app, 1)
+    run()
+    for name in ("running", "crash-loop-probe", "crash-loop-open", "crash-loop-5"):
+        assert_as_recorded(app, name)
+
+
+def test_a_worker_leads_its_own_group_and_dies_with_the_master(app, run):
+    give_artisan(app)
+    process = run()
+    start_job(app)
+    (worker,) = status(app)["pool_status"][0]["pids"]
+    assert os.getpgid(worker) == worker
+    process.kill()
+    eventually(lambda: not Path(f"/proc/{worker}/cwd").exists())
+    assert app.events() == ["job started"] and status(app)["state"] == "running"
+
+
+def test_a_drain_waits_for_the_job_but_no_longer_than_the_grace(app, run):
+    give_artisan(app, {"timeout": 0.1}, shutdown_grace=1)
+    for ending in (["job finished"], []):
+        process = run()
+        start_job(app)
+        process.terminate()
+        status(app, lambda found: found["stopping"])
+        if ending:
+            finish_job(app)
+        assert process.wait(30) == 0
+    assert app.events() == ["job started", "job finished", "job started"]
+
+
+def test_a_state_directory_that_is_loosened_stops_it(app, run):
+    give_artisan(app)
+    process = run()
+    status(app)
+    app.state.parent.chmod(0o775)
+    assert process.wait(30) == 1
