@@ -31,7 +31,8 @@ work=$1 own=$2; shift 2
 mount --bind "$work" "$work"
 mount -t tmpfs -o mode=755 none /run
 mkdir /run/work; mount --bind "$work" /run/work
-mount -t overlay -o "lowerdir=/etc,upperdir=$work/host/etc-changes,workdir=$work/host/overlay" x /etc
+layers="lowerdir=/etc,upperdir=$work/host/etc-changes,workdir=$work/host/overlay"
+mount -t overlay -o "$layers" none /etc
 n=0; for kept; do n=$((n + 1)); mkdir /run/kept$n; mount -o bind,ro "$kept" /run/kept$n; done
 mount -o remount,bind,ro /
 mount -o bind,ro /proc/sys /proc/sys
