@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[2]
+SHARED = PROJECT.parent / "shared"
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 # Two users that need no passwd entry.
 WORKER, STRANGER = 54321, 54322
@@ -17,6 +18,16 @@ WORKER, STRANGER = 54321, 54322
 
 def program(name):
     return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"needs {name}")
+
+
+def shared(name):
+    """Return test data of other projects, which is kept beside the repository and not in it."""
+    return SHARED / name if (SHARED / name).exists() else pytest.skip(f"needs ../shared/{name}")
+
+
+def is_excused(reason):
+    """No script can install that data, so a plain clone may skip for it even under --no-skips."""
+    return "shared" in reason and not SHARED.exists()
 
 
 def linux():
