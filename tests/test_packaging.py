@@ -20,10 +20,11 @@ INSTALLERS = {
     "tenacity",
     "tuf",
 }
+SHARED = {"queen_manifests", "queen_host", "queen_app", "queen_launcher"}
 MAY_IMPORT = {
     "manifests": {"queen_manifests"},
-    "launcher": {"queen_manifests", "queen_launcher"},
-    "installer": {"queen_manifests", "queen_launcher", "queen_installer", *INSTALLERS},
+    "launcher": SHARED,
+    "installer": {*SHARED, "queen_installer", *INSTALLERS},
 }
 
 

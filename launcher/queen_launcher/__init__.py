@@ -1,1 +1,1 @@
-"""Which engine does this app want, and is it intact? Standard library only, and never writes."""
+"""Check the installed engine, then become it. Standard library only, and never writes."""

@@ -3,8 +3,8 @@
 import os
 import signal
 
+from queen_host.folder import Folder
 from queen_launcher.engine import Engine
-from queen_launcher.folder import Folder
 from queen_manifests.errors import QueenError
 from queen_manifests.receipt import BINARY_NAME
 

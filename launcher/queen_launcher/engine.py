@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import stat
 
-from queen_launcher.files import sha256_of_file
-from queen_launcher.folder import Folder
-from queen_launcher.ownership import Owners
-from queen_launcher.wanted import Wanted
+from queen_app.version import Wanted
+from queen_host.files import sha256_of_file
+from queen_host.folder import Folder
+from queen_host.ownership import Owners
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, REINSTALL, Receipt

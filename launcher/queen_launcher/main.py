@@ -3,11 +3,11 @@
 import os
 import sys
 
+from queen_app.settings import Settings
+from queen_app.version import resolve
+from queen_host.target import host_target, require_posix
 from queen_launcher.become import become, yield_to_signals
 from queen_launcher.engine import open_engine
-from queen_launcher.host import host_target, require_posix
-from queen_launcher.settings import Settings
-from queen_launcher.wanted import resolve
 from queen_manifests.errors import QueenError, printable
 
 EXIT_FAILURE = 70

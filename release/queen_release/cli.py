@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
+from queen_app.settings import Setting, option
 from queen_installer.cli import options
 from queen_installer.cli.output import run
 from queen_installer.fetch.reader import read_named_file
-from queen_launcher.settings import Setting, option
 from queen_manifests import limits
 from queen_manifests.errors import printable
 from queen_manifests.manifest import (

@@ -5,9 +5,9 @@ import re
 import tarfile
 from typing import IO
 
+from queen_host.files import open_regular, sha256, sha256_of_file
 from queen_installer.disk.output import OutputFolder
 from queen_installer.payload import archive
-from queen_launcher.files import open_regular, sha256, sha256_of_file
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import MANIFEST_NAME, Artifact, Manifest, archive_name, checksum_file
 from queen_manifests.targets import TARGETS, Target

@@ -5,9 +5,9 @@ import io
 import tarfile
 from importlib import resources
 
+from queen_host.files import sha256
 from queen_installer.disk.output import OutputFolder
 from queen_installer.payload.header import HEAD_SIZE, require_fit
-from queen_launcher.files import sha256
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import archive_name, checksum_file

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from queen_launcher.host import host_target
+from queen_app.settings import STORAGE_VARIABLE
+from queen_host.target import host_target
 from queen_launcher.main import EXIT_FAILURE
-from queen_launcher.settings import STORAGE_VARIABLE
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import Manifest
 from queen_manifests.pins import OWN_PIN

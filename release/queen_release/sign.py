@@ -6,7 +6,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from queen_launcher.files import sha256
+from queen_host.files import sha256
 from queen_manifests import documents
 from queen_manifests.errors import QueenError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from queen_launcher.dotenv import lookup
+from queen_app.dotenv import lookup
 from queen_manifests.errors import QueenError
 from support import needs
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from queen_launcher.settings import Settings
-from queen_launcher.wanted import resolve
+from queen_app.settings import Settings
+from queen_app.version import resolve
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER, WORKER

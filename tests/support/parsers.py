@@ -14,13 +14,13 @@ from importlib import resources
 
 from jsonschema import Draft202012Validator
 
+from queen_app.dotenv import lookup
 from queen_installer.doctor import environment_files, stopping, unit_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.master.health import Failing, Health
 from queen_installer.master.status import Status
 from queen_installer.master.timing import Timing
 from queen_installer.payload import archive, header
-from queen_launcher.dotenv import lookup
 from queen_manifests import documents
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock

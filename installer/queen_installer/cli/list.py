@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import click
 
+from queen_app.version import resolve
+from queen_host.folder import Folder
+from queen_installer.audit.inventory import inventory
+from queen_installer.audit.verify import auditing_owners
 from queen_installer.cli import options
 from queen_installer.cli.output import describe, report, table
-from queen_installer.fleet.inventory import inventory
-from queen_installer.fleet.verify import auditing_owners
-from queen_launcher.folder import Folder
-from queen_launcher.wanted import resolve
 
 
 @click.command("list")

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import click
 
+from queen_app.version import lock_path, resolve
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, fail, progress, report, warn
-from queen_installer.fleet.locks import check_lock, write_lock
-from queen_launcher.wanted import lock_path, resolve
+from queen_installer.lockfile import check_lock, write_lock
 from queen_manifests.errors import QueenError
 
 

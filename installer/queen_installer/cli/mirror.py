@@ -5,11 +5,11 @@ import sys
 
 import click
 
+from queen_app.settings import Setting
+from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
-from queen_installer.fleet.mirror import Mirror
-from queen_launcher.ownership import shell_word
-from queen_launcher.settings import Setting
+from queen_installer.mirror import Mirror
 from queen_manifests.errors import QueenError
 from queen_manifests.values import Version
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import click
 
-from queen_launcher.host import host_target
-from queen_launcher.settings import Setting, Settings, option
+from queen_app.settings import Setting, Settings, option
+from queen_host.target import host_target
 from queen_manifests.targets import BY_NAME, Target, parse_target
 
 F = TypeVar("F", bound=Callable[..., object])

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from queen_launcher.host import require_posix
+from queen_host.target import require_posix
 from queen_manifests.errors import QueenError, printable
 
 CHECK_FAILED = 1

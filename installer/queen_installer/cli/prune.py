@@ -4,7 +4,7 @@ import click
 
 from queen_installer.cli import options
 from queen_installer.cli.output import report, table
-from queen_installer.fleet.prune import prune
+from queen_installer.prune import prune
 
 
 @click.command("prune")

@@ -4,14 +4,14 @@ import os
 
 import click
 
+from queen_app.settings import Settings
 from queen_installer.cli import options
 from queen_installer.cli.output import warn
-from queen_installer.disk.users import User
 from queen_installer.doctor import installation
 from queen_installer.doctor.findings import Findings
 from queen_installer.service import kubernetes, supervisord, systemd
 from queen_installer.service.plan import Plan, make_plan, require_text, unresolved
-from queen_launcher.settings import Settings
+from queen_installer.users import User
 from queen_manifests.receipt import BINARY_NAME
 
 

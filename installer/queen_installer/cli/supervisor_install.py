@@ -4,15 +4,15 @@ import os
 
 import click
 
+from queen_app.settings import Setting, Settings, variable
+from queen_app.version import Wanted, resolve
+from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.output import progress, report, warn
-from queen_installer.disk.users import User
 from queen_installer.install import install
 from queen_installer.install.job import Job
 from queen_installer.trust.policy import Policy, require_lock
-from queen_launcher.ownership import shell_word
-from queen_launcher.settings import Setting, Settings, variable
-from queen_launcher.wanted import Wanted, resolve
+from queen_installer.users import User
 
 
 @click.command("supervisor-install")

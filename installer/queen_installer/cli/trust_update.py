@@ -4,11 +4,11 @@ import os
 
 import click
 
+from queen_host.files import sha256
 from queen_installer.cli import options
 from queen_installer.cli.output import report
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import timeout
-from queen_launcher.files import sha256
 
 
 @click.command("trust-update")
@@ -29,7 +29,7 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
       queen trust-update --output trusted_root.json
     """
     # It loads tuf and sigstore, which `queen --help` should not wait for.
-    from queen_installer.trust.refresh import refresh
+    from queen_installer.trust_root.refresh import refresh
 
     settings = options.settings_from(given)
     with refresh(settings, timeout(settings)) as fresh:

@@ -4,11 +4,11 @@ import os
 
 import click
 
+from queen_app.settings import Setting
 from queen_installer.cli import options
 from queen_installer.cli.output import report, warn
-from queen_installer.fleet.single_file import build
-from queen_installer.fleet.vendor import DEFAULT_PYTHON, interpreter, vendor
-from queen_launcher.settings import Setting
+from queen_installer.vendoring.single_file import build
+from queen_installer.vendoring.vendor import DEFAULT_PYTHON, interpreter, vendor
 
 _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours": "an earlier one"}
 

@@ -5,13 +5,13 @@ import time
 
 import click
 
+from queen_app.version import resolve
+from queen_installer.audit.verify import Proof, verify
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
-from queen_installer.fleet.verify import Proof, verify
 from queen_installer.master.running import compare_running
 from queen_installer.master.state import state_path
 from queen_installer.trust.policy import Policy
-from queen_launcher.wanted import resolve
 from queen_manifests.errors import QueenError
 
 

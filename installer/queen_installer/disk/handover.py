@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from queen_host.folder import Folder
 from queen_installer.disk import layout
-from queen_installer.disk.locked import LockedTree
-from queen_installer.disk.users import User
-from queen_launcher.folder import Folder
+from queen_installer.disk.writer import TreeWriter
+from queen_installer.users import User
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import BY_NAME
 
@@ -18,12 +18,12 @@ def require_only_ours(top: Folder, owner: User) -> None:
         pass
 
 
-def hand_over(locked: LockedTree, owner: User) -> None:
-    if leftovers := list(layout.leftovers(locked.top)):
+def hand_over(writer: TreeWriter, owner: User) -> None:
+    if leftovers := list(layout.leftovers(writer.top)):
         # It would stay root's, and the owner could never clear it.
         message = f"{leftovers[0]} could not be removed, so the tree is not handed over yet"
         raise QueenError("temporary.busy", message, "Stop any engine that runs from it; try again.")
-    for fd in _roots_part(locked.top, owner):
+    for fd in _roots_part(writer.top, owner):
         os.fchown(fd, owner.uid, owner.gid)
 
 

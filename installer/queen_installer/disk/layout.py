@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from queen_host.folder import Folder
 from queen_launcher.engine import successor_name
-from queen_launcher.folder import Folder
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME
 from queen_manifests.targets import TARGETS, Target

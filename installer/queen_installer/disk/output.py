@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO
 
+from queen_host.files import open_regular
 from queen_installer.disk import files
-from queen_installer.disk.locking import lock
-from queen_launcher.files import open_regular
+from queen_installer.disk.flock import flock
 
 LOCK_SECONDS = 120
 
@@ -32,7 +32,7 @@ class OutputFolder:
         with files.writing_in(path):
             fd = _open_or_make(os.path.abspath(path), 0 if follow else os.O_NOFOLLOW)
             try:
-                lock(fd, path, LOCK_SECONDS)
+                flock(fd, path, LOCK_SECONDS)
                 yield cls(fd, path)
             finally:
                 os.close(fd)

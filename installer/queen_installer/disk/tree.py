@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from queen_host.folder import Folder
+from queen_host.ownership import Owners
 from queen_installer.disk import layout
-from queen_installer.disk.users import User
-from queen_launcher.folder import Folder
-from queen_launcher.ownership import Owners
+from queen_installer.users import User
 from queen_manifests.errors import QueenError
 
 

@@ -6,9 +6,9 @@ import codecs
 import glob
 import re
 
+from queen_host.files import open_regular
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.unit_files import UNKNOWN
-from queen_launcher.files import open_regular
 from queen_manifests import limits
 
 _QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+\""""

@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from queen_installer.disk.users import User
+from queen_app.settings import Setting, Settings
 from queen_installer.doctor import installation, programs, stopping, unit_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.service_view import prepares, view_of
 from queen_installer.doctor.unit_files import UNKNOWN, Unit
 from queen_installer.fetch.reader import read_named_file
-from queen_installer.fleet import vendor
 from queen_installer.master.state import state_path
 from queen_installer.master.timing import Timing, from_status
-from queen_launcher.settings import Setting, Settings
+from queen_installer.users import User
+from queen_installer.vendoring import vendor
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError
 

@@ -7,17 +7,17 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from queen_installer.disk.users import User, acting_as, may_become
+from queen_app import version as app
+from queen_app.settings import Settings, variable
+from queen_host.folder import Folder
+from queen_host.ownership import SUPERUSER, ancestors, require_private, shell_word
+from queen_host.target import host_target
 from queen_installer.doctor.findings import Findings
-from queen_installer.fleet.locks import check_lock
+from queen_installer.lockfile import check_lock
 from queen_installer.master import state
-from queen_launcher import wanted as app
+from queen_installer.users import User, acting_as, may_become
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, hold_to_pins, open_engine
-from queen_launcher.folder import Folder
-from queen_launcher.host import host_target
-from queen_launcher.ownership import ROOT, ancestors, require_private, shell_word
-from queen_launcher.settings import Settings, variable
 from queen_manifests.errors import QueenError
 
 
@@ -96,9 +96,9 @@ def check_state(findings: Findings, path: str, user: User, *, is_prepared: bool)
         nearest = path
         while not os.path.exists(os.path.dirname(nearest)):
             nearest = os.path.dirname(nearest)
-        for status, folder in ancestors(nearest, ROOT | {user.uid}):
+        for status, folder in ancestors(nearest, SUPERUSER | {user.uid}):
             with findings.checking("state"), state.refusing_ancestor(path):
-                require_private(status, folder, ROOT | {user.uid})
+                require_private(status, folder, SUPERUSER | {user.uid})
         if os.path.lexists(path):
             _check_state_files(findings, path, user)
         elif not is_prepared and os.geteuid() == user.uid:

@@ -8,11 +8,11 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from queen_installer.disk.users import User, may_become
+from queen_host.files import read_optional
+from queen_host.ownership import require_only_root_writes
 from queen_installer.doctor.findings import Findings
-from queen_installer.fleet import vendor
-from queen_launcher.files import read_optional
-from queen_launcher.ownership import require_only_root_writes
+from queen_installer.users import User, may_become
+from queen_installer.vendoring import vendor
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.pins import CLIENT

@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from queen_app.settings import STORAGE_VARIABLE
 from queen_installer.doctor import environment_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.unit_files import UNKNOWN, Unit
 from queen_installer.service.systemd import MANAGED_FOLDERS
-from queen_launcher.settings import STORAGE_VARIABLE
 from queen_manifests.receipt import BINARY_NAME
 
 _OURS = re.compile(rf"QUEEN_SUPERVISOR_\w+|{STORAGE_VARIABLE}")

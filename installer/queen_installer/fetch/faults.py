@@ -9,10 +9,10 @@ import httpx
 from queen_installer.fetch.location import NotFound, Url
 from queen_manifests.errors import QueenError, quoted
 
-_PASSING_STATUS = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+_RETRYABLE_STATUS = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
 
-class Passing(Exception):
+class Retryable(Exception):
     """A fault that is worth another attempt, though not before `retry_at`."""
 
     def __init__(self, reason: str, retry_at: float = 0) -> None:
@@ -26,10 +26,10 @@ def require_ok(response: httpx.Response, url: Url) -> None:
         return
     if status in (404, 410):
         raise NotFound
-    if status in _PASSING_STATUS:
+    if status in _RETRYABLE_STATUS:
         retry_at = _retry_at(response.headers.get("Retry-After", ""))
         asked = f" and asks to wait {retry_at - time.time():.0f} s" if retry_at else ""
-        raise Passing(f"the server answers {status}{asked}", retry_at)
+        raise Retryable(f"the server answers {status}{asked}", retry_at)
     if status in (401, 403):
         raise QueenError(
             "unavailable.access",
@@ -55,7 +55,7 @@ def classify(error: Exception, url: Url) -> Exception:
             "Put the proxy's login in HTTPS_PROXY, or list the host in NO_PROXY.",
         )
     if isinstance(error, httpx.TimeoutException):
-        return Passing(f"{host} stopped answering")
+        return Retryable(f"{host} stopped answering")
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
@@ -75,8 +75,8 @@ def classify(error: Exception, url: Url) -> Exception:
         )
     if isinstance(error, httpx.RemoteProtocolError):
         # Not the library's text, which can quote a header with a signed URL in it.
-        return Passing(f"the answer from {host} was cut short or malformed")
-    return Passing(f"the connection to {host} failed: {quoted(str(error))}")
+        return Retryable(f"the answer from {host} was cut short or malformed")
+    return Retryable(f"the connection to {host} failed: {quoted(str(error))}")
 
 
 def bad_redirect(url: Url, how: str) -> QueenError:

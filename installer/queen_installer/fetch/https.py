@@ -17,13 +17,13 @@ from urllib.parse import urljoin
 import httpx
 import tenacity
 
+from queen_app.settings import Settings
 from queen_installer.fetch import faults
-from queen_installer.fetch.faults import Passing
+from queen_installer.fetch.faults import Retryable
 from queen_installer.fetch.location import Origin, Url
 from queen_installer.fetch.logins import Logins
 from queen_installer.fetch.proxies import proxy_for
 from queen_installer.fetch.tls import tls_context
-from queen_launcher.settings import Settings
 from queen_manifests.errors import QueenError
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Client:
         self, url: Url, consume: Callable[[Iterator[bytes], int | None], T], timeout: float
     ) -> T:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Passing),
+            retry=tenacity.retry_if_exception_type(Retryable),
             wait=_pause,
             stop=tenacity.stop_after_attempt(MAX_ATTEMPTS) | tenacity.stop_before_delay(timeout),
             reraise=True,
@@ -65,7 +65,7 @@ class Client:
             with _deadline(timeout):
                 result: T = retrying(lambda: self._attempt(url, consume, next(stalls)))
                 return result
-        except Passing as fault:
+        except Retryable as fault:
             raise QueenError(
                 "temporary.network",
                 f"cannot download {url}: {fault}{self._received}",
@@ -120,7 +120,7 @@ class Client:
             if is_framed or error.code != "archive.mismatch" or end in self._ends:
                 raise
             self._ends.add(end)
-            raise Passing("the answer states no length, and seems to be cut short") from None
+            raise Retryable("the answer states no length, and seems to be cut short") from None
 
     def _body(self, response: httpx.Response, size: int | None) -> Iterator[bytes]:
         # Raw, because some servers label a stored .tar.gz as gzip-encoded.
@@ -139,7 +139,7 @@ def _redirected(hop: Url, location: str) -> Url:
 
 def _pause(state: tenacity.RetryCallState) -> float:
     fault = state.outcome.exception() if state.outcome else None
-    retry_at = fault.retry_at if isinstance(fault, Passing) else 0
+    retry_at = fault.retry_at if isinstance(fault, Retryable) else 0
     return max(_BACKOFF(state), retry_at - time.time())
 
 

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from queen_launcher.settings import Setting
+from queen_app.settings import Setting
 
 Origin = tuple[str, int]
 

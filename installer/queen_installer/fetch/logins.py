@@ -4,8 +4,8 @@ import netrc
 import os
 from base64 import b64encode
 
+from queen_app.settings import Setting, Settings
 from queen_installer.fetch.location import Url
-from queen_launcher.settings import Setting, Settings
 
 
 class Logins:

@@ -6,8 +6,8 @@ from ipaddress import ip_address, ip_network
 
 import httpx
 
+from queen_app.settings import Setting
 from queen_installer.fetch.location import Origin
-from queen_launcher.settings import Setting
 
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 

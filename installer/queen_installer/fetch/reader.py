@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from queen_app.settings import Setting, Settings
+from queen_host.files import CHUNK, open_regular
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
-from queen_launcher.files import CHUNK, open_regular
-from queen_launcher.settings import Setting, Settings
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from queen_app.settings import Settings
 from queen_installer.fetch.location import Location, NotFound, Url, locate
 from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
-from queen_launcher.settings import Settings
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, QUEEN_BASE_URL, Artifact, Manifest

@@ -3,7 +3,7 @@
 import os
 import ssl
 
-from queen_launcher.settings import Setting, Settings
+from queen_app.settings import Setting, Settings
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext:

@@ -13,4 +13,4 @@ def install(job: Job, *, force: bool, dry_run: bool) -> Outcome:
     # An unchanged install needs none of what this loads.
     from queen_installer.install import steps
 
-    return steps.dry_run(job) if dry_run else steps.install_locked(job, force)
+    return steps.dry_run(job) if dry_run else steps.install_anew(job, force)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from queen_app.settings import Settings
+from queen_host.files import sha256_of_file
+from queen_host.target import is_native
 from queen_installer.disk.tree import Tree
-from queen_installer.disk.users import User
 from queen_installer.fetch.reader import Progress
 from queen_installer.trust.policy import Policy
+from queen_installer.users import User
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
-from queen_launcher.files import sha256_of_file
-from queen_launcher.host import is_native
-from queen_launcher.settings import Settings
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
 from queen_manifests.receipt import BINARY_NAME, Receipt

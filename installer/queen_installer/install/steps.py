@@ -4,38 +4,38 @@ from __future__ import annotations
 
 from functools import partial
 
+from queen_host.files import sha256
 from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
-from queen_installer.disk.locked import LockedTree, Staging
+from queen_installer.disk.writer import Staging, TreeWriter
 from queen_installer.fetch.reader import timeout
 from queen_installer.fetch.source import Places, Source
 from queen_installer.install.job import Job, Outcome, current_receipt, launchable
+from queen_installer.obtain import obtain
 from queen_installer.payload import archive, probe
 from queen_installer.trust.decision import Release
-from queen_installer.trust.obtain import obtain
 from queen_launcher.become import require_exec_mount
-from queen_launcher.files import sha256
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
 from queen_manifests.values import Sha256
 
 
-def install_locked(job: Job, force: bool) -> Outcome:
+def install_anew(job: Job, force: bool) -> Outcome:
     source = _source(job)
     _require_fit_to_hand_over(job)
     is_new = not exists(job.tree.path)
-    with LockedTree.acquire(job.tree, timeout(job.settings)) as locked:
+    with TreeWriter.acquire(job.tree, timeout(job.settings)) as writer:
         try:
             # Another installer may have done the work while we waited.
             changed = force or current_receipt(job) is None
             if changed:
-                _replace(locked, job, source)
+                _replace(writer, job, source)
         except QueenError:
             if is_new:  # An empty tree of root's would bar the owner from their own storage.
-                _hand_over(locked, job)
+                _hand_over(writer, job)
             raise
-        changed |= _hand_over(locked, job)
+        changed |= _hand_over(writer, job)
         with launchable(job) as engine:
             return Outcome(changed, engine.receipt.manifest_sha256, engine.receipt.binary_sha256)
 
@@ -54,19 +54,19 @@ def dry_run(job: Job) -> Outcome:
     return Outcome(True, release.sha256, binary_sha256)
 
 
-def _replace(locked: LockedTree, job: Job, source: Source) -> None:
+def _replace(writer: TreeWriter, job: Job, source: Source) -> None:
     if job.is_native:
-        require_exec_mount(locked.top)
+        require_exec_mount(writer.top)
     release = obtain(job.settings, job.policy, source, job.warn)
-    with locked.stage(release.manifest.version) as staging:
+    with writer.stage(release.manifest.version) as staging:
         _fill(staging, job, source, release)
-        locked.publish(staging, job.target)
+        writer.publish(staging, job.target)
 
 
-def _hand_over(locked: LockedTree, job: Job) -> bool:
+def _hand_over(writer: TreeWriter, job: Job) -> bool:
     if job.owner is None or job.tree.is_handed_over():
         return False
-    hand_over(locked, job.owner)
+    hand_over(writer, job.owner)
     return True
 
 

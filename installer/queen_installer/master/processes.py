@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from queen_launcher.files import open_regular, sha256_of_file
+from queen_host.files import open_regular, sha256_of_file
 from queen_manifests.errors import QueenError
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256

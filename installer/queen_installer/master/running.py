@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from queen_host.files import open_regular
 from queen_installer.master.processes import master_sha256, require_proc
 from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
-from queen_launcher.files import open_regular
 from queen_manifests.documents import field
 from queen_manifests.errors import QueenError
 from queen_manifests.values import Sha256

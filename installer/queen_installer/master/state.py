@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from queen_app.settings import Settings, variable
+from queen_host.files import open_regular
+from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_word
 from queen_installer.disk import files
-from queen_installer.disk.locking import lock, try_lock
-from queen_installer.disk.users import User, acting_as
-from queen_launcher.files import open_regular
-from queen_launcher.ownership import ROOT, require_private_ancestors, shell_word
-from queen_launcher.settings import Settings, variable
+from queen_installer.disk.flock import flock, try_flock
+from queen_installer.users import User, acting_as
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError
 
@@ -90,7 +90,7 @@ def open_state(path: str) -> Iterator[State]:
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
             with refusing_ancestor(path):
-                require_private_ancestors(path, ROOT | {owner})
+                require_private_ancestors(path, SUPERUSER | {owner})
             with _recoded("state.denied"):
                 stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
@@ -178,7 +178,7 @@ class State(NamedTuple):
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, self.uid, stat.S_IFREG | 0o600)
             with _recoded("state.busy"):
-                lock(fd, path, LOCK_SECONDS)
+                flock(fd, path, LOCK_SECONDS)
             yield Held(self)
 
 
@@ -194,7 +194,7 @@ class Held(NamedTuple):
         """
         try:
             with self.state.open(MASTER_LOCK) as file:
-                if try_lock(file.fileno(), fcntl.LOCK_SH):
+                if try_flock(file.fileno(), fcntl.LOCK_SH):
                     return None
         except FileNotFoundError:
             return None

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, NamedTuple
 
+from queen_host.files import CHUNK
 from queen_installer.payload.header import HEAD_SIZE, require_fit
-from queen_launcher.files import CHUNK
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.manifest import Artifact

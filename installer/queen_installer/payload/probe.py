@@ -9,8 +9,8 @@ import subprocess
 import time
 from contextlib import suppress
 
-from queen_installer.disk.users import User, may_become, nobody
-from queen_launcher.folder import Folder
+from queen_host.folder import Folder
+from queen_installer.users import User, may_become, nobody
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.receipt import BINARY_NAME

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
-from queen_installer.disk.users import User
+from queen_app.settings import Setting, variable
 from queen_installer.service.plan import Plan, require_text
-from queen_launcher.settings import Setting, variable
+from queen_installer.users import User
 
 # Not under storage/: the engine refuses a group-writable ancestor, which many images have there.
 STATE_DIR = "/run/queen-supervisor"

@@ -9,11 +9,11 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from queen_installer.disk.users import User
-from queen_installer.fleet import vendor
+from queen_app.settings import STORAGE_VARIABLE, Setting, Settings, option, variable
 from queen_installer.master.state import require_dedicated, state_path
 from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
-from queen_launcher.settings import STORAGE_VARIABLE, Setting, Settings, option, variable
+from queen_installer.users import User
+from queen_installer.vendoring import vendor
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256, Version

@@ -1,1 +1,1 @@
-"""Whether a manifest is the one that its publisher signed."""
+"""Whether a manifest is the one that its publisher signed. No I/O."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, resaved_hint
 from queen_installer.trust.policy import Policy
-from queen_launcher.files import sha256
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import Artifact, Manifest

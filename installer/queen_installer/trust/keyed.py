@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
+from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, invalid, is_keyed, load_bundle, malformed
-from queen_launcher.files import sha256
 from queen_manifests.documents import as_object, field, text
 from queen_manifests.errors import QueenError
 from queen_manifests.signer import Signer

@@ -21,7 +21,7 @@ from queen_installer.trust.bundle import (
     load_bundle,
     malformed,
 )
-from queen_installer.trust.roots import TrustRoot
+from queen_installer.trust_root.store import TrustRoot
 from queen_manifests.errors import QueenError, quoted
 from queen_manifests.signer import Signer
 

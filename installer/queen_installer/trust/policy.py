@@ -6,10 +6,10 @@ import binascii
 import os
 import re
 
+from queen_app.settings import Setting, Settings
+from queen_app.version import Wanted, lock_path
+from queen_host.files import sha256
 from queen_installer.fetch.reader import read_named_file
-from queen_launcher.files import sha256
-from queen_launcher.settings import Setting, Settings
-from queen_launcher.wanted import Wanted, lock_path
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from queen_app.settings import Settings
 from queen_installer.fetch.reader import timeout
 from queen_installer.fetch.source import Source
 from queen_installer.trust.bundle import Signature
 from queen_installer.trust.decision import Release, trust
 from queen_installer.trust.policy import Policy
-from queen_launcher.settings import Settings
 from queen_manifests.errors import QueenError
 
 if TYPE_CHECKING:
-    from queen_installer.trust.roots import TrustRoot
+    from queen_installer.trust_root.store import TrustRoot
 
 REFRESH_SECONDS = 10
 
@@ -47,7 +47,7 @@ def check_signature(
 
         return verify_keyed(data, bundle, policy.key_der)
     from queen_installer.trust.keyless import verify_keyless
-    from queen_installer.trust.roots import current_root
+    from queen_installer.trust_root.store import current_root
 
     return verify_keyless(data, bundle, policy.signer, root or current_root(settings))
 
@@ -56,7 +56,7 @@ def check_signature(
 def _fresh_root(
     settings: Settings, warn: Callable[[str], None], dry_run: bool
 ) -> Iterator[TrustRoot | None]:
-    from queen_installer.trust.refresh import refresh
+    from queen_installer.trust_root.refresh import refresh
 
     with ExitStack() as stack:
         try:

@@ -6,7 +6,7 @@ import stat
 from queen_manifests.errors import QueenError
 
 Owners = frozenset[int]
-ROOT: Owners = frozenset({0})
+SUPERUSER: Owners = frozenset({0})
 
 
 def require_private(
@@ -36,9 +36,9 @@ def require_private_ancestors(path: str, owners: Owners) -> None:
 
 def require_only_root_writes(status: os.stat_result, path: str) -> None:
     """Refuse a file that another user can edit, or replace by its name or at a link's far end."""
-    require_private(status, path, ROOT)
-    require_private_ancestors(path, ROOT)
-    require_private_ancestors(os.path.realpath(path), ROOT)
+    require_private(status, path, SUPERUSER)
+    require_private_ancestors(path, SUPERUSER)
+    require_private_ancestors(os.path.realpath(path), SUPERUSER)
 
 
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:

@@ -10,8 +10,8 @@ import errno
 import io
 import os
 
-from queen_launcher.files import open_regular
-from queen_launcher.ownership import Owners, require_private, require_private_ancestors
+from queen_host.files import open_regular
+from queen_host.ownership import Owners, require_private, require_private_ancestors
 from queen_manifests.errors import QueenError
 
 

@@ -6,7 +6,7 @@ import time
 from queen_manifests.errors import QueenError
 
 
-def try_lock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
+def try_flock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
     try:
         fcntl.flock(fd, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -14,11 +14,11 @@ def try_lock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
-def lock(fd: int, path: str, seconds: float) -> None:
+def flock(fd: int, path: str, seconds: float) -> None:
     """Wait for an exclusive lock, which lasts until `fd` is closed."""
     deadline = time.monotonic() + seconds
     pause = 0.001
-    while not try_lock(fd):
+    while not try_flock(fd):
         if time.monotonic() > deadline:
             raise QueenError(
                 "temporary.busy",

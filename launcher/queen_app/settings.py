@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from queen_launcher.files import read_optional
-from queen_launcher.ownership import ROOT, Owners, require_only_root_writes
+from queen_host.files import read_optional
+from queen_host.ownership import SUPERUSER, Owners, require_only_root_writes
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, quoted
 
@@ -109,7 +109,7 @@ class Settings:
     def trusted_owners(self, uid: int) -> Owners:
         """Return whose installation the user `uid` accepts."""
         extra = self.get("trusted_owner")
-        return ROOT | {uid, extra.parsed(parse_uid) if extra else uid}
+        return SUPERUSER | {uid, extra.parsed(parse_uid) if extra else uid}
 
     def _from_dotenv(self, name: str) -> Setting | None:
         path, key = os.path.join(self.app, ".env"), variable(name)
@@ -119,7 +119,7 @@ class Settings:
         data, status = self._dotenv
         if key.encode() not in data and b"\0" not in data and len(data) <= limits.DOTENV:
             return None
-        from queen_launcher.dotenv import lookup  # Most apps set none of our keys.
+        from queen_app.dotenv import lookup  # Most apps set none of our keys.
 
         value = lookup(data, key, self.environ, path)
         if not value:

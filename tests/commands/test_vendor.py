@@ -32,7 +32,7 @@ def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
         for node in ast.parse(text).body
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("SOURCES[")
     }
-    assert "queen_launcher.dotenv" in modules
+    assert "queen_app.dotenv" in modules
     for name, source in modules.items():
         package, _, module = name.partition(".")
         assert (

@@ -8,17 +8,17 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from queen_app.settings import Settings
+from queen_host.files import open_regular
+from queen_host.ownership import Owners
 from queen_installer.fetch.location import LocalPath, Location
 from queen_installer.fetch.source import Places, Source
+from queen_installer.obtain import check_signature
 from queen_installer.payload import archive
 from queen_installer.trust.bundle import Signature
 from queen_installer.trust.decision import Release, trust
-from queen_installer.trust.obtain import check_signature
 from queen_installer.trust.policy import Policy
 from queen_launcher.engine import Engine, open_engine
-from queen_launcher.files import open_regular
-from queen_launcher.ownership import Owners
-from queen_launcher.settings import Settings
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact

@@ -77,7 +77,7 @@ def _source_part(python: str) -> bytes:
 def _sources() -> dict[str, str]:
     return {
         f"{package}.{file.name[:-3]}".removesuffix(".__init__"): file.read_text("utf-8")
-        for package in ("queen_launcher", "queen_manifests")
+        for package in ("queen_launcher", "queen_app", "queen_host", "queen_manifests")
         for file in sorted(resources.files(package).iterdir(), key=lambda file: file.name)
         if file.name.endswith(".py") and f"{package}/{file.name}" not in _LEFT_OUT
     }

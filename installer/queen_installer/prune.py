@@ -8,18 +8,18 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from queen_app.settings import Settings, variable
+from queen_app.version import Wanted, resolve
+from queen_host.folder import Folder
+from queen_installer.audit.apps import is_app
+from queen_installer.audit.inventory import Installed, inventory
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
-from queen_installer.disk.locked import LockedTree
 from queen_installer.disk.tree import Tree
-from queen_installer.disk.users import User, acting_as
+from queen_installer.disk.writer import TreeWriter
 from queen_installer.fetch.reader import timeout
-from queen_installer.fleet.apps import is_app
-from queen_installer.fleet.inventory import Installed, inventory
 from queen_installer.master.processes import require_proc
-from queen_launcher.folder import Folder
-from queen_launcher.settings import Settings, variable
-from queen_launcher.wanted import Wanted, resolve
+from queen_installer.users import User, acting_as
 from queen_manifests.errors import QueenError
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
@@ -39,16 +39,16 @@ def prune(settings: Settings, keep_apps: Collection[str], *, remove: bool) -> li
         return []
     tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
     with ExitStack() as stack:
-        locked = None
+        writer = None
         top = stack.enter_context(tree.open())
         # A folder that was never an install tree is not even given a lock file.
         if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top, wanted)):
-            locked = stack.enter_context(LockedTree.acquire(tree, timeout(settings)))
+            writer = stack.enter_context(TreeWriter.acquire(tree, timeout(settings)))
         verdicts = []
         for installed in inventory(settings, top, wanted):
             reason = needed.get(installed.version) or _reason_to_keep(top, installed, remove)
-            if locked and reason is None:
-                locked.remove(installed.version, installed.target)
+            if writer and reason is None:
+                writer.remove(installed.version, installed.target)
             verdicts.append(Verdict(installed, reason))
         return verdicts
 

@@ -6,15 +6,15 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 
+from queen_app import version as app
+from queen_app.settings import Settings
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
+from queen_installer.obtain import obtain
 from queen_installer.payload import archive
-from queen_installer.trust.obtain import obtain
 from queen_installer.trust.policy import Policy, require_lock
-from queen_launcher import wanted as app
-from queen_launcher.settings import Settings
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact

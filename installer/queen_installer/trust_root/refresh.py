@@ -16,13 +16,13 @@ from tuf.api.exceptions import DownloadError, DownloadHTTPError, RepositoryError
 from tuf.ngclient.fetcher import FetcherInterface
 from tuf.ngclient.updater import Updater
 
+from queen_app.settings import Settings
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import NotFound, Url
 from queen_installer.fetch.reader import Limit, Reader
-from queen_installer.trust import roots
 from queen_installer.trust.keyless import verifier_for
-from queen_installer.trust.roots import ROOT_NAME, STATE_NAME, TrustRoot, TufState
-from queen_launcher.settings import Settings
+from queen_installer.trust_root import store
+from queen_installer.trust_root.store import ROOT_NAME, STATE_NAME, TrustRoot, TufState
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, quoted
 
@@ -38,11 +38,11 @@ class Refreshed(NamedTuple):
 
     def keep(self, settings: Settings) -> tuple[str, bool]:
         """Store it for later commands. Return where, and whether the trust root changed."""
-        path = roots.cache_path(settings)
+        path = store.cache_path(settings)
         if path is None:
             message = "this user has no home folder of their own to keep the trust root in"
             raise QueenError("filesystem.no_home", message, "Set HOME, or use --output.")
-        with OutputFolder.create(path) as folder, roots.open_cache(path):
+        with OutputFolder.create(path) as folder, store.open_cache(path):
             # The root first: its recorded version must never be ahead of it.
             changed = folder.write(ROOT_NAME, self.root.data)
             folder.write(STATE_NAME, self.state.encode())
@@ -53,8 +53,8 @@ class Refreshed(NamedTuple):
 def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
     """tuf works by path, so it gets a private scratch folder and never sees the kept files."""
     setting = settings.get("tuf_url")
-    url = setting.parsed(Url.parse) if setting else Url.parse(roots.SIGSTORE_TUF_URL)
-    bootstrap = roots.bootstrap_root(settings)
+    url = setting.parsed(Url.parse) if setting else Url.parse(store.SIGSTORE_TUF_URL)
+    bootstrap = store.bootstrap_root(settings)
     with tempfile.TemporaryDirectory(prefix="queen-tuf-") as name:
         scratch = Path(name)
         (scratch / "root_history").mkdir()
@@ -79,7 +79,7 @@ def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
         metadata = {
             n: path.read_bytes().decode() for n, path in files.items() if _KEPT.fullmatch(n)
         }
-        version = roots.tuf_version(files["root.json"].read_bytes())
+        version = store.tuf_version(files["root.json"].read_bytes())
         fetched = files[ROOT_NAME]
         root = TrustRoot("the refreshed trust root", str(fetched), fetched.read_bytes(), version)
         verifier_for(
@@ -97,10 +97,10 @@ def _update(scratch: Path, fetcher: _Fetcher, bootstrap: bytes) -> None:
 
 
 def _earlier_metadata(settings: Settings) -> dict[str, str]:
-    path = roots.cache_path(settings)
+    path = store.cache_path(settings)
     if path is None or not os.path.lexists(path):
         return {}
-    with roots.open_cache(path) as cache:
+    with store.open_cache(path) as cache:
         return TufState.read(cache).metadata
 
 

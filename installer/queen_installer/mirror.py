@@ -8,21 +8,21 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from queen_app import version as app
+from queen_app.settings import Settings
+from queen_host.files import open_regular
+from queen_installer.audit.apps import is_app
 from queen_installer.disk import files
 from queen_installer.disk.layout import versions_among
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import LocalPath
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
-from queen_installer.fleet.apps import is_app
+from queen_installer.obtain import check_signature, obtain
 from queen_installer.payload import archive
 from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Release
-from queen_installer.trust.obtain import check_signature, obtain
 from queen_installer.trust.policy import Policy
-from queen_launcher import wanted as app
-from queen_launcher.files import open_regular
-from queen_launcher.settings import Settings
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact, checksum_file

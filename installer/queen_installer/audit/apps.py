@@ -2,9 +2,9 @@
 
 import os
 
+from queen_app.settings import Settings
+from queen_app.version import OWN_CHOICE, Wanted
 from queen_installer.disk.files import exists
-from queen_launcher.settings import Settings
-from queen_launcher.wanted import OWN_CHOICE, Wanted
 
 
 def is_app(settings: Settings, wanted: Wanted) -> bool:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
+from queen_app.settings import Settings
+from queen_app.version import Wanted
+from queen_host.folder import Folder
+from queen_host.target import is_native
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state, state_path
 from queen_installer.master.status import observe
 from queen_launcher.engine import Engine, hold_to_pins, successor_name
-from queen_launcher.folder import Folder
-from queen_launcher.host import is_native
-from queen_launcher.settings import Settings
-from queen_launcher.wanted import Wanted
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version

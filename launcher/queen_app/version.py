@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from queen_launcher.files import read_optional
-from queen_launcher.settings import Settings
+from queen_app.settings import Settings
+from queen_host.files import read_optional
 from queen_manifests import limits, pins
 from queen_manifests.errors import QueenError
 from queen_manifests.values import Sha256, Version

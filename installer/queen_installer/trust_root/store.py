@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 import platformdirs
 
+from queen_app.settings import Settings
+from queen_host.files import sha256
+from queen_host.folder import Folder
+from queen_host.ownership import SUPERUSER
 from queen_installer.fetch.reader import read_named_file
-from queen_launcher.files import sha256
-from queen_launcher.folder import Folder
-from queen_launcher.ownership import ROOT
-from queen_launcher.settings import Settings
 from queen_manifests import documents, limits
 from queen_manifests.errors import QueenError
 
@@ -108,7 +108,7 @@ def cache_path(settings: Settings) -> str | None:
 
 
 def open_cache(path: str) -> Folder:
-    return Folder(path, ROOT | {os.geteuid()})
+    return Folder(path, SUPERUSER | {os.geteuid()})
 
 
 def _refreshed_root(settings: Settings) -> TrustRoot | None:

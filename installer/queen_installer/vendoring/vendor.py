@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import Literal
 
+from queen_app.settings import Settings
+from queen_host.files import open_regular
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import OutputFolder
-from queen_installer.fleet import single_file
-from queen_launcher.files import open_regular
-from queen_launcher.settings import Settings
+from queen_installer.vendoring import single_file
 from queen_manifests import limits
 from queen_manifests.errors import QueenError
 from queen_manifests.pins import CLIENT

@@ -9,12 +9,12 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import NamedTuple
 
-from queen_launcher.settings import parse_uid
+from queen_app.settings import parse_uid
 from queen_manifests.errors import QueenError
 
 # What the launcher's code and Python's codecs import only when they first need it.
 _LOADED_ON_DEMAND = (
-    "queen_launcher.dotenv",
+    "queen_app.dotenv",
     "queen_manifests.composer_lock",
     "queen_manifests.lock",
     "shlex",

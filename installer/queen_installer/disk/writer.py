@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import IO
 
+from queen_host.folder import Folder
 from queen_installer.disk import files, layout
 from queen_installer.disk.exchange import exchange
-from queen_installer.disk.locking import lock
+from queen_installer.disk.flock import flock
 from queen_installer.disk.tree import Tree
-from queen_installer.disk.users import User, acting_as
+from queen_installer.users import User, acting_as
 from queen_launcher.engine import successor_name
-from queen_launcher.folder import Folder
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
 
@@ -42,13 +42,13 @@ class Staging:
             file.write(data)
 
 
-class LockedTree:
+class TreeWriter:
     def __init__(self, top: Folder) -> None:
         self.top = top
 
     @classmethod
     @contextmanager
-    def acquire(cls, tree: Tree, seconds: float) -> Iterator[LockedTree]:
+    def acquire(cls, tree: Tree, seconds: float) -> Iterator[TreeWriter]:
         """Make the tree if need be, lock it, and finish whatever a killed run left."""
         with files.writing_in(tree.path), ExitStack() as stack:
             if not files.exists(tree.path):
@@ -59,11 +59,11 @@ class LockedTree:
             top = stack.enter_context(tree.open())
             fd = _open_lock_file(top)
             stack.callback(os.close, fd)
-            lock(fd, f"{tree.path}/{layout.LOCK_FILE}", seconds)
-            locked = cls(top)
+            flock(fd, f"{tree.path}/{layout.LOCK_FILE}", seconds)
+            writer = cls(top)
             for version in layout.versions_among(top.names()):
-                locked._tidy(version)
-            yield locked
+                writer._tidy(version)
+            yield writer
 
     @contextmanager
     def stage(self, version: Version) -> Iterator[Staging]:

@@ -1,0 +1,1 @@
+"""Which Sigstore trust root to use, and how it is refreshed."""

@@ -1,0 +1,1 @@
+"""The launcher as one file in the app."""

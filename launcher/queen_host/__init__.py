@@ -1,0 +1,1 @@
+"""This host: its target, and files and folders that only trusted users can change."""
