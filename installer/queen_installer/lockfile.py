@@ -15,7 +15,7 @@ from queen_installer.fetch.source import Places, Source
 from queen_installer.obtain import obtain
 from queen_installer.payload import archive
 from queen_installer.trust.policy import Policy, require_lock
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import BadSignature, LockDamaged, UnknownClient, Untrusted
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact
 
@@ -34,14 +34,14 @@ def write_lock(
     )
     if choice is app.OWN_CHOICE and exists(path):
         message = f"{path} is damaged, and nothing else names the app's version"
-        raise QueenError("pin.lock_damaged", message, "Name it with --supervisor-version.")
+        raise LockDamaged("pin.lock_damaged", message, "Name it with --supervisor-version.")
     version = choice[0]
     source = Source(settings, version, Places.of(settings, version), progress)
     release = obtain(settings, Policy(settings, app.Wanted(settings, choice, None)), source, warn)
     signer = release.signature.signer if release.signature else None
     if old and old.version == version:
         if old.manifest_sha256 != release.sha256:
-            raise QueenError(
+            raise Untrusted(
                 "pin.release_replaced",
                 f"release {version} now has a manifest with SHA-256 {release.sha256}, "
                 f"but {path} recorded {old.manifest_sha256}",
@@ -63,24 +63,21 @@ def check_lock(settings: Settings) -> Lock:
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
     try:
         app.require_agreement(lock, app.composer_lock_choice(settings), settings)
-    except QueenError as error:
-        is_known = app.given_choice(settings) or app.client_choice(settings)
-        if not (error.code == "settings.unknown_client" and is_known):
+    except UnknownClient:
+        if not (app.given_choice(settings) or app.client_choice(settings)):
             raise
     policy = Policy(settings, wanted)
     if policy.needs_signature:  # A signer was named, and the lock does not vouch for it.
         message = f"the lock's signer is {lock.signer or 'not recorded'}, not {policy.signer}"
-        raise QueenError("signature.signer", message, "Run `queen lock` with that signer.")
+        raise BadSignature("signature.signer", message, "Run `queen lock` with that signer.")
     return lock
 
 
 def _old_lock(settings: Settings) -> Lock | None:
     try:
         return app.read_lock(settings)
-    except QueenError as error:
-        if error.code == "pin.lock_damaged":
-            return None  # Writing it again is the cure. A newer format is not ours to replace.
-        raise
+    except LockDamaged:
+        return None  # Writing it again is the cure. A newer format is not ours to replace.
 
 
 def _locked_target(source: Source, artifact: Artifact) -> LockedTarget:

@@ -24,7 +24,15 @@ from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Release
 from queen_installer.trust.policy import Policy
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.codes import Code
+from queen_manifests.errors import (
+    AccessRefused,
+    BadSignature,
+    QueenError,
+    Unavailable,
+    Untrusted,
+    WrongArchive,
+)
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact, checksum_file
 from queen_manifests.targets import Target
 from queen_manifests.values import Sha256, Version
@@ -103,7 +111,7 @@ class Mirror:
         for artifact in artifacts:
             path = os.path.join(self._folder(choice[0]), artifact.filename)
             if not os.path.lexists(path):
-                raise QueenError(
+                raise Unavailable(
                     "unavailable.asset",
                     f"{path} is missing",
                     "Copy it again. If the copy has only some targets, name them with --target.",
@@ -129,9 +137,7 @@ class Mirror:
         try:
             bundle = source.bundle()
             require_about(bundle, release.sha256)
-        except QueenError as error:
-            if error.kind != "signature" and error.code != "unavailable.access":
-                raise
+        except (BadSignature, AccessRefused) as error:
             self._warn(f"{folder.path} gets no bundle, so it needs a lock or a pin: {error}")
         else:
             _add(folder, BUNDLE_NAME, bundle)
@@ -164,10 +170,8 @@ def _add_archive(
     if folder.has(artifact.filename):
         try:
             _check_archive(os.path.join(folder.path, artifact.filename), release, artifact)
-        except QueenError as error:
-            if error.code == "archive.mismatch":
-                raise _conflict(folder, artifact.filename) from None
-            raise
+        except WrongArchive:
+            raise _conflict(folder, artifact.filename) from None
     else:
         with folder.replacing(artifact.filename) as file:
             verified = source.archive(artifact, partial(archive.receive, artifact, file))
@@ -189,9 +193,9 @@ def _add(folder: OutputFolder, name: str, data: bytes) -> None:
 
 
 def _conflict(folder: OutputFolder, name: str) -> QueenError:
-    kind = {MANIFEST_NAME: "manifest", BUNDLE_NAME: "signature"}.get(name, "archive")
-    return QueenError(
-        f"{kind}.conflict",
+    codes: dict[str, Code] = {MANIFEST_NAME: "manifest.conflict", BUNDLE_NAME: "signature.conflict"}
+    return Untrusted(
+        codes.get(name, "archive.conflict"),
         f"{folder.path}/{name} is already there, and is not the verified release's",
         "A mirror is only ever added to. Find out why it differs, remove it, and run this again.",
     )

@@ -20,7 +20,7 @@ from queen_installer.disk.writer import TreeWriter
 from queen_installer.fetch.reader import timeout
 from queen_installer.master.processes import require_proc
 from queen_installer.users import User, acting_as
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, SettingsError, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
 
@@ -72,7 +72,7 @@ def _needed_versions(
 
 
 def _not_an_app(folder: str) -> QueenError:
-    return QueenError(
+    return SettingsError(
         "settings.app_dir",
         f"{folder} is not an app: it has no lock, Queen client or artisan",
         "Name the folder of each release itself, so that its engine is kept.",
@@ -92,9 +92,9 @@ def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | 
             return "running" if removing and _is_being_executed(folder) else None
     except FileNotFoundError:
         return None
+    except Unreadable:
+        raise
     except QueenError as error:
-        if error.code == "filesystem.unreadable":
-            raise
         return error.message
 
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from queen_app.settings import parse_uid
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, WrongOwner
 
 # What the launcher's code and Python's codecs import only when they first need it.
 _LOADED_ON_DEMAND = (
@@ -71,7 +71,7 @@ def acting_as(user: User) -> Iterator[None]:
             os.seteuid(user.uid)
             undo.callback(os.seteuid, uid)
         except (OSError, OverflowError):
-            raise QueenError(
+            raise WrongOwner(
                 "filesystem.owner",
                 f"uid {uid} cannot act as {user.name} here",
                 f"Run this command as {user.name}, or as a root that may change user.",

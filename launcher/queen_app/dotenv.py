@@ -10,7 +10,7 @@ import re
 from bisect import bisect_left
 
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import SettingsError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
         value = _Dotenv(text, key, environ).value(key, len(data) + 1, 0) or ""
     except ValueError as error:
         message = f"cannot read {key} from {where}: {error}"
-        raise QueenError("settings.dotenv", message, "Correct the file.") from None
+        raise SettingsError("settings.dotenv", message, "Correct the file.") from None
     if value.lower() in ("null", "(null)", "empty", "(empty)"):
         return ""
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" and "\n" not in value:

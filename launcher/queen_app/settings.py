@@ -7,7 +7,7 @@ import os
 from queen_host.files import read_optional
 from queen_host.ownership import SUPERUSER, Owners, require_only_root_writes
 from queen_manifests import limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import QueenError, SettingsError, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Setting:
             raise self.invalid(str(error)) from None
 
     def invalid(self, reason: str, hint: str = "Correct that setting.") -> QueenError:
-        return QueenError("settings.invalid", f"{self.origin}: {reason}", hint)
+        return SettingsError("settings.invalid", f"{self.origin}: {reason}", hint)
 
 
 class Settings:
@@ -74,7 +74,7 @@ class Settings:
 
     def require_app(self) -> None:
         if not os.path.isdir(self.app):
-            raise QueenError(
+            raise SettingsError(
                 "settings.app_dir",
                 f"the app's folder {self.app} does not exist or cannot be reached",
                 f"Name it with --app-dir or {variable('app_dir')}.",
@@ -146,7 +146,7 @@ def _require_roots_dotenv(path: str, status: os.stat_result, name: str) -> None:
     try:
         require_only_root_writes(status, path)
     except QueenError as error:
-        raise QueenError(
+        raise SettingsError(
             "settings.dotenv_unsafe",
             f"root does not take {variable(name)} from {path}, which another user can change: "
             f"{error.message}",

@@ -7,7 +7,7 @@ import os
 from queen_app.settings import Settings
 from queen_host.files import read_optional
 from queen_manifests import limits, pins
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Untrusted, VersionConflict
 from queen_manifests.values import Sha256, Version
 
 TYPE_CHECKING = False
@@ -34,7 +34,7 @@ class Wanted:
         for origin, expected in self.digests.items():
             if found != expected:
                 message = f"{what} has SHA-256 {found}, but {origin} requires {expected}"
-                raise QueenError("pin.mismatch", message, hint)
+                raise Untrusted("pin.mismatch", message, hint)
 
 
 def resolve(settings: Settings) -> Wanted:
@@ -50,7 +50,7 @@ def resolve(settings: Settings) -> Wanted:
 
 def require_agreement(lock: Lock, other: Choice | None, settings: Settings) -> None:
     if other and other[0] != lock.version:
-        raise QueenError(
+        raise VersionConflict(
             "settings.version_conflict",
             f"{lock_path(settings)} locks engine {lock.version}, but {other[1]} wants {other[0]}",
             "Run `queen lock` and commit the result, or correct the other side.",

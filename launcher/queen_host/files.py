@@ -8,7 +8,7 @@ import io
 import os
 import stat
 
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Unreadable
 from queen_manifests.values import Sha256
 
 CHUNK = 256 * 1024
@@ -34,7 +34,7 @@ def read_optional(path: str, limit: int) -> tuple[bytes, os.stat_result] | None:
     except OSError as error:
         if error.errno == errno.ENOENT and not os.path.islink(path):
             return None
-        raise QueenError(
+        raise Unreadable(
             "filesystem.unreadable",
             f"cannot read {path}: {error.strerror}",
             f"It can decide which engine runs. Make it a file that uid {os.geteuid()} can read.",

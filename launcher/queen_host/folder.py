@@ -12,7 +12,7 @@ import os
 
 from queen_host.files import open_regular
 from queen_host.ownership import Owners, require_private, require_private_ancestors
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, Unreadable
 
 
 class Folder:
@@ -88,12 +88,12 @@ def _refusal(error: OSError, path: str, kind: str) -> Exception:
         return FileNotFoundError(error.errno, error.strerror, path)
     if error.errno in (errno.ELOOP, errno.ENOTDIR, errno.EINVAL):
         found = "a symbolic link, " if os.path.islink(path) else ""
-        return QueenError(
+        return FileSystemError(
             "filesystem.not_real",
             f"{path} is {found}not a real {kind}",
             "Links are never followed here. Remove it, or name the real path.",
         )
-    return QueenError(
+    return Unreadable(
         "filesystem.unreadable",
         f"cannot open {path}: {error.strerror}",
         f"Let uid {os.geteuid()} read it and enter the folders above it.",

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, WrongOwner
 
 Owners = frozenset[int]
 SUPERUSER: Owners = frozenset({0})
@@ -15,13 +15,13 @@ def require_private(
     """Refuse what anyone but `owners` can change. An ACL that grants writing shows as g+w."""
     if status.st_uid not in owners:
         allowed = " or ".join(map(str, sorted(owners)))
-        raise QueenError(
+        raise WrongOwner(
             "filesystem.owner",
             f"{path} belongs to uid {status.st_uid}, not to uid {allowed}",
             f"If you trust what it holds, run `{chown} {max(owners)} {shell_word(path)}`.",
         )
     if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise QueenError(
+        raise FileSystemError(
             "filesystem.writable",
             f"{path} is writable by its group or by others (mode {status.st_mode & 0o7777:04o})",
             f"Run `chmod go-w {shell_word(path)}`.",

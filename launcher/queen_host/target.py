@@ -3,7 +3,7 @@
 import os
 import sys
 
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Unavailable
 from queen_manifests.targets import BY_NAME, Target
 
 # The engine is static, so only the kernel counts, not the Python or the C library. An arm64
@@ -13,7 +13,7 @@ _ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "armv8l": "arm64"}
 
 def require_posix() -> None:
     if sys.platform in ("win32", "cygwin"):
-        raise QueenError(
+        raise Unavailable(
             "unavailable.host",
             "Windows is not supported: the engine needs Unix signals, processes and file locks",
             "Use WSL 2 or a Linux container.",
@@ -23,7 +23,7 @@ def require_posix() -> None:
 def host_target() -> Target:
     name = _host_name()
     if name not in BY_NAME:
-        raise QueenError(
+        raise Unavailable(
             "unavailable.host",
             f"there is no engine for {name}",
             f"Use a host of one of these targets: {', '.join(BY_NAME)}.",

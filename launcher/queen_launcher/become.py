@@ -5,7 +5,7 @@ import signal
 
 from queen_host.folder import Folder
 from queen_launcher.engine import Engine
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, Untrusted
 from queen_manifests.receipt import BINARY_NAME
 
 
@@ -35,7 +35,7 @@ def become(engine: Engine, arguments: list[str]) -> None:
         os.execv(path, [engine.path, *arguments])
     except OSError as error:
         message = f"cannot execute {engine.path}: {error.strerror}"
-        raise QueenError("binary.exec", message, "Run `queen doctor` to find the cause.") from error
+        raise Untrusted("binary.exec", message, "Run `queen doctor` to find the cause.") from error
 
 
 def require_exec_mount(folder: Folder) -> None:
@@ -44,7 +44,7 @@ def require_exec_mount(folder: Folder) -> None:
         # ismount() alone does not see a bind mount.
         while not os.path.ismount(mount) and _is_noexec(os.path.dirname(mount)):
             mount = os.path.dirname(mount)
-        raise QueenError(
+        raise FileSystemError(
             "filesystem.noexec",
             f"{folder.path} is on {mount}, which is mounted noexec",
             "Set QUEEN_SUPERVISOR_INSTALL_PATH to a folder on a mount that allows programs.",

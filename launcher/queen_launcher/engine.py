@@ -10,10 +10,14 @@ from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import NotInstalled, Untrusted
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, REINSTALL, Receipt
 from queen_manifests.targets import BY_NAME, Target
 from queen_manifests.values import Version
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from queen_manifests.codes import Code
 
 
 class Engine:
@@ -28,16 +32,15 @@ class Engine:
         except BaseException as error:
             self.folder.close()
             if isinstance(error, FileNotFoundError):
-                kind = "binary" if error.filename == self.path else "receipt"
-                message = f"{error.filename} is missing"
-                raise QueenError(f"{kind}.missing", message, REINSTALL) from error
+                code: Code = "binary.missing" if error.filename == self.path else "receipt.missing"
+                raise Untrusted(code, f"{error.filename} is missing", REINSTALL) from error
             raise
 
     def _check_receipt(self, version: Version, target: Target) -> Receipt:
         where = f"{self.folder.path}/{RECEIPT_NAME}"
         receipt = Receipt.parse(self.folder.read(RECEIPT_NAME, limits.RECEIPT), where)
         if receipt.version != version or receipt.target != target.triple:
-            raise QueenError(
+            raise Untrusted(
                 "receipt.mismatch",
                 f"{where} is for {receipt.version} on {receipt.target}, "
                 f"not {version} on {target.triple}",
@@ -50,14 +53,14 @@ class Engine:
             status = os.fstat(binary.fileno())
             if status.st_size > limits.BINARY:
                 message = limits.too_large(self.path, limits.BINARY)
-                raise QueenError("binary.too_large", message, REINSTALL)
+                raise Untrusted("binary.too_large", message, REINSTALL)
             if status.st_mode & (stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID) != stat.S_IXUSR:
                 message = f"{self.path} is not executable, or is setuid or setgid"
-                raise QueenError("binary.mode", message, REINSTALL)
+                raise Untrusted("binary.mode", message, REINSTALL)
             found, expected = sha256_of_file(binary), self.receipt.binary_sha256
             if found != expected:
                 message = f"{self.path} has changed: its SHA-256 is {found}, not {expected}"
-                raise QueenError("binary.mismatch", message, REINSTALL)
+                raise Untrusted("binary.mismatch", message, REINSTALL)
             return os.pread(binary.fileno(), 2, 0) == b"#!"
 
     def __enter__(self) -> Engine:
@@ -73,7 +76,7 @@ def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Targe
         with Folder(install_path, owners) as tree, tree.child(wanted.version) as versions:
             engine = Engine(versions, wanted.version, target)
     except FileNotFoundError as error:
-        raise QueenError(
+        raise NotInstalled(
             "unavailable.not_installed",
             f"engine {wanted.version} (from {wanted.origin}) is not installed in {install_path}",
             "Run `queen supervisor-install` with the same settings.",
@@ -92,7 +95,7 @@ def hold_to_pins(receipt: Receipt, wanted: Wanted, target: Target, path: str) ->
         locked = wanted.lock.for_target(target).binary_sha256
         if receipt.binary_sha256 != locked:
             message = f"{path} has SHA-256 {receipt.binary_sha256}, but the lock requires {locked}"
-            raise QueenError("pin.binary_mismatch", message, REINSTALL)
+            raise Untrusted("pin.binary_mismatch", message, REINSTALL)
 
 
 def successor_name(target: Target) -> str:
@@ -114,7 +117,7 @@ def _open_platform(versions: Folder, target: Target) -> Folder:
         others = [name for name in versions.names() if name in BY_NAME]
         if not others:
             raise
-        raise QueenError(
+        raise NotInstalled(
             "unavailable.not_installed",
             f"{versions.path} holds the engine for {', '.join(others)}, not for {target.name}",
             f"Run `queen supervisor-install --target {target.name}`.",

@@ -8,7 +8,7 @@ from queen_app.version import resolve
 from queen_host.target import host_target, require_posix
 from queen_launcher.become import become, yield_to_signals
 from queen_launcher.engine import open_engine
-from queen_manifests.errors import QueenError, printable
+from queen_manifests.errors import QueenError, WrongOwner, printable
 
 EXIT_FAILURE = 70
 # A reinstall can remove the folder that we hold at any moment up to the exec.
@@ -21,7 +21,7 @@ def main() -> None:
         yield_to_signals()
         launch(sys.argv[1:])
     except QueenError as error:
-        if error.code == "filesystem.owner":
+        if isinstance(error, WrongOwner):
             error.hint += " Or name its owner in QUEEN_SUPERVISOR_TRUSTED_OWNER."
         _fail(f"{error.message} [{error.code}]", error.hint)
     except Exception as error:

@@ -1,7 +1,7 @@
 """The engine that goes with the PHP client named in `composer.lock`."""
 
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import SettingsError, UnknownClient, quoted
 from queen_manifests.pins import CLIENT
 from queen_manifests.values import Version
 
@@ -23,7 +23,7 @@ def engine_for(data: bytes, where: str) -> Version | None:
     try:
         client = _client_version(documents.load(data, limits.COMPOSER_LOCK))
     except ValueError as error:
-        raise QueenError(
+        raise SettingsError(
             "settings.composer_lock",
             f"cannot use {where}: {error}",
             "Restore it from version control, or name the version in QUEEN_SUPERVISOR_VERSION.",
@@ -37,7 +37,7 @@ def engine_for(data: bytes, where: str) -> Version | None:
     for first, last, engine in _ENGINES:
         if first <= numbers <= last:
             return Version(engine)
-    raise QueenError(
+    raise UnknownClient(
         "settings.unknown_client",
         f"{where} has {CLIENT} {quoted(client)}, whose engine is not known here",
         "Run `composer install` first, or name the version in QUEEN_SUPERVISOR_VERSION.",

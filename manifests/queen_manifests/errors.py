@@ -1,18 +1,100 @@
-"""The one error type. The first word of its code says what the caller can do about it."""
+"""Errors, grouped by what the caller can do. A code is for users; our code catches a class."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from queen_manifests.codes import Code
 
 
 class QueenError(Exception):
     """What failed and where (`message`), and what to do (`hint`)."""
 
-    def __init__(self, code: str, message: str, hint: str) -> None:
+    exit_code = 70
+
+    def __init__(self, code: Code, message: str, hint: str) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.hint = hint
 
-    @property
-    def kind(self) -> str:
-        return self.code.partition(".")[0]
+
+class CheckFailed(QueenError):
+    """A check ran and failed, or the master refused a control."""
+
+    exit_code = 1
+
+
+class UsageError(QueenError):
+    """The command line is wrong."""
+
+    exit_code = 2
+
+
+class Untrusted(QueenError):
+    """Something is damaged, or is not what was signed. Trying again will not help."""
+
+    exit_code = 65
+
+
+class Unavailable(QueenError):
+    """There is no such release, file, access or host."""
+
+    exit_code = 69
+
+
+class FileSystemError(QueenError):
+    """The file system is unsafe, or refuses."""
+
+    exit_code = 73
+
+
+class TemporaryError(QueenError):
+    """A network fault or a busy folder, which is worth another try."""
+
+    exit_code = 75
+
+
+class SettingsError(QueenError):
+    """The settings or the app's files are wrong, or disagree."""
+
+    exit_code = 78
+
+
+class BadSignature(Untrusted):
+    """The manifest's signature is missing or does not hold."""
+
+
+class WrongArchive(Untrusted):
+    """An archive does not have the manifest's digest."""
+
+
+class LockDamaged(Untrusted):
+    """The app's lock cannot be read, and may be written again."""
+
+
+class NotInstalled(Unavailable):
+    """The install tree has no engine of the wanted version and target."""
+
+
+class AccessRefused(Unavailable):
+    """A source has refused to give a file."""
+
+
+class WrongOwner(FileSystemError):
+    """A file or folder belongs to a user who is not trusted here."""
+
+
+class Unreadable(FileSystemError):
+    """A file or folder is there, but cannot be opened."""
+
+
+class UnknownClient(SettingsError):
+    """`composer.lock` names a client whose engine we do not know."""
+
+
+class VersionConflict(SettingsError):
+    """Two places name different versions of the engine."""
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from queen_manifests import documents, limits
 from queen_manifests.documents import as_object, text
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import LockDamaged, Unavailable, Untrusted
 from queen_manifests.signer import Signer
 from queen_manifests.targets import Target
 from queen_manifests.values import Sha256, Version
@@ -34,7 +34,7 @@ class Lock:
         try:
             document = documents.load(data, limits.LOCK)
             if (schema := documents.field(document, "schema_version", int)) > 1:
-                raise QueenError(
+                raise Untrusted(
                     "pin.lock_newer",
                     f"the lock {where} is in a newer format ({schema}) than this program reads (1)",
                     "Upgrade queen-supervisor-installer, and any file made by `queen vendor`.",
@@ -47,7 +47,7 @@ class Lock:
                 _targets(as_object(document.get("targets"), '"targets"')),
             )
         except ValueError as error:
-            raise QueenError(
+            raise LockDamaged(
                 "pin.lock_damaged",
                 f"cannot use the lock {where}: {error}",
                 "Restore it from version control, or run `queen lock` to write it again.",
@@ -55,7 +55,7 @@ class Lock:
 
     def for_target(self, target: Target) -> LockedTarget:
         if target.name not in self.targets:
-            raise QueenError(
+            raise Unavailable(
                 "unavailable.target",
                 f"the lock has no {target.name} engine, only {', '.join(self.targets)}",
                 "Lock a release that has this target.",

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from queen_manifests import documents, limits
 from queen_manifests.documents import field, text
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import Unavailable, Untrusted, quoted
 from queen_manifests.targets import BY_NAME, TARGETS, Target
 from queen_manifests.values import Commit, Sha256, Version
 
@@ -65,7 +65,7 @@ class Manifest(NamedTuple):
                 raise ValueError('"artifacts" lists a platform twice')
             return cls(version, text(document, "source_commit", Commit), artifacts)
         except ValueError as error:
-            raise QueenError(
+            raise Untrusted(
                 "manifest.malformed",
                 f"{where} is not a release manifest: {error}",
                 f"Check that this is the release's {MANIFEST_NAME}.",
@@ -81,7 +81,7 @@ class Manifest(NamedTuple):
             if artifact.platform == target.name:
                 return artifact
         offered = ", ".join(artifact.platform for artifact in self.artifacts)
-        raise QueenError(
+        raise Unavailable(
             "unavailable.target",
             f"release {self.version} has no {target.name} engine, only {offered}",
             "Use a release that has this target.",

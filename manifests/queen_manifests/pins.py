@@ -3,7 +3,7 @@
 import re
 
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import SettingsError
 from queen_manifests.values import Version
 
 OWN_PIN = Version("0.6.0")
@@ -29,7 +29,7 @@ def client_pin(php: bytes, where: str) -> Version:
             raise ValueError(f"it has {len(found)} single-quoted VERSION constants, not one")
         return Version(found[0].decode("ascii", "replace"))
     except ValueError as error:
-        raise QueenError(
+        raise SettingsError(
             "settings.client_pin",
             f"cannot read the engine's version from {where}: {error}",
             "Run `composer install`, or name the version in QUEEN_SUPERVISOR_VERSION.",

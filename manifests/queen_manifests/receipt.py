@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from queen_manifests import documents, limits
 from queen_manifests.documents import optional_text, text
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Untrusted
 from queen_manifests.signer import Signer
 from queen_manifests.values import Commit, Sha256, Version
 
@@ -38,7 +38,7 @@ class Receipt:
             return cls(documents.load(data, limits.RECEIPT))
         except ValueError as error:
             message = f"cannot use the receipt {where}: {error}"
-            raise QueenError("receipt.malformed", message, REINSTALL) from None
+            raise Untrusted("receipt.malformed", message, REINSTALL) from None
 
     def encode(self) -> bytes:
         known = {key: value for key, value in vars(self).items() if value is not None}

@@ -8,7 +8,7 @@ from typing import IO
 from queen_host.files import open_regular, sha256, sha256_of_file
 from queen_installer.disk.output import OutputFolder
 from queen_installer.payload import archive
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import SettingsError, Unavailable, Untrusted
 from queen_manifests.manifest import MANIFEST_NAME, Artifact, Manifest, archive_name, checksum_file
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Commit, Sha256, Version
@@ -23,7 +23,7 @@ def write_manifest(
     wanted = sorted(targets or TARGETS, key=lambda target: target.name)
     present = os.listdir(dist)
     if missing := [t.name for t in wanted if archive_name(version, t.name) not in present]:
-        raise QueenError(
+        raise Unavailable(
             "unavailable.target",
             f"{dist} has no archive of {version} for {', '.join(missing)}",
             "Pack them, or name each target of this release with --target.",
@@ -55,7 +55,7 @@ def _require_queens_format(name: str, file: IO[bytes]) -> None:
     with tarfile.open(fileobj=file, mode="r:gz") as tar:
         if tar.getnames() != MEMBERS or size > QUEENS_LIMIT:
             message = f"{name} is not exactly {', '.join(MEMBERS)}, in at most 64 MiB"
-            raise QueenError("archive.format", message, "Make it with `queen-release pack`.")
+            raise Untrusted("archive.format", message, "Make it with `queen-release pack`.")
 
 
 def _only_version(dist: str) -> Version:
@@ -65,7 +65,7 @@ def _only_version(dist: str) -> Version:
         (version,) = found
         return Version(version)
     except ValueError:
-        raise QueenError(
+        raise SettingsError(
             "settings.invalid",
             f"{dist} must hold the archives of one version, but has: {', '.join(found) or 'none'}",
             "Run `queen-release pack` first, or choose one with --version.",

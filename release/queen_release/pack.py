@@ -9,7 +9,7 @@ from queen_host.files import sha256
 from queen_installer.disk.output import OutputFolder
 from queen_installer.payload.header import HEAD_SIZE, require_fit
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Untrusted
 from queen_manifests.manifest import archive_name, checksum_file
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.targets import Target
@@ -54,7 +54,7 @@ def pack(
     data = archive_bytes(binary, licence, service_example, epoch)
     if len(data) > QUEENS_LIMIT:
         message = limits.too_large(name, QUEENS_LIMIT)
-        raise QueenError("archive.too_large", message, "Strip the binary.")
+        raise Untrusted("archive.too_large", message, "Strip the binary.")
     with OutputFolder.create(dist) as folder:
         folder.write(name, data)
         folder.write(*checksum_file(name, sha256(data)))

@@ -14,7 +14,7 @@ from pathlib import Path
 from queen_app.settings import STORAGE_VARIABLE
 from queen_host.target import host_target
 from queen_launcher.main import EXIT_FAILURE
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed, QueenError
 from queen_manifests.manifest import Manifest
 from queen_manifests.pins import OWN_PIN
 from queen_manifests.targets import BY_NAME
@@ -133,4 +133,4 @@ def _start_and_stop(stage: Stage) -> None:
 
 def _failed(how: str) -> QueenError:
     message = f"the rehearsal failed: the last command {how}"
-    return QueenError("check.rehearsal", message, "Mend the cause above before you publish.")
+    return CheckFailed("check.rehearsal", message, "Mend the cause above before you publish.")

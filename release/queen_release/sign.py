@@ -8,14 +8,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from queen_host.files import sha256
 from queen_manifests import documents
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import SettingsError
 
 PASSWORD_VARIABLE = "QUEEN_RELEASE_KEY_PASSWORD"
 
 
 def load_key(pem: bytes, password: bytes | None) -> ec.EllipticCurvePrivateKey:
     if b"ENCRYPTED SIGSTORE PRIVATE KEY" in pem or b"ENCRYPTED COSIGN PRIVATE KEY" in pem:
-        raise QueenError(
+        raise SettingsError(
             "settings.invalid",
             "the key is in cosign's own encrypted format",
             "Sign with `cosign sign-blob --key`. The installer takes its bundle too.",
@@ -26,7 +26,7 @@ def load_key(pem: bytes, password: bytes | None) -> ec.EllipticCurvePrivateKey:
             return key
     except (ValueError, TypeError, UnsupportedAlgorithm):
         pass
-    raise QueenError(
+    raise SettingsError(
         "settings.invalid",
         "the key is not a P-256 private key in PEM, or its password is missing or wrong",
         f"An encrypted key takes its password from {PASSWORD_VARIABLE}.",

@@ -20,12 +20,18 @@ from queen_installer.trust.decision import Release, trust
 from queen_installer.trust.policy import Policy
 from queen_launcher.engine import Engine, open_engine
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.codes import Code
+from queen_manifests.errors import Untrusted
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact
 from queen_manifests.targets import Target
 from queen_manifests.values import Sha256
 
 _FORCE = "Run `queen supervisor-install --force`, and find out what changed it."
+_MISSING: dict[str, Code] = {
+    "manifest": "manifest.missing",
+    "bundle": "signature.missing",
+    "archive": "archive.missing",
+}
 
 
 class Proof(NamedTuple):
@@ -58,7 +64,7 @@ def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
         with evidence("archive", artifact.filename, place) as file:
             released = archive.unpack(archive.verified_in_place(artifact, file), None)
         if released != receipt.binary_sha256:  # open_engine held the binary to this digest.
-            raise QueenError(
+            raise Untrusted(
                 "binary.not_released",
                 f"{engine.path} has SHA-256 {receipt.binary_sha256}, but the release's binary has "
                 f"{released}: binary and receipt were both rewritten",
@@ -68,7 +74,7 @@ def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
         claimed = receipt.manifest_sha256, receipt.source_commit, receipt.archive_sha256
         if claimed != (release.sha256, release.manifest.source_commit, artifact.sha256):
             message = f"the receipt in {engine.folder.path} disagrees with the trusted manifest"
-            raise QueenError("receipt.mismatch", message, _FORCE)
+            raise Untrusted("receipt.mismatch", message, _FORCE)
         return Proof(release, artifact, engine.path, released, os.fstat(engine.folder.fd).st_uid)
 
 
@@ -91,8 +97,8 @@ def _evidence(
     if isinstance(source, LocalPath):
         with suppress(FileNotFoundError):
             return open_regular(source.path)
-    raise QueenError(
-        f"{'signature' if kind == 'bundle' else kind}.missing",
+    raise Untrusted(
+        _MISSING[kind],
         f"{source} is not there" if is_named else f"{engine.folder.path} has no {name}",
         "Verify by the lock, pin or signer that it was installed by, or name a local copy of the "
         "release with --base-url.",

@@ -10,7 +10,7 @@ from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
 from queen_installer.mirror import Mirror
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, SettingsError
 from queen_manifests.values import Version
 
 
@@ -50,9 +50,9 @@ def command(
         for choice in choices or mirror.choices_to_check():
             try:
                 copies.append(mirror.check(choice))
+            except SettingsError:
+                raise
             except QueenError as error:
-                if error.kind == "settings":
-                    raise
                 error.message = f"v{choice[0]}: {error.message}"
                 show_error(error)
                 problems.append(describe(error))

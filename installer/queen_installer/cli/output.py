@@ -12,19 +12,9 @@ from typing import NoReturn
 import click
 
 from queen_host.target import require_posix
-from queen_manifests.errors import QueenError, printable
+from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
 
-CHECK_FAILED = 1
-EXIT_CODES = {
-    **dict.fromkeys(("check", "state", "control"), CHECK_FAILED),
-    "usage": 2,
-    **dict.fromkeys(("signature", "pin", "manifest", "archive", "binary", "receipt"), 65),
-    "unavailable": 69,
-    "internal": 70,
-    "filesystem": 73,
-    "temporary": 75,
-    "settings": 78,
-}
+CHECK_FAILED = CheckFailed.exit_code
 
 
 def run(command: click.Command, name: str) -> NoReturn:
@@ -36,10 +26,10 @@ def run(command: click.Command, name: str) -> NoReturn:
         fail(error, as_json)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(EXIT_CODES["usage"])
+        sys.exit(UsageError.exit_code)
     except click.UsageError as error:
         hint = f"See `{error.ctx.command_path if error.ctx else name} --help`."
-        fail(QueenError("usage.invalid", error.format_message(), hint), as_json)
+        fail(UsageError("usage.invalid", error.format_message(), hint), as_json)
     except click.Abort:
         sys.exit(130)
     except OSError as error:
@@ -58,7 +48,7 @@ def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoRe
     except (OSError, AttributeError):
         sys.stdout = None  # It is full or closed. Python would try it again at exit.
     show_error(error)
-    sys.exit(exit_code or EXIT_CODES[error.kind])
+    sys.exit(exit_code or error.exit_code)
 
 
 def show_error(error: QueenError) -> None:

@@ -11,7 +11,7 @@ from queen_installer.master import operate
 from queen_installer.master.health import IGNORABLE, Health
 from queen_installer.master.state import state_path
 from queen_manifests.documents import Document
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed
 
 _AUTO = "auto"
 _COLUMNS = ("supervisor", "queue", "desired", "running", "draining", "depth", "restart_state")
@@ -81,7 +81,7 @@ def command(
         message = f"the check failed: {', '.join(map(_issue, failures[:10]))}"
         reason = health.status.why_not_live()
         hint = f"It is not live: {reason}." if reason else "See the master's log and the broker."
-        show_error(QueenError("check.failed", message, hint))
+        show_error(CheckFailed("check.failed", message, hint))
         sys.exit(CHECK_FAILED)
 
 

@@ -12,7 +12,7 @@ from queen_installer.cli.output import CHECK_FAILED, describe, report, show_erro
 from queen_installer.master.running import compare_running
 from queen_installer.master.state import state_path
 from queen_installer.trust.policy import Policy
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed
 
 
 @click.command("verify")
@@ -38,7 +38,7 @@ def command(target: str | None, running: bool, as_json: bool, **given: str | Non
         master = compare_running(state_path(settings), proof.binary, proof.binary_sha256)
         evidence["running"] = master._asdict()
         if master.needs_restart:
-            error = QueenError(
+            error = CheckFailed(
                 "check.needs_restart",
                 f"the master (PID {master.pid}) runs other bytes, with SHA-256 "
                 f"{master.binary_sha256}, and needs a restart",

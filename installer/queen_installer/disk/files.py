@@ -6,7 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from queen_manifests.errors import QueenError
+from queen_manifests.codes import Code
+from queen_manifests.errors import FileSystemError, QueenError
+
+_FULL: tuple[Code, str] = "filesystem.full", "Free some space there and run this again."
+_DENIED: tuple[Code, str] = "filesystem.denied", "Run this as a user who may write there."
+_OTHER_REFUSAL: tuple[Code, str] = "filesystem.io", "Check that path and its disk, then try again."
+_REFUSALS: dict[int, tuple[Code, str]] = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EROFS: ("filesystem.read_only", "Run this before the file system is made read-only."),
+    errno.EACCES: _DENIED,
+    errno.EPERM: _DENIED,
+}
 
 
 def create_file(dir_fd: int, name: str, mode: int) -> IO[bytes]:
@@ -84,14 +96,8 @@ def writing_in(path: str) -> Iterator[None]:
 
 
 def refusal(error: OSError, what: str) -> QueenError:
-    code, hint = {
-        errno.ENOSPC: ("full", "Free some space there and run this again."),
-        errno.EDQUOT: ("full", "Free some space there and run this again."),
-        errno.EROFS: ("read_only", "Run this before the file system is made read-only."),
-        errno.EACCES: ("denied", "Run this as a user who may write there."),
-        errno.EPERM: ("denied", "Run this as a user who may write there."),
-    }.get(error.errno or 0, ("io", "Check that path and its disk, and run this again."))
-    return QueenError(f"filesystem.{code}", f"{what}: {error.strerror or error}", hint)
+    code, hint = _REFUSALS.get(error.errno or 0, _OTHER_REFUSAL)
+    return FileSystemError(code, f"{what}: {error.strerror or error}", hint)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import fcntl
 import time
 
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import TemporaryError
 
 
 def try_flock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
@@ -20,7 +20,7 @@ def flock(fd: int, path: str, seconds: float) -> None:
     pause = 0.001
     while not try_flock(fd):
         if time.monotonic() > deadline:
-            raise QueenError(
+            raise TemporaryError(
                 "temporary.busy",
                 f"another process has held {path} for more than {seconds:g} s",
                 "Try again when it has finished.",

@@ -9,7 +9,7 @@ from queen_host.folder import Folder
 from queen_installer.disk import layout
 from queen_installer.disk.writer import TreeWriter
 from queen_installer.users import User
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, QueenError, TemporaryError
 from queen_manifests.targets import BY_NAME
 
 
@@ -22,7 +22,9 @@ def hand_over(writer: TreeWriter, owner: User) -> None:
     if leftovers := list(layout.leftovers(writer.top)):
         # It would stay root's, and the owner could never clear it.
         message = f"{leftovers[0]} could not be removed, so the tree is not handed over yet"
-        raise QueenError("temporary.busy", message, "Stop any engine that runs from it; try again.")
+        raise TemporaryError(
+            "temporary.busy", message, "Stop any engine that runs from it; try again."
+        )
     for fd in _roots_part(writer.top, owner):
         os.fchown(fd, owner.uid, owner.gid)
 
@@ -73,7 +75,7 @@ def _require_names(folder: Folder, ours: set[str]) -> None:
 
 
 def _not_ours(what: str) -> QueenError:
-    return QueenError(
+    return FileSystemError(
         "filesystem.foreign",
         f"{what}, so the tree is not handed over",
         "Move it away, or use an install path that holds nothing else.",

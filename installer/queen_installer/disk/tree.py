@@ -9,7 +9,7 @@ from queen_host.folder import Folder
 from queen_host.ownership import Owners
 from queen_installer.disk import layout
 from queen_installer.users import User
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, WrongOwner
 
 
 class Tree:
@@ -23,9 +23,9 @@ class Tree:
         if os.path.islink(parent):
             real = os.path.join(os.path.realpath(parent), os.path.basename(self.path))
             message = f"{parent}, the parent of the install path, is a symbolic link"
-            raise QueenError("filesystem.not_real", message, f"Use the real path, {real}.")
+            raise FileSystemError("filesystem.not_real", message, f"Use the real path, {real}.")
         if not os.path.isdir(parent):
-            raise QueenError(
+            raise FileSystemError(
                 "filesystem.no_parent",
                 f"{parent}, the parent of the install path, is not a folder that can be reached",
                 "Run this in the app's folder, or use --app-dir or --install-path.",
@@ -45,9 +45,8 @@ class Tree:
     def open(self) -> Folder:
         try:
             return Folder(self.path, self.owners())
-        except QueenError as error:
-            if error.code == "filesystem.owner":
-                error.hint += " Or run this as its owner, or as root with --owner."
+        except WrongOwner as error:
+            error.hint += " Or run this as its owner, or as root with --owner."
             raise
 
     def is_settled(self) -> bool:

@@ -14,12 +14,13 @@ from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.service_view import prepares, view_of
 from queen_installer.doctor.unit_files import UNKNOWN, Unit
 from queen_installer.fetch.reader import read_named_file
+from queen_installer.master.errors import StateDenied, StateMalformed
 from queen_installer.master.state import state_path
 from queen_installer.master.timing import Timing, from_status
 from queen_installer.users import User
 from queen_installer.vendoring import vendor
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed, QueenError
 
 
 class Request(NamedTuple):
@@ -115,9 +116,9 @@ def _last_timing(findings: Findings, state_dir: str | None, needs_grace: bool) -
     try:
         return from_status(state_dir) if state_dir else Timing()
     except QueenError as error:
-        if error.code == "state.malformed":
+        if isinstance(error, StateMalformed):
             findings.problem("state", error.code, error.message, error.hint)
-        elif error.code == "state.denied" and needs_grace:
+        elif isinstance(error, StateDenied) and needs_grace:
             message = f"the stop deadline cannot be checked against the master: {error.message}"
             fix = f"{error.hint} Or pass --shutdown-grace or --config."
             findings.problem("timing", "timing.unknown", message, fix)
@@ -134,7 +135,7 @@ def _read_units(path: str) -> list[Unit]:
     except ValueError as error:
         message = f"cannot use {path}: {error}"
         fix = "Name a UTF-8 systemd unit or supervisord file. `queen service` prints one."
-        raise QueenError("unit.malformed", message, fix) from None
+        raise CheckFailed("unit.malformed", message, fix) from None
 
 
 def _read_config(path: str) -> documents.Document:
@@ -145,4 +146,4 @@ def _read_config(path: str) -> documents.Document:
     except ValueError as error:
         message = f"cannot use {path}: {error}"
         fix = "Save it again with `php artisan queen:supervisor-config > FILE`."
-        raise QueenError("timing.config", message, fix) from None
+        raise CheckFailed("timing.config", message, fix) from None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from queen_manifests.codes import Code
 from queen_manifests.errors import QueenError
 
 
@@ -13,7 +14,7 @@ class Finding(NamedTuple):
     check: str
     status: Literal["ok", "problem", "skipped"]
     message: str
-    code: str | None = None
+    code: Code | None = None
     fix: str | None = None
 
 
@@ -36,7 +37,7 @@ class Findings:
     def skipped(self, check: str, message: str) -> None:
         self._add(Finding(check, "skipped", message))
 
-    def problem(self, check: str, code: str, message: str, fix: str) -> None:
+    def problem(self, check: str, code: Code, message: str, fix: str) -> None:
         self._add(Finding(check, "problem", message, code, fix))
 
     @contextmanager

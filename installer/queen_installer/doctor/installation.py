@@ -15,10 +15,11 @@ from queen_host.target import host_target
 from queen_installer.doctor.findings import Findings
 from queen_installer.lockfile import check_lock
 from queen_installer.master import state
+from queen_installer.master.errors import NoStatus
 from queen_installer.users import User, acting_as, may_become
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, hold_to_pins, open_engine
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed, VersionConflict
 
 
 @contextmanager
@@ -106,7 +107,7 @@ def check_state(findings: Findings, path: str, user: User, *, is_prepared: bool)
             if not os.access(parent, os.W_OK | os.X_OK, effective_ids=True):
                 message = f"{path} does not exist, and {user.name} cannot create it"
                 fix = f"Run `install -d -m 0700 -o {shell_word(user.name)} {shell_word(path)}`."
-                raise QueenError("state.missing", message, fix)
+                raise NoStatus("state.missing", message, fix)
         findings.ok("state", f"the engine accepts {path} as its state directory")
 
 
@@ -117,7 +118,7 @@ def _check_state_files(findings: Findings, path: str, user: User) -> None:
         theirs = User.of(owner).name
         message = f"{path} belongs to {theirs}, but the service runs as {user.name}"
         fix = f"Run the service as {theirs}. Or stop the master, and then remove that folder."
-        raise QueenError("state.owner", message, fix)
+        raise CheckFailed("state.owner", message, fix)
     with findings.checking("state"):
         state.require_exact(os.lstat(path), path, user.uid, stat.S_IFDIR | 0o700)
     for name in (*state.LIMITS, state.CONTROL_LOCK):
@@ -131,7 +132,7 @@ def _wanted_despite_conflict(settings: Settings) -> app.Wanted:
     """A lock that is behind should not hide what is wrong with the engine that it names."""
     try:
         return app.resolve(settings)
-    except QueenError as error:
-        if error.code == "settings.version_conflict" and (lock := app.read_lock(settings)):
+    except VersionConflict:
+        if lock := app.read_lock(settings):
             return app.Wanted(settings, (lock.version, app.lock_path(settings)), lock)
         raise

@@ -14,7 +14,8 @@ from queen_installer.doctor.findings import Findings
 from queen_installer.users import User, may_become
 from queen_installer.vendoring import vendor
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.codes import Code
+from queen_manifests.errors import CheckFailed, QueenError, quoted
 from queen_manifests.pins import CLIENT
 
 SECONDS = 10
@@ -37,17 +38,17 @@ def check_launcher(findings: Findings, path: str, user: User) -> None:
             force = "" if occupant == "composer" else " --force"
             message = f"{path} is {whose}, so it does not hold the engine to the lock or `.env`"
             fix = f"Run `queen vendor{force}` after each `composer install`."
-            raise QueenError("launcher.overwritten", message, fix)
+            raise CheckFailed("launcher.overwritten", message, fix)
         if not vendor.is_current(path):
             message = f"{path} is stale: it is not what this version of `queen vendor` writes"
-            raise QueenError("launcher.stale", message, "Run `queen vendor`.")
+            raise CheckFailed("launcher.stale", message, "Run `queen vendor`.")
         python = vendor.interpreter_of(path)
         if not may_run(findings, "launcher", python, user):
             return
         fix = "Install Python 3.10 or newer, and run `queen vendor --python PATH`."
         probe = [python, "-IS", "-c", "import sys; print(sys.version_info >= (3, 10))"]
         if _output(probe, user, "launcher.python", fix).strip() != "True":
-            raise QueenError("launcher.python", f"{python} is older than Python 3.10", fix)
+            raise CheckFailed("launcher.python", f"{python} is older than Python 3.10", fix)
         findings.ok("launcher", f"{path} is current")
 
 
@@ -60,7 +61,7 @@ def check_php(findings: Findings, php: str, app: str, user: User) -> None:
         output = _output([php, "-r", code], user, "php.missing", fix)
         found = re.search(r"^PHP (\d{1,3})\.(\d{1,3})\S* (.*)", output, re.MULTILINE)
         if not found:
-            raise QueenError("php.missing", f"{php} is not PHP: it printed {quoted(output)}", fix)
+            raise CheckFailed("php.missing", f"{php} is not PHP: it printed {quoted(output)}", fix)
         version, oldest = (int(found[1]), int(found[2])), _oldest_php(app)
         if version < oldest:
             message = f"{php} is PHP {found[1]}.{found[2]}, older than {oldest[0]}.{oldest[1]}"
@@ -69,7 +70,9 @@ def check_php(findings: Findings, php: str, app: str, user: User) -> None:
             if lacking := [name for name in names if name not in found[3].split()]:
                 message = f"{php} lacks {', '.join(lacking)} of the {extension} extension"
                 fix = f"Enable {extension}, and take its functions out of disable_functions."
-                findings.problem("php", f"php.{extension}", message, fix)
+                findings.problem(
+                    "php", "php.pcntl" if extension == "pcntl" else "php.posix", message, fix
+                )
         findings.ok("php", f"{php} is PHP {found[1]}.{found[2]}, with pcntl and posix")
 
 
@@ -97,7 +100,7 @@ def may_run(findings: Findings, check: str, program: str, user: User) -> bool:
     return True
 
 
-def _output(command: list[str], user: User, code: str, fix: str) -> str:
+def _output(command: list[str], user: User, code: Code, fix: str) -> str:
     drop = may_become(user)
     try:
         done = subprocess.run(
@@ -114,9 +117,9 @@ def _output(command: list[str], user: User, code: str, fix: str) -> str:
             extra_groups=os.getgrouplist(user.name, user.gid) if drop else None,
         )
     except OSError as error:
-        raise QueenError(
+        raise CheckFailed(
             code, f"{user.name} cannot run {command[0]}: {error.strerror}", fix
         ) from None
     except subprocess.TimeoutExpired:
-        raise QueenError(code, f"{command[0]} did not answer within {SECONDS} s", fix) from None
+        raise CheckFailed(code, f"{command[0]} did not answer within {SECONDS} s", fix) from None
     return done.stdout.decode(errors="replace")

@@ -8,10 +8,11 @@ from pathlib import Path
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.unit_files import UNKNOWN, Unit, script_index, time_span
 from queen_installer.master.timing import STOP_MARGIN, Timing, task_limit
+from queen_manifests.codes import Code
 from queen_manifests.errors import quoted
 
 # A code, what is wrong, and the fix.
-Fault = tuple[str, str, str]
+Fault = tuple[Code, str, str]
 
 _DRAINING_SIGNALS = ("TERM", "INT", "HUP", "15", "2", "1")
 _TRUE = ("true", "yes", "on", "1")
@@ -53,16 +54,16 @@ def check_unit(findings: Findings, unit: Unit, timing: Timing, given_grace: int 
         elif (time_span(text) if is_systemd else int(text)) <= grace:
             message = f"{key} is {text}, not above shutdown_grace {grace} ({origin})"
             message += ": a stop kills jobs midway"
-            faults.append(("deadline", message, fix))
+            faults.append(("unit.deadline", message, fix))
     except ValueError:
-        faults.append(("deadline", f"{key} is {quoted(text)}, which is not a time", fix))
+        faults.append(("unit.deadline", f"{key} is {quoted(text)}, which is not a time", fix))
     if is_systemd and "TasksMax" in unit.keys:
         if timing.process_limit is None:
             findings.skipped("unit", "TasksMax: start the master once, or pass --config")
         else:
             faults += _tasks(unit.keys["TasksMax"], timing.process_limit)
     for code, message, fix in faults:
-        findings.problem("unit", f"unit.{code}", f"{unit.name}: {message}", fix)
+        findings.problem("unit", code, f"{unit.name}: {message}", fix)
     findings.ok(
         "unit", f"{unit.name} restarts the master, and lets it drain for {grace} s ({origin})"
     )
@@ -73,49 +74,61 @@ def _systemd(keys: dict[str, str]) -> Iterator[Fault]:
         effect = (
             "workers outlive a kill" if mode in ("process", "none") else "workers get SIGTERM too"
         )
-        yield "signal_mode", f"KillMode is {quoted(mode)}, so {effect}", "Set KillMode=mixed."
+        yield "unit.signal_mode", f"KillMode is {quoted(mode)}, so {effect}", "Set KillMode=mixed."
     yield from _signal("KillSignal", keys)
     if keys.get("SendSIGHUP", "no").lower() in _TRUE:
-        yield "signal_mode", "SendSIGHUP sends the master a second signal", "Remove SendSIGHUP."
+        yield (
+            "unit.signal_mode",
+            "SendSIGHUP sends the master a second signal",
+            "Remove SendSIGHUP.",
+        )
     if (kind := keys.get("Type", "simple")) not in ("simple", "exec", "idle"):
-        yield "type", f"Type is {quoted(kind)}, which the master never satisfies", "Set Type=exec."
+        yield (
+            "unit.type",
+            f"Type is {quoted(kind)}, which the master never satisfies",
+            "Set Type=exec.",
+        )
     if keys.get("WatchdogSec", "0") not in ("0", "infinity"):
-        yield "type", "WatchdogSec kills a master that sends no pings", "Remove WatchdogSec."
+        yield "unit.type", "WatchdogSec kills a master that sends no pings", "Remove WatchdogSec."
     if (restart := keys.get("Restart", "no")) != "always":
         message = f"Restart is {quoted(restart)}, but the master must come back after any exit"
-        yield "restart", message, "Set Restart=always."
+        yield "unit.restart", message, "Set Restart=always."
     if {"0", "SUCCESS"} & set(keys.get("RestartPreventExitStatus", "").split()):
         message = "RestartPreventExitStatus has 0, which is the exit after `terminate`"
-        yield "restart", message, "Take 0 out of it."
+        yield "unit.restart", message, "Take 0 out of it."
 
 
 def _supervisord(keys: dict[str, str]) -> Iterator[Fault]:
     stop_group = keys.get("stopasgroup", "false")
     if stop_group.lower() in _TRUE:
         yield (
-            "signal_mode",
+            "unit.signal_mode",
             "stopasgroup sends SIGTERM to the workers too",
             "Set stopasgroup=false.",
         )
     if keys.get("killasgroup", stop_group).lower() not in _TRUE:
-        yield "signal_mode", "without killasgroup, workers outlive a kill", "Set killasgroup=true."
+        yield (
+            "unit.signal_mode",
+            "without killasgroup, workers outlive a kill",
+            "Set killasgroup=true.",
+        )
     yield from _signal("stopsignal", keys)
     if keys.get("autorestart", "unexpected").lower() not in _TRUE:
         message = "autorestart is not true, but the master must come back after any exit"
-        yield "restart", message, "Set autorestart=true."
-    if keys.get("numprocs", "1") != "1":
-        yield "numprocs", "numprocs starts more than the one master", "Remove numprocs."
+        yield "unit.restart", message, "Set autorestart=true."
+    if keys.get("unit.numprocs", "1") != "1":
+        yield "unit.numprocs", "numprocs starts more than the one master", "Remove numprocs."
 
 
 def _signal(key: str, keys: dict[str, str]) -> Iterator[Fault]:
     if (name := keys.get(key, "TERM")).upper().removeprefix("SIG") not in _DRAINING_SIGNALS:
-        yield "signal_mode", f"{key} is {quoted(name)}, which does not drain", f"Remove {key}."
+        yield "unit.signal_mode", f"{key} is {quoted(name)}, which does not drain", f"Remove {key}."
 
 
 def _command(words: list[str]) -> Iterator[Fault]:
     if script_index(words) is not None and ("exec" not in words or "|" in words):
         message = "the command is a shell, which may take the signal in the master's place"
-        yield "signal_mode", message, "Run the launcher directly, or with `exec` and no pipe."
+        yield "unit.signal_mode", message, "Run the launcher directly, or with `exec` and no pipe."
 
 
 def _tasks(text: str, process_limit: int) -> Iterator[Fault]:
@@ -126,11 +139,11 @@ def _tasks(text: str, process_limit: int) -> Iterator[Fault]:
     try:
         tasks = int(float(text[:-1]) * _kernel_tasks() / 100) if text.endswith("%") else int(text)
     except (ValueError, OverflowError, OSError):
-        yield "tasks", f"TasksMax is {quoted(text)}, which is not a number of tasks here", fix
+        yield "unit.tasks", f"TasksMax is {quoted(text)}, which is not a number of tasks here", fix
         return
     if tasks <= process_limit + 1:
         yield (
-            "tasks",
+            "unit.tasks",
             f"TasksMax is {text}, which leaves no room above process_limit {process_limit}",
             fix,
         )

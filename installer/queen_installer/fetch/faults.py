@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 import httpx
 
 from queen_installer.fetch.location import NotFound, Url
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import AccessRefused, QueenError, Unavailable, quoted
 
 _RETRYABLE_STATUS = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
@@ -31,13 +31,13 @@ def require_ok(response: httpx.Response, url: Url) -> None:
         asked = f" and asks to wait {retry_at - time.time():.0f} s" if retry_at else ""
         raise Retryable(f"the server answers {status}{asked}", retry_at)
     if status in (401, 403):
-        raise QueenError(
+        raise AccessRefused(
             "unavailable.access",
             f"{url} refuses access ({status})",
             "Check QUEEN_SUPERVISOR_MIRROR_TOKEN, the netrc file or --client-cert. "
             "Some object stores also answer 403 for a file that is not there.",
         )
-    raise QueenError(
+    raise Unavailable(
         "unavailable.http",
         f"{url} answers {status}",
         "Check the URL, and whether the server wants --client-cert.",
@@ -47,9 +47,9 @@ def require_ok(response: httpx.Response, url: Url) -> None:
 def classify(error: Exception, url: Url) -> Exception:
     host = url.origin[0]
     if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | UnicodeError):
-        return QueenError("unavailable.url", f"cannot request {url}", "Check the URL.")
+        return Unavailable("unavailable.url", f"cannot request {url}", "Check the URL.")
     if isinstance(error, httpx.ProxyError) and str(error).startswith("4"):
-        return QueenError(
+        return Unavailable(
             "unavailable.proxy",
             f"the proxy refuses to connect to {host}: {quoted(str(error))}",
             "Put the proxy's login in HTTPS_PROXY, or list the host in NO_PROXY.",
@@ -60,7 +60,7 @@ def classify(error: Exception, url: Url) -> Exception:
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return QueenError(
+        return Unavailable(
             "unavailable.tls",
             f"the TLS certificate of {host} is not trusted: {cause.verify_message}",
             "From Python 3.13, each certificate needs its key identifiers. Have it reissued."
@@ -68,7 +68,7 @@ def classify(error: Exception, url: Url) -> Exception:
             else "If a private authority issued it, name that one with --ca-bundle.",
         )
     if type(cause) is ssl.SSLError and "EOF" not in (cause.reason or "EOF"):
-        return QueenError(
+        return Unavailable(
             "unavailable.tls",
             f"TLS with {host} failed: {cause.reason}",
             "Check that the port speaks HTTPS, and whether it wants --client-cert.",
@@ -80,7 +80,7 @@ def classify(error: Exception, url: Url) -> Exception:
 
 
 def bad_redirect(url: Url, how: str) -> QueenError:
-    return QueenError("unavailable.redirect", f"{url} redirects {how}", "Correct the server.")
+    return Unavailable("unavailable.redirect", f"{url} redirects {how}", "Correct the server.")
 
 
 def _retry_at(header: str) -> float:

@@ -24,7 +24,7 @@ from queen_installer.fetch.location import Origin, Url
 from queen_installer.fetch.logins import Logins
 from queen_installer.fetch.proxies import proxy_for
 from queen_installer.fetch.tls import tls_context
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import TemporaryError, WrongArchive
 
 T = TypeVar("T")
 
@@ -66,13 +66,13 @@ class Client:
                 result: T = retrying(lambda: self._attempt(url, consume, next(stalls)))
                 return result
         except Retryable as fault:
-            raise QueenError(
+            raise TemporaryError(
                 "temporary.network",
                 f"cannot download {url}: {fault}{self._received}",
                 "Try again. If it persists, check the server, the proxy and the network.",
             ) from None
         except _Expired:
-            raise QueenError(
+            raise TemporaryError(
                 "temporary.timeout",
                 f"cannot download {url} within {timeout:g} s{self._received}",
                 "Try again, or allow longer with --timeout.",
@@ -112,12 +112,12 @@ class Client:
         size = int(length) if length else None  # h11 has validated it.
         try:
             return consume(self._body(response, size), size)
-        except QueenError as error:
+        except WrongArchive:
             # An answer that ends by closing looks whole when it is cut. If its digest is wrong, we
             # blame the file only once two attempts have ended at the same byte.
             is_framed = length or "Transfer-Encoding" in response.headers
             end = response.num_bytes_downloaded
-            if is_framed or error.code != "archive.mismatch" or end in self._ends:
+            if is_framed or end in self._ends:
                 raise
             self._ends.add(end)
             raise Retryable("the answer states no length, and seems to be cut short") from None

@@ -13,7 +13,8 @@ from queen_app.settings import Setting, Settings
 from queen_host.files import CHUNK, open_regular
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.codes import Code
+from queen_manifests.errors import AccessRefused, Untrusted
 
 if TYPE_CHECKING:
     from queen_installer.fetch.https import Client
@@ -28,7 +29,7 @@ DEFAULT_TIMEOUT = 120.0
 
 
 class Limit(NamedTuple):
-    code: str
+    code: Code
     size: int
 
 
@@ -124,7 +125,7 @@ def _counted(
 def _require_within(size: int, limit: Limit, location: Location) -> None:
     if size > limit.size:
         message = limits.too_large(str(location), limit.size)
-        raise QueenError(limit.code, message, "Check that this is the release's own file.")
+        raise Untrusted(limit.code, message, "Check that this is the release's own file.")
 
 
 def _stream_file(path: str, consume: Callable[[Iterator[bytes], int], T]) -> T:
@@ -134,7 +135,9 @@ def _stream_file(path: str, consume: Callable[[Iterator[bytes], int], T]) -> T:
         if error.errno in (errno.ENOENT, errno.ENOTDIR):
             raise NotFound from None
         message = f"cannot read {path}: {error.strerror}"
-        raise QueenError("unavailable.access", message, "Name a file that you can read.") from None
+        raise AccessRefused(
+            "unavailable.access", message, "Name a file that you can read."
+        ) from None
     with file:
         size = file.seek(0, 2)
         file.seek(0)

@@ -9,7 +9,7 @@ from queen_app.settings import Settings
 from queen_installer.fetch.location import Location, NotFound, Url, locate
 from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import BadSignature, SettingsError, Unavailable
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, QUEEN_BASE_URL, Artifact, Manifest
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
@@ -54,7 +54,7 @@ class Source:
         try:
             return self._reader.read(self.manifest_at, MANIFEST)
         except NotFound:
-            raise QueenError(
+            raise Unavailable(
                 "unavailable.release",
                 f"release {self._version} is not there: {self.manifest_at} was not found",
                 "Queen may publish a PHP client before its engine: wait, or keep the older client."
@@ -67,7 +67,7 @@ class Source:
         try:
             return self._reader.read(self.bundle_at, BUNDLE)
         except NotFound:
-            raise QueenError(
+            raise BadSignature(
                 "signature.missing",
                 f"the manifest has no signature: {self.bundle_at} was not found",
                 "Put the bundle there, name it with --bundle, or pin the manifest with "
@@ -81,7 +81,7 @@ class Source:
         ]
         if self._places.archive and len(artifacts) > 1:
             message = f"--archive names one file, but {len(artifacts)} targets are needed"
-            raise QueenError("settings.invalid", message, "Name their folder with --base-url.")
+            raise SettingsError("settings.invalid", message, "Name their folder with --base-url.")
         return artifacts
 
     def archive_places(self, artifact: Artifact) -> list[Location]:
@@ -100,7 +100,7 @@ class Source:
                 return self._reader.stream(place, ARCHIVE, consume, self._progress)
             except NotFound:
                 continue
-        raise QueenError(
+        raise Unavailable(
             "unavailable.asset",
             f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
             "Put it there, or name it with --archive.",

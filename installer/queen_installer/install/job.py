@@ -14,7 +14,7 @@ from queen_installer.trust.policy import Policy
 from queen_installer.users import User
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, QueenError
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
 from queen_manifests.receipt import BINARY_NAME, Receipt
 from queen_manifests.targets import Target
@@ -55,9 +55,9 @@ def current_receipt(job: Job) -> Receipt | None:
             if job.policy.needs_signature and not job.policy.is_signer_of(engine.receipt):
                 return None
             return engine.receipt if _has_its_evidence(engine, job.target) else None
-    except QueenError as error:
-        if error.kind == "filesystem":
-            raise
+    except FileSystemError:
+        raise
+    except QueenError:
         return None
 
 

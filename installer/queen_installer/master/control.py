@@ -10,10 +10,11 @@ import os
 import time
 from typing import NamedTuple
 
+from queen_installer.master.errors import ControlPending, OtherInstance
 from queen_installer.master.state import CONTROL, Held, State
 from queen_installer.master.status import Status, observe, observe_held
 from queen_manifests.documents import Document
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import CheckFailed, quoted
 
 _STATE_AFTER = {"pause": "paused", "continue": "running"}
 
@@ -32,7 +33,7 @@ def send(state: State, command: str, instance: str | None) -> Sent:
         status = observe_held(held)
         _require_target(status, instance)
         if state.has(CONTROL):
-            raise QueenError(
+            raise ControlPending(
                 "control.pending",
                 "the master has not yet read an earlier control",
                 "Try again in a few seconds, or pass --wait.",
@@ -56,13 +57,13 @@ def has_taken_effect(state: State, sent: Sent) -> bool:
         return is_gone
     if is_gone:
         message = f"the master exited before `{sent.command}` took effect"
-        raise QueenError("control.lost", message, "See its log, then send the control again.")
+        raise CheckFailed("control.lost", message, "See its log, then send the control again.")
     return not is_unread and status.state == _STATE_AFTER[sent.command]
 
 
 def require_instance(status: Status, instance: str | None) -> None:
     if instance is not None and status.instance_id != instance:
-        raise QueenError(
+        raise OtherInstance(
             "control.instance",
             f"the master is instance {quoted(str(status.instance_id))}, not {quoted(instance)}",
             "It has been replaced. Look at `queen supervisor status`.",
@@ -71,7 +72,7 @@ def require_instance(status: Status, instance: str | None) -> None:
 
 def _require_target(status: Status, instance: str | None) -> None:
     if reason := status.why_not_live():
-        raise QueenError("control.not_live", f"no master is live: {reason}", "Start the service.")
+        raise CheckFailed("control.not_live", f"no master is live: {reason}", "Start the service.")
     require_instance(status, instance)
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple, TypeVar
 
 from queen_installer.master import control
+from queen_installer.master.errors import ControlPending, NoStatus, OtherInstance, StateBusy
 from queen_installer.master.health import NOT_LIVE, Health, assess
 from queen_installer.master.state import State, open_state
 from queen_installer.master.status import observe
 from queen_installer.master.timing import STOP_MARGIN, from_status
 from queen_manifests.documents import Document
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed, QueenError
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ def inspect(path: str, check: Check, instance: str | None, wait: float) -> Healt
         control.require_instance(health.status, instance)
         return health
 
-    coming_up = ("state.missing", "state.busy", "control.instance")
+    coming_up = (NoStatus, StateBusy, OtherInstance)
     deadline = time.monotonic() + wait
     return _poll(path, look, deadline, coming_up, lambda health: not check.failures(health))
 
@@ -56,10 +57,10 @@ def request(path: str, command: str, instance: str | None, wait: float) -> contr
         # Named now, so that waiting for the slot cannot turn the control on a fresh master.
         with open_state(path) as state:
             instance = str(observe(state).instance_id)
-    busy = ("control.pending", "state.busy")
+    busy = (ControlPending, StateBusy)
     sent = _poll(path, lambda state: control.send(state, command, instance), deadline, busy)
     if wait and not _wait_for_effect(path, sent, deadline):
-        raise QueenError(
+        raise CheckFailed(
             "control.timeout",
             f"`{command}` was sent, but has not taken effect within {wait:g} s",
             "It still stands. Look at `queen supervisor status`.",
@@ -69,10 +70,10 @@ def request(path: str, command: str, instance: str | None, wait: float) -> contr
 
 def _wait_for_effect(path: str, sent: control.Sent, deadline: float) -> bool:
     try:
-        return _poll(path, lambda s: control.has_taken_effect(s, sent), deadline, ("state.busy",))
-    except QueenError as error:
+        return _poll(path, lambda s: control.has_taken_effect(s, sent), deadline, (StateBusy,))
+    except NoStatus:
         # systemd removes a RuntimeDirectory when its service has stopped.
-        if error.code == "state.missing" and sent.command == "terminate":
+        if sent.command == "terminate":
             return True
         raise
 
@@ -87,7 +88,7 @@ def _poll(
     path: str,
     step: Callable[[State], T],
     deadline: float,
-    passing: Collection[str],
+    retryable: tuple[type[QueenError], ...],
     is_done: Callable[[T], bool] = bool,
 ) -> T:
     while True:
@@ -97,7 +98,7 @@ def _poll(
                 result = step(state)
             if is_last or is_done(result):
                 return result
-        except QueenError as error:
-            if is_last or error.code not in passing:
+        except retryable:
+            if is_last:
                 raise
         time.sleep(_PAUSE)

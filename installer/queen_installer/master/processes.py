@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from queen_host.files import open_regular, sha256_of_file
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed, Unavailable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256
 
@@ -15,7 +15,7 @@ from queen_manifests.values import Sha256
 def require_proc() -> None:
     if not os.path.isdir("/proc/self/fd"):
         message = "without Linux's /proc there is no telling which engine a process runs"
-        raise QueenError("unavailable.host", message, "Run this on Linux, with /proc mounted.")
+        raise Unavailable("unavailable.host", message, "Run this on Linux, with /proc mounted.")
 
 
 def running_versions(tree: str) -> set[str]:
@@ -45,7 +45,7 @@ def master_sha256(pid: int, master_lock: os.stat_result, *, as_script: bool) -> 
         with open_regular(scripts[-1] if scripts else str(process / "exe")) as file:
             return sha256_of_file(file)
     except OSError as error:
-        raise QueenError(
+        raise CheckFailed(
             "state.process",
             f"cannot tell what the master (PID {pid}) runs: {error.strerror}",
             "Run this in the master's container, as its user or as root; or restart the master.",

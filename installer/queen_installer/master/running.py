@@ -10,7 +10,7 @@ from queen_installer.master.processes import master_sha256, require_proc
 from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
 from queen_manifests.documents import field
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import CheckFailed
 from queen_manifests.values import Sha256
 
 
@@ -27,7 +27,7 @@ def compare_running(state_path: str, binary: str, binary_sha256: Sha256) -> Runn
         status = observe(state)
         if reason := status.why_not_live():
             message = f"no master is live in {state_path}: {reason}"
-            raise QueenError("state.not_live", message, "Start the service.")
+            raise CheckFailed("state.not_live", message, "Start the service.")
         master_lock = os.lstat(MASTER_LOCK, dir_fd=state.fd)
     with open_regular(binary) as file:
         is_script = file.read(2) == b"#!"

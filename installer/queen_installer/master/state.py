@@ -20,9 +20,11 @@ from queen_host.files import open_regular
 from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_word
 from queen_installer.disk import files
 from queen_installer.disk.flock import flock, try_flock
+from queen_installer.master.errors import NoStatus, StateBusy, StateDenied, StateMalformed
 from queen_installer.users import User, acting_as
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError
+from queen_manifests.codes import Code
+from queen_manifests.errors import CheckFailed, QueenError
 
 STATUS, CONTROL = "status.json", "control.json"
 MASTER_LOCK, CONTROL_LOCK = "supervisor.lock", "control.lock"
@@ -46,7 +48,7 @@ def refusing_ancestor(path: str) -> Iterator[None]:
         yield
     except QueenError as error:
         message = f"the engine refuses a state directory at {path}: {error.message}"
-        raise QueenError("state.unsafe", message, f"{error.hint} {_MOVE}") from None
+        raise CheckFailed("state.unsafe", message, f"{error.hint} {_MOVE}") from None
 
 
 def require_dedicated(path: str) -> None:
@@ -56,21 +58,21 @@ def require_dedicated(path: str) -> None:
         if is_sticky or (names and not names & {*LIMITS, CONTROL_LOCK, "exits"}):
             message = f"{path} is a folder for other things, not a state directory"
             hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
-            raise QueenError("state.shared", message, hint)
+            raise CheckFailed("state.shared", message, hint)
 
 
 def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> None:
     """`mode` includes the file's type."""
     if stat.S_IFMT(status.st_mode) != stat.S_IFMT(mode):
         kind = "folder" if stat.S_ISDIR(mode) else "file"
-        raise QueenError("state.unsafe", f"{path} is not a real {kind}", "Remove it.")
+        raise CheckFailed("state.unsafe", f"{path} is not a real {kind}", "Remove it.")
     if status.st_uid != uid:
         message = f"{path} belongs to uid {status.st_uid}, not to uid {uid}"
-        raise QueenError("state.unsafe", message, f"Run `chown {uid} {shell_word(path)}`.")
+        raise CheckFailed("state.unsafe", message, f"Run `chown {uid} {shell_word(path)}`.")
     if status.st_mode != mode:
         found, wanted = stat.S_IMODE(status.st_mode), stat.S_IMODE(mode)
         message = f"{path} has mode {found:04o}, not {wanted:04o}"
-        raise QueenError("state.unsafe", message, f"Run `chmod {wanted:05o} {shell_word(path)}`.")
+        raise CheckFailed("state.unsafe", message, f"Run `chmod {wanted:05o} {shell_word(path)}`.")
 
 
 @contextmanager
@@ -82,7 +84,7 @@ def open_state(path: str) -> Iterator[State]:
             owner = status.st_uid
             if os.geteuid() not in (0, owner):
                 message = f"the state directory {path} belongs to uid {owner}"
-                raise QueenError("state.denied", message, "Run this as that user, or as root.")
+                raise StateDenied("state.denied", message, "Run this as that user, or as root.")
             if stat.S_IMODE(status.st_mode) != 0o700:
                 require_dedicated(path)
             require_exact(status, path, owner, stat.S_IFDIR | 0o700)
@@ -91,27 +93,27 @@ def open_state(path: str) -> Iterator[State]:
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
             with refusing_ancestor(path):
                 require_private_ancestors(path, SUPERUSER | {owner})
-            with _recoded("state.denied"):
+            with _recoded(StateDenied, "state.denied"):
                 stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
         except FileNotFoundError:
             raise missing(path) from None
         except OSError as error:
             message = f"cannot use the state directory {path}: {error.strerror}"
-            raise QueenError("state.io", message, "Check that path and its disk.") from None
+            raise CheckFailed("state.io", message, "Check that path and its disk.") from None
 
 
 @contextmanager
-def _recoded(code: str) -> Iterator[None]:
+def _recoded(kind: type[CheckFailed], code: Code) -> Iterator[None]:
     """Queen's own commands exit with 1 for every fault here, and probes rely on it."""
     try:
         yield
     except QueenError as error:
-        raise QueenError(code, error.message, error.hint) from None
+        raise kind(code, error.message, error.hint) from None
 
 
 def missing(path: str) -> QueenError:
-    return QueenError(
+    return NoStatus(
         "state.missing",
         f"no master has left its status here: {path} does not exist",
         "Start the service, or name its state directory with --state-dir.",
@@ -143,7 +145,7 @@ class State(NamedTuple):
             return None
         except ValueError as error:
             message = f"cannot use {self.path}/{name}: {error}"
-            raise QueenError("state.malformed", message, "Restart the master.") from None
+            raise StateMalformed("state.malformed", message, "Restart the master.") from None
 
     def has(self, name: str) -> bool:
         """A file that is there but breaks the rules is an error, not an absence."""
@@ -177,7 +179,7 @@ class State(NamedTuple):
             fd = os.open(CONTROL_LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.fd)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, self.uid, stat.S_IFREG | 0o600)
-            with _recoded("state.busy"):
+            with _recoded(StateBusy, "state.busy"):
                 flock(fd, path, LOCK_SECONDS)
             yield Held(self)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from queen_installer.master.errors import NoStatus
 from queen_installer.master.state import open_state
 from queen_installer.master.status import is_int, last_document
 from queen_manifests.documents import Document
-from queen_manifests.errors import QueenError
 
 STOCK_GRACE = 75
 # After the grace, the master needs a little longer to reap its workers. Queen pairs 75 with 90.
@@ -59,10 +59,8 @@ def from_status(state_path: str) -> Timing:
     try:
         with open_state(state_path) as state:
             configuration = last_document(state).get("configuration")
-    except QueenError as error:
-        if error.code == "state.missing":
-            return Timing()
-        raise
+    except NoStatus:
+        return Timing()
     if not isinstance(configuration, dict):
         return Timing()
     return Timing.of(configuration, "the last status document")

@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 from queen_host.files import CHUNK
 from queen_installer.payload.header import HEAD_SIZE, require_fit
 from queen_manifests import limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import QueenError, Untrusted, WrongArchive, quoted
 from queen_manifests.manifest import Artifact
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.targets import BY_NAME
@@ -43,7 +43,7 @@ class VerifiedArchive(NamedTuple):
 def require_digest(artifact: Artifact, chunks: Iterable[bytes], copy: IO[bytes] | None) -> None:
     found = _copy(chunks, copy)
     if found != artifact.sha256:
-        raise QueenError(
+        raise WrongArchive(
             "archive.mismatch",
             f"{artifact.filename} has SHA-256 {found}, but the manifest says {artifact.sha256}",
             "Do not use this copy. Try again, and if it persists, replace the file at its source.",
@@ -72,7 +72,7 @@ def unpack(archive: VerifiedArchive, binary: IO[bytes] | None) -> Sha256:
         with gzip.GzipFile(fileobj=archive.file, mode="rb") as stream:
             return _walk(stream, archive.artifact, binary)
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, tarfile.HeaderError) as error:
-        raise QueenError(
+        raise Untrusted(
             "archive.malformed",
             f"cannot use {archive.artifact.filename}: {error}",
             "Its publisher must pack it again, for example with `queen-release pack`.",
@@ -144,4 +144,4 @@ def _copy(chunks: Iterable[bytes], file: IO[bytes] | None) -> Sha256:
 
 
 def _too_large(what: str, limit: int) -> QueenError:
-    return QueenError("archive.too_large", limits.too_large(what, limit), "Tell its publisher.")
+    return Untrusted("archive.too_large", limits.too_large(what, limit), "Tell its publisher.")

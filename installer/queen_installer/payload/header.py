@@ -3,7 +3,7 @@
 import struct
 
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Untrusted
 from queen_manifests.targets import Target
 
 HEAD_SIZE = 64 * limits.KIB
@@ -23,7 +23,7 @@ def require_fit(head: bytes, target: Target, what: str) -> None:
     except struct.error:
         found = ["nothing: its header is cut short"]
     if target.name not in found:
-        raise QueenError(
+        raise Untrusted(
             "binary.target",
             f"{what} does not fit {target.name}: it is built for {' and '.join(found)}",
             f"It must be built for {target.triple}.",

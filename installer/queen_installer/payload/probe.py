@@ -12,7 +12,7 @@ from contextlib import suppress
 from queen_host.folder import Folder
 from queen_installer.users import User, may_become, nobody
 from queen_manifests import limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import QueenError, Untrusted, quoted
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
 
@@ -74,7 +74,7 @@ def _read_output(process: subprocess.Popen[bytes], deadline: float) -> str:
 
 
 def _failed(how: str) -> QueenError:
-    return QueenError(
+    return Untrusted(
         "binary.version",
         f"the release's `{BINARY_NAME} --version` {how}",
         "Nothing was installed. Tell the release's publisher.",

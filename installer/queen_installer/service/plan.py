@@ -14,7 +14,7 @@ from queen_installer.master.state import require_dedicated, state_path
 from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
 from queen_installer.users import User
 from queen_installer.vendoring import vendor
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import QueenError, SettingsError, quoted
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256, Version
 
@@ -87,7 +87,7 @@ def require_text(*values: str) -> None:
     """No format can carry a line break as text, and any of them would take it for a new key."""
     for value in values:
         if not value.isprintable():
-            raise QueenError(
+            raise SettingsError(
                 "settings.invalid",
                 f"{quoted(value)} holds a newline or another character that is not printable",
                 "A service definition cannot carry it. Use another name.",
@@ -128,7 +128,7 @@ def _timing(state_dir: str, grace: int | None) -> Timing:
         if grace is not None or not os.path.lexists(state_dir):
             return Timing()
         # Falling back to the stock grace could cut a longer drain short.
-        raise QueenError(
+        raise SettingsError(
             "settings.shutdown_grace",
             f"cannot read the master's shutdown_grace: {error.message}",
             f"{error.hint} Or pass --shutdown-grace.",
@@ -144,7 +144,7 @@ def _launcher(settings: Settings, app: str, fallback: str | None) -> str:
         if os.path.isfile(path := os.path.join(folder, BINARY_NAME)):
             return os.path.abspath(path)
     message = "there is no vendored launcher, and none beside this command"
-    raise QueenError("settings.launcher", message, "Run `queen vendor`, or pass --launcher.")
+    raise SettingsError("settings.launcher", message, "Run `queen vendor`, or pass --launcher.")
 
 
 def _default_user(state_dir: str) -> str:

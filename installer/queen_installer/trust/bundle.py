@@ -7,7 +7,7 @@ from base64 import b64encode
 from typing import NamedTuple
 
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import BadSignature, QueenError
 from queen_manifests.signer import Signer
 from queen_manifests.values import Sha256
 
@@ -33,7 +33,7 @@ def load_bundle(bundle: bytes) -> documents.Document:
     except ValueError as error:
         raise malformed(str(error)) from None
     if "base64Signature" in document:
-        raise QueenError(
+        raise BadSignature(
             "signature.legacy",
             "the bundle is in cosign's legacy format, which has no log proof",
             "Have it signed again with cosign 3, or pin the manifest with --manifest-sha256.",
@@ -58,11 +58,11 @@ def is_keyed(document: documents.Document) -> bool:
 
 def malformed(reason: str) -> QueenError:
     message = f"the bundle is not a Sigstore bundle: {reason}"
-    return QueenError("signature.malformed", message, "Fetch the release's bundle again.")
+    return BadSignature("signature.malformed", message, "Fetch the release's bundle again.")
 
 
 def invalid(data: bytes, reason: str) -> QueenError:
-    return QueenError(
+    return BadSignature(
         "signature.invalid",
         f"the manifest's signature does not hold: {reason}",
         resaved_hint(data) or "Do not use this copy. Fetch the manifest and its bundle again.",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, resaved_hint
 from queen_installer.trust.policy import Policy
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import Untrusted
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import Artifact, Manifest
 from queen_manifests.targets import BY_NAME
@@ -30,7 +30,7 @@ class Release(NamedTuple):
             return
         locked = self.lock.for_target(BY_NAME[artifact.platform])
         if (locked.archive_sha256, locked.binary_sha256) != (artifact.sha256, binary_sha256):
-            raise QueenError(
+            raise Untrusted(
                 "pin.lock_mismatch",
                 f"the lock's digests for {artifact.platform} are not those of the release it names",
                 "The lock was edited. Restore it from version control, or run `queen lock`.",
@@ -48,7 +48,7 @@ def trust(
     manifest = Manifest.parse(data, where)
     if manifest.version != policy.wanted.version:
         # A genuine manifest of another version: a mix-up, or a downgrade.
-        raise QueenError(
+        raise Untrusted(
             "manifest.version",
             f"{where} is release {manifest.version}, but {policy.wanted.origin} "
             f"wants {policy.wanted.version}",

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_der_public_key
 from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, invalid, is_keyed, load_bundle, malformed
 from queen_manifests.documents import as_object, field, text
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import BadSignature
 from queen_manifests.signer import Signer
 
 
@@ -27,7 +27,7 @@ def verify_keyed(data: bytes, bundle: bytes, key_der: bytes) -> Signature:
     except ValueError as error:
         raise malformed(str(error)) from None
     if not is_keyed(document):
-        raise QueenError(
+        raise BadSignature(
             "signature.signer",
             "the bundle is signed keylessly, not by a key",
             "Leave out --key, and name the signer with --certificate-identity if it is not Queen.",
@@ -46,7 +46,7 @@ def _load_key(der: bytes) -> ec.EllipticCurvePublicKey:
             return key
     except (ValueError, UnsupportedAlgorithm):
         pass
-    raise QueenError(
+    raise BadSignature(
         "signature.key",
         "the key cannot have made this signature: it is not an ECDSA P-256 public key",
         "Give --key the public half of the signing key, such as cosign.pub.",

@@ -22,7 +22,7 @@ from queen_installer.trust.bundle import (
     malformed,
 )
 from queen_installer.trust_root.store import TrustRoot
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import BadSignature, QueenError, quoted
 from queen_manifests.signer import Signer
 
 # Fulcio's extensions with plain text in them.
@@ -36,7 +36,7 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
     verifier = verifier_for(root)
     document = load_bundle(bundle)
     if is_keyed(document):
-        raise QueenError(
+        raise BadSignature(
             "signature.signer",
             f"the bundle is signed by a key, not by {signer}",
             "If you trust its publisher, give their public key with --key.",
@@ -53,7 +53,7 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
         raise
     except Exception as error:
         if entry.log_id not in root.log_ids():
-            raise QueenError(
+            raise BadSignature(
                 "signature.unknown_log",
                 f"the bundle is from a log ({entry.log_id[:16]}) that {root.name} lacks",
                 "Run `queen trust-update`. Behind an air gap, run it outside with --output and "
@@ -74,7 +74,7 @@ class _ExpectedSigner:
         except VerificationError:
             names = cert.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
             found = ", ".join(str(name.value) for name in names)
-            raise QueenError(
+            raise BadSignature(
                 "signature.signer",
                 f"the bundle's signer is {quoted(found)} (issuer "
                 f"{quoted(_claim(cert, _ISSUER) or '')}), not {self._signer}",
@@ -88,7 +88,7 @@ def verifier_for(root: TrustRoot) -> Verifier:
         # Not Verifier.production(), which writes under HOME and trusts that cache unchecked.
         return Verifier(trusted_root=TrustedRoot.from_file(root.path))
     except Exception as error:
-        raise QueenError(
+        raise BadSignature(
             "signature.trust_root",
             f"{root.name} is not a usable trust root: {quoted(str(error))}",
             "Get a new one with `queen trust-update`, and do not edit it.",

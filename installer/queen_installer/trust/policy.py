@@ -11,7 +11,7 @@ from queen_app.version import Wanted, lock_path
 from queen_host.files import sha256
 from queen_installer.fetch.reader import read_named_file
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import SettingsError
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import QUEEN_IDENTITY, QUEEN_ISSUER
 from queen_manifests.receipt import Receipt
@@ -82,5 +82,7 @@ def _public_key_der(setting: Setting) -> bytes:
 def require_lock(settings: Settings, wanted: Wanted) -> Lock:
     if wanted.lock is None:
         message = f"there is no lock at {lock_path(settings)}"
-        raise QueenError("settings.lock_missing", message, "Run `queen lock` and commit the file.")
+        raise SettingsError(
+            "settings.lock_missing", message, "Run `queen lock` and commit the file."
+        )
     return wanted.lock

@@ -24,7 +24,14 @@ from queen_installer.trust.keyless import verifier_for
 from queen_installer.trust_root import store
 from queen_installer.trust_root.store import ROOT_NAME, STATE_NAME, TrustRoot, TufState
 from queen_manifests import limits
-from queen_manifests.errors import QueenError, quoted
+from queen_manifests.errors import (
+    AccessRefused,
+    BadSignature,
+    FileSystemError,
+    QueenError,
+    Unavailable,
+    quoted,
+)
 
 _LIMIT = Limit("signature.too_large", limits.TRUST_ROOT)
 _KEPT = re.compile(r"(timestamp|snapshot|targets|root_history/[0-9]+\.root)\.json")
@@ -41,7 +48,7 @@ class Refreshed(NamedTuple):
         path = store.cache_path(settings)
         if path is None:
             message = "this user has no home folder of their own to keep the trust root in"
-            raise QueenError("filesystem.no_home", message, "Set HOME, or use --output.")
+            raise FileSystemError("filesystem.no_home", message, "Set HOME, or use --output.")
         with OutputFolder.create(path) as folder, store.open_cache(path):
             # The root first: its recorded version must never be ahead of it.
             changed = folder.write(ROOT_NAME, self.root.data)
@@ -69,8 +76,8 @@ def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
                 raise error.__cause__ from None
             if isinstance(error, DownloadHTTPError):
                 message = f"{url} is not a whole TUF repository: {error}"
-                raise QueenError("unavailable.tuf", message, "Check --tuf-url.") from None
-            raise QueenError(
+                raise Unavailable("unavailable.tuf", message, "Check --tuf-url.") from None
+            raise BadSignature(
                 "signature.tuf",
                 f"TUF refuses what {url} serves: {type(error).__name__}: {quoted(str(error))}",
                 "Check this host's clock and the repository. The trust root was not changed.",
@@ -118,8 +125,8 @@ class _Fetcher(FetcherInterface):
             return iter([self._reader.read(self._repository.child(url.lstrip("/")), _LIMIT)])
         except NotFound:
             pass
-        except QueenError as error:
+        except AccessRefused:
             # Object stores answer 403 for the root after the last, and TUF allows for that.
-            if error.code != "unavailable.access" or not url.endswith(".root.json"):
+            if not url.endswith(".root.json"):
                 raise
         raise DownloadHTTPError(f"{url} was not found", 404)

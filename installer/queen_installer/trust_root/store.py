@@ -19,7 +19,7 @@ from queen_host.folder import Folder
 from queen_host.ownership import SUPERUSER
 from queen_installer.fetch.reader import read_named_file
 from queen_manifests import documents, limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import BadSignature
 
 SIGSTORE_TUF_URL = "https://tuf-repo-cdn.sigstore.dev"
 ROOT_NAME = "trusted_root.json"
@@ -58,7 +58,7 @@ class TufState(NamedTuple):
         except FileNotFoundError:
             return cls(0, {})
         except ValueError as error:
-            raise QueenError(
+            raise BadSignature(
                 "signature.trust_root",
                 f"cannot use {cache.path}/{STATE_NAME}: {error}",
                 "Remove that file and run `queen trust-update`.",

@@ -11,7 +11,7 @@ from queen_installer.disk.files import exists
 from queen_installer.disk.output import OutputFolder
 from queen_installer.vendoring import single_file
 from queen_manifests import limits
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError
 from queen_manifests.pins import CLIENT
 
 DEFAULT_PYTHON = "/usr/bin/python3"
@@ -38,7 +38,7 @@ def vendor(
     if not output:
         settings.require_app()
         if (real := os.path.realpath(parent)) != parent:
-            raise QueenError(
+            raise FileSystemError(
                 "filesystem.not_real",
                 f"{parent} leads through a symbolic link to {real}",
                 "If the launcher belongs there, name the real path with --output.",
@@ -46,7 +46,7 @@ def vendor(
     with OutputFolder.create(parent) as folder:
         before = occupant(path)
         if before == "other" and not force:
-            raise QueenError(
+            raise FileSystemError(
                 "filesystem.foreign",
                 f"{path} is neither Composer's launcher nor ours",
                 "Pass --force to replace it, or choose another --output.",
