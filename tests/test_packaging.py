@@ -14,6 +14,7 @@ INSTALLERS = {
     "click",
     "httpx",
     "sigstore",
+    "sigstore_models",
     "cryptography",
     "platformdirs",
     "truststore",

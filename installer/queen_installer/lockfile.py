@@ -7,14 +7,18 @@ from collections.abc import Callable
 from functools import partial
 
 from queen_app import version as app
-from queen_app.settings import Settings
+from queen_app.settings import (
+    Settings,
+)
+from queen_installer import config
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import Progress
-from queen_installer.fetch.source import Places, Source
-from queen_installer.obtain import obtain
+from queen_installer.fetch.source import Source
+from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
-from queen_installer.trust.policy import Policy, require_lock
+from queen_installer.payload.binary import verified_binary
+from queen_installer.trust.decision import Release
 from queen_manifests.errors import BadSignature, LockDamaged, UnknownClient, Untrusted
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact
@@ -24,8 +28,8 @@ def write_lock(
     settings: Settings, progress: Progress, warn: Callable[[str], None]
 ) -> tuple[Lock, bool]:
     """Return the lock, and whether the file changed. The old lock is no source of trust here."""
-    settings.require_app()
-    path = app.lock_path(settings)
+    settings.app.require()
+    path = settings.app.lock
     old = _old_lock(settings)
     choice = (
         app.given_choice(settings)
@@ -36,8 +40,8 @@ def write_lock(
         message = f"{path} is damaged, and nothing else names the app's version"
         raise LockDamaged("pin.lock_damaged", message, "Name it with --supervisor-version.")
     version = choice[0]
-    source = Source(settings, version, Places.of(settings, version), progress)
-    release = obtain(settings, Policy(settings, app.Wanted(settings, choice, None)), source, warn)
+    supply = Supply.of(settings, app.wanted_as(settings, choice, None), progress, warn)
+    source, release = supply.source, obtain(supply)
     signer = release.signature.signer if release.signature else None
     if old and old.version == version:
         if old.manifest_sha256 != release.sha256:
@@ -49,7 +53,7 @@ def write_lock(
             )
         signer = signer or old.signer
     targets = {
-        artifact.platform: _locked_target(source, artifact)
+        artifact.platform: _locked_target(source, release, artifact)
         for artifact in source.artifacts(release.manifest, [])
     }
     lock = Lock(version, release.sha256, signer, targets)
@@ -59,14 +63,14 @@ def write_lock(
 def check_lock(settings: Settings) -> Lock:
     """Stricter than an install: `composer.lock` counts too, as CI's vendor folder may be stale."""
     wanted = app.resolve(settings)
-    lock = require_lock(settings, wanted)
+    lock = app.require_lock(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
     try:
         app.require_agreement(lock, app.composer_lock_choice(settings), settings)
     except UnknownClient:
         if not (app.given_choice(settings) or app.client_choice(settings)):
             raise
-    policy = Policy(settings, wanted)
+    policy = config.policy(settings, wanted)
     if policy.needs_signature:  # A signer was named, and the lock does not vouch for it.
         message = f"the lock's signer is {lock.signer or 'not recorded'}, not {policy.signer}"
         raise BadSignature("signature.signer", message, "Run `queen lock` with that signer.")
@@ -80,7 +84,7 @@ def _old_lock(settings: Settings) -> Lock | None:
         return None  # Writing it again is the cure. A newer format is not ours to replace.
 
 
-def _locked_target(source: Source, artifact: Artifact) -> LockedTarget:
+def _locked_target(source: Source, release: Release, artifact: Artifact) -> LockedTarget:
     with tempfile.TemporaryFile() as file:
         verified = source.archive(artifact, partial(archive.receive, artifact, file))
-        return LockedTarget(artifact.sha256, archive.unpack(verified, None))
+        return LockedTarget(artifact.sha256, verified_binary(release, verified).sha256)

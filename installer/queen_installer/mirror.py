@@ -9,19 +9,25 @@ from functools import partial
 from typing import NamedTuple
 
 from queen_app import version as app
-from queen_app.settings import Settings
+from queen_app.settings import (
+    PIN,
+    Settings,
+)
 from queen_host.files import open_regular
+from queen_installer import config
 from queen_installer.audit.apps import is_app
 from queen_installer.disk import files
 from queen_installer.disk.layout import versions_among
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import LocalPath
-from queen_installer.fetch.reader import Progress
+from queen_installer.fetch.network import Network
+from queen_installer.fetch.reader import Progress, no_progress
 from queen_installer.fetch.source import Places, Source
-from queen_installer.obtain import check_signature, obtain
+from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
+from queen_installer.payload.binary import verified_binary
 from queen_installer.trust.bundle import require_about
-from queen_installer.trust.decision import Release
+from queen_installer.trust.decision import Evidence, Release, check_signature
 from queen_installer.trust.policy import Policy
 from queen_manifests import limits
 from queen_manifests.codes import Code
@@ -36,6 +42,7 @@ from queen_manifests.errors import (
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, Artifact, checksum_file
 from queen_manifests.targets import Target
 from queen_manifests.values import Sha256, Version
+from queen_manifests.wanted import Wanted
 
 
 class Copy(NamedTuple):
@@ -52,7 +59,7 @@ class Mirror:
     def __init__(
         self, settings: Settings, path: str, targets: list[Target], warn: Callable[[str], None]
     ) -> None:
-        settings.require_app()
+        settings.app.require()
         self._settings = settings
         self._path = os.path.abspath(path)
         self._targets = targets
@@ -70,15 +77,15 @@ class Mirror:
         held = versions_among([name[1:] for name in names if name.startswith("v")])
         if held and not is_app(self._settings, wanted):
             return [(version, "its folder's name") for version in held]
-        if self._settings.given("manifest_sha256"):
+        if self._settings.given(PIN):
             return [apps]  # A pin can be right for only one of them.
         return [apps, *((version, "its folder's name") for version in held if version != apps[0])]
 
     def add(self, choice: app.Choice, progress: Progress) -> Copy:
         version, settings = choice[0], self._settings
-        policy, copy = self._policy(choice), self._copy_of(version)
-        source = Source(settings, version, Places.of(settings, version), progress)
-        release = obtain(settings, policy, source, self._warn)
+        supply = Supply.of(settings, self._wanted(choice), progress, self._warn)
+        policy, source, copy = supply.policy, supply.source, self._copy_of(version)
+        release = obtain(supply)
         artifacts = source.artifacts(release.manifest, self._targets)
         with OutputFolder.create(self._folder(version), follow=False) as folder:
             before = set(os.listdir(folder.fd))
@@ -103,8 +110,9 @@ class Mirror:
         return self._describe(release, policy, artifacts, added)
 
     def check(self, choice: app.Choice) -> Copy:
-        policy, copy = self._policy(choice), self._copy_of(choice[0])
-        release = obtain(self._settings, policy, copy, self._warn)
+        supply = Supply.of(self._settings, self._wanted(choice), no_progress, self._warn)
+        policy, copy = supply.policy, self._copy_of(choice[0])
+        release = obtain(supply._replace(source=copy))
         with suppress(FileNotFoundError), open_regular(str(copy.bundle_at)) as file:
             self._check_bundle(policy, release, file.read(limits.BUNDLE + 1))
         artifacts = copy.artifacts(release.manifest, self._targets)
@@ -119,15 +127,17 @@ class Mirror:
             _check_archive(path, release, artifact)
         return self._describe(release, policy, artifacts, [])
 
-    def _policy(self, choice: app.Choice) -> Policy:
+    def _wanted(self, choice: app.Choice) -> Wanted:
         """The app's lock and the pin in its `.env` speak only of the app's own version."""
         settings = self._settings
         lock = app.read_lock(settings)
-        wanted = app.Wanted(settings, choice, lock if lock and lock.version == choice[0] else None)
-        pin = settings.get("manifest_sha256")
-        if pin and not settings.given("manifest_sha256") and choice[0] != self.apps_choice()[0]:
+        wanted = app.wanted_as(
+            settings, choice, lock if lock and lock.version == choice[0] else None
+        )
+        pin = settings.get(PIN)
+        if pin and not settings.given(PIN) and choice[0] != self.apps_choice()[0]:
             del wanted.digests[pin.origin]
-        return Policy(settings, wanted)
+        return wanted
 
     def _add_bundle(self, folder: OutputFolder, source: Source, release: Release) -> None:
         if release.signature:
@@ -146,13 +156,14 @@ class Mirror:
         if release.signature is None:
             require_about(bundle, release.sha256)
         elif bundle != release.signature.bundle:
-            check_signature(self._settings, policy, release.data, bundle)
+            root = config.root_choice(self._settings).at_hand(policy)
+            check_signature(Evidence(MANIFEST_NAME, release.data, bundle), policy, root)
 
     def _folder(self, version: Version) -> str:
         return os.path.join(self._path, f"v{version}")
 
     def _copy_of(self, version: Version) -> Source:
-        return Source(self._settings, version, Places(LocalPath(self._folder(version))))
+        return Source(Network({}), version, Places(LocalPath(self._folder(version))))
 
     def _describe(
         self, release: Release, policy: Policy, artifacts: list[Artifact], added: list[str]
@@ -175,14 +186,14 @@ def _add_archive(
     else:
         with folder.replacing(artifact.filename) as file:
             verified = source.archive(artifact, partial(archive.receive, artifact, file))
-            release.require_locked(artifact, archive.unpack(verified, None))
+            verified_binary(release, verified)
     _add(folder, *checksum_file(artifact.filename, artifact.sha256))
 
 
 def _check_archive(path: str, release: Release, artifact: Artifact) -> None:
     with open_regular(path) as file:
         verified = archive.verified_in_place(artifact, file)
-        release.require_locked(artifact, archive.unpack(verified, None))
+        verified_binary(release, verified)
 
 
 def _add(folder: OutputFolder, name: str, data: bytes) -> None:

@@ -2,69 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 from queen_app.settings import Settings
-from queen_installer.fetch.reader import timeout
+from queen_installer import config
+from queen_installer.fetch.network import Network
+from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Source
-from queen_installer.trust.bundle import Signature
-from queen_installer.trust.decision import Release, trust
-from queen_installer.trust.policy import Policy
+from queen_installer.trust.decision import Evidence, Release, trust
+from queen_installer.trust.policy import Policy, TrustRoot
+from queen_installer.trust_root import RootChoice
 from queen_manifests.errors import QueenError
-
-if TYPE_CHECKING:
-    from queen_installer.trust_root.store import TrustRoot
+from queen_manifests.wanted import Wanted
 
 REFRESH_SECONDS = 10
 
 
-def obtain(
-    settings: Settings,
-    policy: Policy,
-    source: Source,
-    warn: Callable[[str], None],
-    *,
-    dry_run: bool = False,
-) -> Release:
-    def check(data: bytes) -> Signature:
-        bundle = source.bundle()
-        if policy.key_der or not source.is_queens or settings.get("trusted_root"):
-            return check_signature(settings, policy, data, bundle)
-        with _fresh_root(settings, warn, dry_run) as root:
-            return check_signature(settings, policy, data, bundle, root)
+class Supply(NamedTuple):
+    """One engine release: where it is, and what it must show."""
 
-    return trust(policy, source.manifest(), str(source.manifest_at), check)
+    policy: Policy
+    source: Source
+    roots: RootChoice
+    network: Network
+    warn: Callable[[str], None]
 
-
-def check_signature(
-    settings: Settings, policy: Policy, data: bytes, bundle: bytes, root: TrustRoot | None = None
-) -> Signature:
-    """Needs no network. The verifiers are slow to import, so only the needed one is."""
-    if policy.key_der:
-        from queen_installer.trust.keyed import verify_keyed
-
-        return verify_keyed(data, bundle, policy.key_der)
-    from queen_installer.trust.keyless import verify_keyless
-    from queen_installer.trust_root.store import current_root
-
-    return verify_keyless(data, bundle, policy.signer, root or current_root(settings))
+    @classmethod
+    def of(
+        cls, settings: Settings, wanted: Wanted, progress: Progress, warn: Callable[[str], None]
+    ) -> Supply:
+        policy, network = config.policy(settings, wanted), config.network(settings)
+        source = Source(network, wanted.version, config.places(settings, wanted.version), progress)
+        return cls(policy, source, config.root_choice(settings), network, warn)
 
 
-@contextmanager
-def _fresh_root(
-    settings: Settings, warn: Callable[[str], None], dry_run: bool
-) -> Iterator[TrustRoot | None]:
+def obtain(supply: Supply, *, dry_run: bool = False) -> Release:
+    policy, source = supply.policy, supply.source
+    evidence = Evidence(str(source.manifest_at), source.manifest())
+    if not policy.needs_signature:
+        return trust(evidence, policy, None)
+    evidence = evidence._replace(bundle=source.bundle())
+    may_refresh = source.is_queens and not policy.key_der and not supply.roots.named
+    fresh = _fresh_root(supply, dry_run) if may_refresh else None
+    return trust(evidence, policy, fresh or supply.roots.at_hand(policy))
+
+
+def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
     from queen_installer.trust_root.refresh import refresh
 
-    with ExitStack() as stack:
-        try:
-            fresh = stack.enter_context(refresh(settings, min(REFRESH_SECONDS, timeout(settings))))
-        except (QueenError, OSError) as error:
-            warn(f"going on with the trust root at hand, as it could not be refreshed: {error}")
-            fresh = None
-        if fresh and not dry_run:
-            with suppress(QueenError, OSError):  # A host with no writable home still installs.
-                fresh.keep(settings)
-        yield fresh.root if fresh else None
+    seconds = min(REFRESH_SECONDS, supply.network.timeout or REFRESH_SECONDS)
+    try:
+        fresh = refresh(supply.roots, supply.network, seconds)
+    except (QueenError, OSError) as error:
+        supply.warn(f"going on with the trust root at hand, as it could not be refreshed: {error}")
+        return None
+    if not dry_run:
+        with suppress(QueenError, OSError):  # A host with no writable home still installs.
+            fresh.keep(supply.roots)
+    return fresh.root

@@ -8,21 +8,25 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from queen_app.settings import Settings, variable
-from queen_app.version import Wanted, resolve
+from queen_app.settings import (
+    VERSION,
+    Settings,
+)
+from queen_app.version import resolve
 from queen_host.folder import Folder
+from queen_installer import config
 from queen_installer.audit.apps import is_app
 from queen_installer.audit.inventory import Installed, inventory
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
-from queen_installer.fetch.reader import timeout
 from queen_installer.master.processes import require_proc
 from queen_installer.users import User, acting_as
 from queen_manifests.errors import QueenError, SettingsError, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
+from queen_manifests.wanted import Wanted
 
 
 class Verdict(NamedTuple):
@@ -43,7 +47,7 @@ def prune(settings: Settings, keep_apps: Collection[str], *, remove: bool) -> li
         top = stack.enter_context(tree.open())
         # A folder that was never an install tree is not even given a lock file.
         if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top, wanted)):
-            writer = stack.enter_context(TreeWriter.acquire(tree, timeout(settings)))
+            writer = stack.enter_context(TreeWriter.acquire(tree, config.lock_seconds(settings)))
         verdicts = []
         for installed in inventory(settings, top, wanted):
             reason = needed.get(installed.version) or _reason_to_keep(top, installed, remove)
@@ -58,10 +62,10 @@ def _needed_versions(
 ) -> dict[Version, str]:
     needed = {wanted.version: f"wanted by {wanted.origin}"}
     if not is_app(settings, wanted):
-        raise _not_an_app(settings.app)
+        raise _not_an_app(settings.app.path)
     # Ask each app itself. A version that this command was given would hide the one it pins.
-    environ = {**settings.environ, variable("supervisor_version"): ""}
-    for app in (settings.app, *keep_apps):
+    environ = {**settings.environ, VERSION.variable: ""}
+    for app in (settings.app.path, *keep_apps):
         its_settings = Settings({"app_dir": app}, environ, any_dotenv=True)
         its_wanted = resolve(its_settings)
         if is_app(its_settings, its_wanted):

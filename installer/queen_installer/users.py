@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import NamedTuple
 
-from queen_app.settings import parse_uid
+from queen_host.ownership import parse_uid
 from queen_manifests.errors import QueenError, WrongOwner
 
 # What the launcher's code and Python's codecs import only when they first need it.

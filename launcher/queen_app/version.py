@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 
-from queen_app.settings import Settings
+from queen_app.settings import PIN, VERSION, Settings
 from queen_host.files import read_optional
 from queen_manifests import limits, pins
-from queen_manifests.errors import Untrusted, VersionConflict
-from queen_manifests.values import Sha256, Version
+from queen_manifests.errors import SettingsError, VersionConflict
+from queen_manifests.values import Version
+from queen_manifests.wanted import Wanted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,50 +20,35 @@ Choice = tuple[Version, str]
 OWN_CHOICE: Choice = (pins.OWN_PIN, "the installer's own pin")
 
 
-class Wanted:
-    def __init__(self, settings: Settings, choice: Choice, lock: Lock | None) -> None:
-        self.version, self.origin = choice
-        self.lock = lock
-        # Every digest that the manifest must have, by where it came from.
-        self.digests: dict[str, Sha256] = {}
-        if lock:
-            self.digests[lock_path(settings)] = lock.manifest_sha256
-        if pin := settings.get("manifest_sha256"):
-            self.digests[pin.origin] = pin.parsed(Sha256)
-
-    def require_manifest(self, found: Sha256, what: str, hint: str) -> None:
-        for origin, expected in self.digests.items():
-            if found != expected:
-                message = f"{what} has SHA-256 {found}, but {origin} requires {expected}"
-                raise Untrusted("pin.mismatch", message, hint)
+def wanted_as(settings: Settings, choice: Choice, lock: Lock | None) -> Wanted:
+    digests = {settings.app.lock: lock.manifest_sha256} if lock else {}
+    if pin := settings.get(PIN):
+        digests[pin.origin] = pin.value
+    return Wanted(*choice, lock, digests)
 
 
 def resolve(settings: Settings) -> Wanted:
-    settings.require_app()
+    settings.app.require()
     given = given_choice(settings)
     lock = read_lock(settings)
     if lock is None:
-        return Wanted(settings, given or composer_choice(settings) or OWN_CHOICE, None)
+        return wanted_as(settings, given or composer_choice(settings) or OWN_CHOICE, None)
     for other in (given, client_choice(settings)):
         require_agreement(lock, other, settings)
-    return Wanted(settings, given or (lock.version, lock_path(settings)), lock)
+    return wanted_as(settings, given or (lock.version, settings.app.lock), lock)
 
 
 def require_agreement(lock: Lock, other: Choice | None, settings: Settings) -> None:
     if other and other[0] != lock.version:
         raise VersionConflict(
             "settings.version_conflict",
-            f"{lock_path(settings)} locks engine {lock.version}, but {other[1]} wants {other[0]}",
+            f"{settings.app.lock} locks engine {lock.version}, but {other[1]} wants {other[0]}",
             "Run `queen lock` and commit the result, or correct the other side.",
         )
 
 
-def lock_path(settings: Settings) -> str:
-    return os.path.join(settings.app, pins.LOCK_NAME)
-
-
 def read_lock(settings: Settings) -> Lock | None:
-    path = lock_path(settings)
+    path = settings.app.lock
     if found := read_optional(path, limits.LOCK):
         from queen_manifests.lock import Lock
 
@@ -71,8 +57,8 @@ def read_lock(settings: Settings) -> Lock | None:
 
 
 def given_choice(settings: Settings) -> Choice | None:
-    setting = settings.get("supervisor_version")
-    return (setting.parsed(Version), setting.origin) if setting else None
+    setting = settings.get(VERSION)
+    return (setting.value, setting.origin) if setting else None
 
 
 def composer_choice(settings: Settings) -> Choice | None:
@@ -80,16 +66,23 @@ def composer_choice(settings: Settings) -> Choice | None:
 
 
 def client_choice(settings: Settings) -> Choice | None:
-    path = os.path.join(settings.app, pins.CLIENT_PIN_FILE)
+    path = os.path.join(settings.app.client, pins.CLIENT_PIN_FILE)
     found = read_optional(path, limits.COMPOSER_PIN)
     return (pins.client_pin(found[0], path), path) if found else None
 
 
 def composer_lock_choice(settings: Settings) -> Choice | None:
-    path = os.path.join(settings.app, "composer.lock")
+    path = settings.app.composer_lock
     if found := read_optional(path, limits.COMPOSER_LOCK):
         from queen_manifests.composer_lock import engine_for
 
         if version := engine_for(found[0], path):
             return version, path
     return None
+
+
+def require_lock(settings: Settings, wanted: Wanted) -> Lock:
+    if wanted.lock is None:
+        message = f"there is no lock at {settings.app.lock}"
+        raise SettingsError("settings.lock_missing", message, "Run `queen lock` and commit it.")
+    return wanted.lock

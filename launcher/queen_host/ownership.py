@@ -3,7 +3,7 @@
 import os
 import stat
 
-from queen_manifests.errors import FileSystemError, WrongOwner
+from queen_manifests.errors import FileSystemError, WrongOwner, quoted
 
 Owners = frozenset[int]
 SUPERUSER: Owners = frozenset({0})
@@ -53,6 +53,18 @@ def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
         if folder == "/":
             return found
         folder = os.path.dirname(folder)
+
+
+def parse_uid(user: str) -> int:
+    """Take a name, or a uid that needs no passwd entry."""
+    if user.isascii() and user.isdigit() and int(user) < 2**32 - 1:
+        return int(user)
+    import pwd
+
+    try:
+        return pwd.getpwnam(user).pw_uid
+    except KeyError:
+        raise ValueError(f"there is no user {quoted(user)}") from None
 
 
 def shell_word(text: str) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import stat
 
-from queen_app.version import Wanted
 from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
@@ -14,6 +13,7 @@ from queen_manifests.errors import NotInstalled, Untrusted
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, REINSTALL, Receipt
 from queen_manifests.targets import BY_NAME, Target
 from queen_manifests.values import Version
+from queen_manifests.wanted import Wanted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,14 +21,15 @@ if TYPE_CHECKING:
 
 
 class Engine:
-    """A binary that matches its receipt. Holding one is the proof that `become` asks for."""
+    """A binary that matches its receipt, its pins and the lock. Only one of these is executed."""
 
-    def __init__(self, version_folder: Folder, version: Version, target: Target) -> None:
+    def __init__(self, version_folder: Folder, wanted: Wanted, target: Target) -> None:
         self.folder = _open_platform(version_folder, target)
         self.path = f"{self.folder.path}/{BINARY_NAME}"
         try:
-            self.receipt = self._check_receipt(version, target)
+            self.receipt = self._check_receipt(wanted.version, target)
             self.is_script = self._check_binary()
+            self._check_pins(wanted, target)
         except BaseException as error:
             self.folder.close()
             if isinstance(error, FileNotFoundError):
@@ -63,6 +64,13 @@ class Engine:
                 raise Untrusted("binary.mismatch", message, REINSTALL)
             return os.pread(binary.fileno(), 2, 0) == b"#!"
 
+    def _check_pins(self, wanted: Wanted, target: Target) -> None:
+        path, found = self.path, self.receipt.binary_sha256
+        wanted.require_manifest(self.receipt.manifest_sha256, f"the manifest of {path}", REINSTALL)
+        if wanted.lock and found != (locked := wanted.lock.for_target(target).binary_sha256):
+            message = f"{path} has SHA-256 {found}, but the lock requires {locked}"
+            raise Untrusted("pin.binary_mismatch", message, REINSTALL)
+
     def __enter__(self) -> Engine:
         return self
 
@@ -74,28 +82,13 @@ def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Targe
     """Make every check of a launch. An error caused by FileNotFoundError may be a reinstall."""
     try:
         with Folder(install_path, owners) as tree, tree.child(wanted.version) as versions:
-            engine = Engine(versions, wanted.version, target)
+            return Engine(versions, wanted, target)
     except FileNotFoundError as error:
         raise NotInstalled(
             "unavailable.not_installed",
             f"engine {wanted.version} (from {wanted.origin}) is not installed in {install_path}",
             "Run `queen supervisor-install` with the same settings.",
         ) from error
-    try:
-        hold_to_pins(engine.receipt, wanted, target, engine.path)
-    except BaseException:
-        engine.folder.close()
-        raise
-    return engine
-
-
-def hold_to_pins(receipt: Receipt, wanted: Wanted, target: Target, path: str) -> None:
-    wanted.require_manifest(receipt.manifest_sha256, f"the manifest of {path}", REINSTALL)
-    if wanted.lock:
-        locked = wanted.lock.for_target(target).binary_sha256
-        if receipt.binary_sha256 != locked:
-            message = f"{path} has SHA-256 {receipt.binary_sha256}, but the lock requires {locked}"
-            raise Untrusted("pin.binary_mismatch", message, REINSTALL)
 
 
 def successor_name(target: Target) -> str:

@@ -9,7 +9,7 @@ from queen_manifests.values import Version
 OWN_PIN = Version("0.6.0")
 LOCK_NAME = "queen-supervisor.lock"
 CLIENT = "queen-mq/php-client"
-CLIENT_PIN_FILE = f"vendor/{CLIENT}/src/Laravel/Supervisor/Binary/SupervisorBinary.php"
+CLIENT_PIN_FILE = "src/Laravel/Supervisor/Binary/SupervisorBinary.php"
 
 # Comments and strings are matched only to step over them.
 _PHP = (

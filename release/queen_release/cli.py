@@ -8,10 +8,14 @@ from pathlib import Path
 
 import click
 
-from queen_app.settings import Setting, option
+from queen_app.given import Given
+from queen_app.settings import (
+    PIN,
+)
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import run
-from queen_installer.fetch.reader import read_named_file
+from queen_installer.inputs import read_named_file
 from queen_manifests import limits
 from queen_manifests.errors import printable
 from queen_manifests.manifest import (
@@ -56,14 +60,14 @@ def pack(
     """
     from queen_release import pack as packing
 
-    epoch = Setting(os.environ.get("SOURCE_DATE_EPOCH", "").strip() or "0", "SOURCE_DATE_EPOCH")
+    epoch = Given(os.environ.get("SOURCE_DATE_EPOCH", "").strip() or "0", "SOURCE_DATE_EPOCH")
     name = packing.pack(
         output,
-        Setting(version, "--version").parsed(Version),
+        Given(version, "--version").parsed(Version),
         options.chosen_targets((target,))[0],
-        read_named_file(Setting(binary, "BINARY"), packing.QUEENS_LIMIT),
-        read_named_file(Setting(licence, "--license"), limits.MIB),
-        read_named_file(Setting(service_example, "--service-example"), limits.MIB)
+        read_named_file(Given(binary, "BINARY"), packing.QUEENS_LIMIT),
+        read_named_file(Given(licence, "--license"), limits.MIB),
+        read_named_file(Given(service_example, "--service-example"), limits.MIB)
         if service_example
         else packing.bundled(packing.SERVICE_EXAMPLE),
         epoch.parsed(_epoch),
@@ -90,9 +94,9 @@ def manifest(
 
     digest = write_manifest(
         dist,
-        Setting(version, "--version").parsed(Version) if version else None,
-        Setting(source_commit.lower(), "--source-commit").parsed(Commit),
-        Setting(base_url, "--base-url").parsed(_base_url),
+        Given(version, "--version").parsed(Version) if version else None,
+        Given(source_commit.lower(), "--source-commit").parsed(Commit),
+        Given(base_url, "--base-url").parsed(_base_url),
         options.chosen_targets(targets),
     )
     _say(f"{digest}  {os.path.join(dist, MANIFEST_NAME)}")
@@ -111,7 +115,7 @@ def sign(dist: str, key: str) -> None:
     from queen_installer.disk.output import write_file
     from queen_release.sign import PASSWORD_VARIABLE, bundle_for, load_key
 
-    pem = read_named_file(Setting(key, "--key"), limits.KEY)
+    pem = read_named_file(Given(key, "--key"), limits.KEY)
     private = load_key(pem, os.environb.get(PASSWORD_VARIABLE.encode()) or None)
     path = os.path.join(dist, BUNDLE_NAME)
     write_file(path, bundle_for(_read_manifest(dist)[0], private))
@@ -120,7 +124,7 @@ def sign(dist: str, key: str) -> None:
 
 @queen_release.command()
 @click.argument("dist", type=_DIST, required=False)
-@options.setting_options("manifest_sha256", *options.SIGNER)
+@options.setting_options(PIN, *config.SIGNER)
 def rehearse(dist: str | None, **given: str | None) -> None:
     """Install and start the release in DIST, in a scratch folder.
 
@@ -136,10 +140,10 @@ def rehearse(dist: str | None, **given: str | None) -> None:
         raise click.UsageError("Trust options need a DIST: the sample brings its own key.")
     settings = options.settings_from(given)
     trust = []
-    for name in given:
-        if setting := settings.given(name):
-            is_file = name in ("key", "trusted_root")
-            trust += [option(name), os.path.abspath(setting.value) if is_file else setting.value]
+    for setting in (PIN, *config.SIGNER):
+        if found := settings.given(setting):
+            is_file = setting in (config.KEY, config.TRUSTED_ROOT)
+            trust += [setting.option, os.path.abspath(found.value) if is_file else found.value]
     with tempfile.TemporaryDirectory(prefix="queen-rehearsal-") as scratch:
         stage = Stage(Path(scratch), _say)
         if dist is None:
@@ -154,7 +158,7 @@ def main() -> None:
 
 def _read_manifest(dist: str) -> tuple[bytes, Manifest]:
     path = os.path.join(dist, MANIFEST_NAME)
-    data = read_named_file(Setting(path, "DIST"), limits.MANIFEST)
+    data = read_named_file(Given(path, "DIST"), limits.MANIFEST)
     return data, Manifest.parse(data, path)
 
 

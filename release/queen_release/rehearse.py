@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from queen_app.settings import STORAGE_VARIABLE
+from queen_app.app import STORAGE_VARIABLE
 from queen_host.target import host_target
 from queen_launcher.main import EXIT_FAILURE
 from queen_manifests.errors import CheckFailed, QueenError

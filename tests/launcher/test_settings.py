@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from queen_app.settings import Settings
+from queen_app.settings import VERSION, Settings
 from queen_app.version import resolve
+from queen_installer import config
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER, WORKER
@@ -127,8 +128,8 @@ def test_option_then_environment_then_dotenv(app):
     assert settings(app, **{INSTALL_PATH: "env"}).install_path() == f"{app.path}/env"
     both = settings(app, {"install_path": "option/"}, **{INSTALL_PATH: "env"})
     assert both.install_path() == f"{os.getcwd()}/option"
-    assert settings(app).get("supervisor_version") is settings(app).get("key") is None
-    assert settings(app, QUEEN_SUPERVISOR_ARCHIVE="x").get("archive") is None
+    assert settings(app).get(VERSION) is settings(app).get(config.KEY) is None
+    assert settings(app, QUEEN_SUPERVISOR_ARCHIVE="x").get(config.ARCHIVE) is None
 
 
 @pytest.mark.parametrize("path", ["/", "//", "/.", "/opt/../queen", ".."])

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from queen_app.settings import Settings
-from queen_app.version import Wanted
 from queen_host.folder import Folder
 from queen_host.target import is_native
 from queen_installer.disk import layout
@@ -14,10 +13,11 @@ from queen_installer.disk.files import exists
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state, state_path
 from queen_installer.master.status import observe
-from queen_launcher.engine import Engine, hold_to_pins, successor_name
+from queen_launcher.engine import Engine, successor_name
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
+from queen_manifests.wanted import Wanted
 
 
 class Installed(NamedTuple):
@@ -48,15 +48,13 @@ def inventory(settings: Settings, top: Folder, wanted: Wanted) -> list[Installed
 def _examine(
     top: Folder, version: Version, target: Target, wanted: Wanted
 ) -> tuple[str | None, QueenError | None]:
-    trusted_by = None
+    if version != wanted.version:
+        wanted = Wanted(version, "its folder's name", None, {})
     try:
-        with top.child(version) as folder, Engine(folder, version, target) as engine:
-            trusted_by = engine.receipt.trusted_by or "unrecorded"
-            if version == wanted.version:
-                hold_to_pins(engine.receipt, wanted, target, engine.path)
+        with top.child(version) as folder, Engine(folder, wanted, target) as engine:
+            return engine.receipt.trusted_by or "unrecorded", None
     except QueenError as error:
-        return trusted_by, error
-    return trusted_by, None
+        return None, error
 
 
 def _running(settings: Settings, tree: str) -> set[str]:

@@ -11,13 +11,15 @@ from typing import NamedTuple
 from queen_app.settings import Settings
 from queen_host.files import open_regular
 from queen_host.ownership import Owners
+from queen_installer import config
 from queen_installer.fetch.location import LocalPath, Location
-from queen_installer.fetch.source import Places, Source
-from queen_installer.obtain import check_signature
+from queen_installer.fetch.network import Network
+from queen_installer.fetch.source import Source
 from queen_installer.payload import archive
-from queen_installer.trust.bundle import Signature
-from queen_installer.trust.decision import Release, trust
+from queen_installer.payload.binary import verified_binary
+from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy
+from queen_installer.trust_root import is_signer_of
 from queen_launcher.engine import Engine, open_engine
 from queen_manifests import limits
 from queen_manifests.codes import Code
@@ -44,25 +46,25 @@ class Proof(NamedTuple):
 
 def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
     path, version = settings.install_path(), policy.wanted.version
-    source = Source(settings, version, Places.of(settings, version))
+    source = Source(Network({}), version, config.places(settings, version))
     with open_engine(path, auditing_owners(settings), policy.wanted, target) as engine:
         receipt = engine.receipt
         evidence = partial(_evidence, settings, engine)
 
-        def check(data: bytes) -> Signature:
-            with evidence("bundle", BUNDLE_NAME, source.bundle_at) as file:
-                return check_signature(settings, policy, data, file.read(limits.BUNDLE + 1))
-
+        roots, bundle, root = config.root_choice(settings), None, None
         with evidence("manifest", MANIFEST_NAME, source.manifest_at) as file:
-            release = trust(policy, file.read(limits.MANIFEST + 1), "the manifest", check)
-        if release.signature is None and policy.is_signer_of(receipt):
-            # A digest is enough, but the signature is at hand and an auditor wants its log entry.
-            release = release._replace(signature=check(release.data))
+            manifest = file.read(limits.MANIFEST + 1)
+        # A digest may be enough, but if the signature is at hand an auditor wants its log entry.
+        if policy.needs_signature or is_signer_of(policy, roots, receipt):
+            policy, root = policy._replace(is_named=True), roots.at_hand(policy)
+            with evidence("bundle", BUNDLE_NAME, source.bundle_at) as file:
+                bundle = file.read(limits.BUNDLE + 1)
+        release = trust(Evidence("the manifest", manifest, bundle), policy, root)
 
         artifact = release.manifest.artifact(target)
         place = source.archive_places(artifact)[0]
         with evidence("archive", artifact.filename, place) as file:
-            released = archive.unpack(archive.verified_in_place(artifact, file), None)
+            released = verified_binary(release, archive.verified_in_place(artifact, file)).sha256
         if released != receipt.binary_sha256:  # open_engine held the binary to this digest.
             raise Untrusted(
                 "binary.not_released",
@@ -70,7 +72,6 @@ def verify(settings: Settings, policy: Policy, target: Target) -> Proof:
                 f"{released}: binary and receipt were both rewritten",
                 _FORCE,
             )
-        release.require_locked(artifact, released)
         claimed = receipt.manifest_sha256, receipt.source_commit, receipt.archive_sha256
         if claimed != (release.sha256, release.manifest.source_commit, artifact.sha256):
             message = f"the receipt in {engine.folder.path} disagrees with the trusted manifest"

@@ -4,6 +4,8 @@ import sys
 
 import click
 
+from queen_app.settings import PIN, STATE_DIR
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, report
 from queen_installer.doctor.examine import Request, examine
@@ -12,7 +14,7 @@ _FILE = click.Path(readable=False)
 
 
 @click.command("doctor")
-@options.setting_options(*options.APP, "manifest_sha256", "state_dir")
+@options.setting_options(*config.APP, PIN, STATE_DIR)
 @click.option("--user", help="Who runs the service. Default: the unit's user, else the master's.")
 @click.option("--php", metavar="PATH", help="The workers' PHP. Default: the unit's, else on PATH.")
 @click.option("--unit", metavar="FILE", type=_FILE, help="A systemd or supervisord file to check.")

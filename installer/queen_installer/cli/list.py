@@ -2,8 +2,10 @@ from __future__ import annotations
 
 import click
 
+from queen_app.settings import PIN, STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
+from queen_installer import config
 from queen_installer.audit.inventory import inventory
 from queen_installer.audit.verify import auditing_owners
 from queen_installer.cli import options
@@ -11,7 +13,7 @@ from queen_installer.cli.output import describe, report, table
 
 
 @click.command("list")
-@options.setting_options(*options.APP, "manifest_sha256", "state_dir")
+@options.setting_options(*config.APP, PIN, STATE_DIR)
 @options.json_option
 def command(as_json: bool, **given: str | None) -> None:
     """Show the installed engines.

@@ -2,7 +2,9 @@ from __future__ import annotations
 
 import click
 
-from queen_app.version import lock_path, resolve
+from queen_app.settings import APP_DIR, VERSION
+from queen_app.version import resolve
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, fail, progress, report, warn
 from queen_installer.lockfile import check_lock, write_lock
@@ -10,7 +12,7 @@ from queen_manifests.errors import QueenError
 
 
 @click.command("lock")
-@options.setting_options("app_dir", "supervisor_version", *options.RELEASE)
+@options.setting_options(APP_DIR, VERSION, *config.RELEASE)
 @click.option("--check", is_flag=True, help="Offline: exit 1 if the lock is missing or behind.")
 @options.json_option
 def command(check: bool, as_json: bool, **given: str | None) -> None:
@@ -35,7 +37,7 @@ def command(check: bool, as_json: bool, **given: str | None) -> None:
             resolve(settings)
         except QueenError as error:
             warn(f"installs and starts will stop until this is settled: {error}")
-    path = lock_path(settings)
+    path = settings.app.lock
     lines = [
         f"{'Locked' if changed else 'The lock is current:'} queen-supervisor {lock.version} "
         f"for {', '.join(sorted(lock.targets))}.",

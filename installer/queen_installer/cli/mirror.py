@@ -5,8 +5,12 @@ import sys
 
 import click
 
-from queen_app.settings import Setting
+from queen_app.given import Given
+from queen_app.settings import (
+    APP_DIR,
+)
 from queen_host.ownership import shell_word
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
 from queen_installer.mirror import Mirror
@@ -24,7 +28,7 @@ from queen_manifests.values import Version
     help="A release to copy. Repeatable. Default: the app's; with --check, also all in DIR.",
 )
 @options.target_option("A target to copy. Repeatable. Default: all.", multiple=True)
-@options.setting_options("app_dir", *options.RELEASE)
+@options.setting_options(APP_DIR, *config.RELEASE)
 @click.option("--check", is_flag=True, help="Offline: verify DIR, and exit 1 if it fails.")
 @options.json_option
 def command(
@@ -43,7 +47,7 @@ def command(
       queen supervisor-install --base-url '/srv/queen/v{version}'
     """
     mirror = Mirror(options.settings_from(given), folder, options.chosen_targets(targets), warn)
-    named = [Setting(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]
+    named = [Given(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]
     choices = [(setting.parsed(Version), setting.origin) for setting in named]
     copies, problems = [], []
     if check:

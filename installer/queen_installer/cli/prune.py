@@ -2,13 +2,15 @@ from __future__ import annotations
 
 import click
 
+from queen_app.settings import STATE_DIR
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import report, table
 from queen_installer.prune import prune
 
 
 @click.command("prune")
-@options.setting_options(*options.APP, "state_dir", "timeout")
+@options.setting_options(*config.APP, STATE_DIR, config.TIMEOUT)
 @click.option(
     "--keep-app",
     "keep_apps",

@@ -4,7 +4,12 @@ import os
 
 import click
 
-from queen_app.settings import Settings
+from queen_app.settings import (
+    PIN,
+    STATE_DIR,
+    Settings,
+)
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import warn
 from queen_installer.doctor import installation
@@ -17,7 +22,7 @@ from queen_manifests.receipt import BINARY_NAME
 
 @click.command("service")
 @click.argument("manager", type=click.Choice(["systemd", "supervisord", "kubernetes"]))
-@options.setting_options(*options.APP, "manifest_sha256", "state_dir")
+@options.setting_options(*config.APP, PIN, STATE_DIR)
 @click.option("--user", help="Who runs it. Default: the state directory's owner, else www-data.")
 @click.option("--php", metavar="PATH", help="The PHP for the workers. Default: the one on PATH.")
 @options.grace_option
@@ -55,7 +60,7 @@ def command(
         # This host's programs say nothing about the image, but its probes need `queen`.
         php, beside_queen = php or "php", os.path.join(os.path.dirname(queen), BINARY_NAME)
     else:
-        settings.require_app()
+        settings.app.require()
     plan = make_plan(
         settings,
         name=name,
@@ -68,7 +73,7 @@ def command(
     folders = [unresolved(folder) for folder in writable]
     require_text(*folders)
     if in_image:
-        own_state = settings.get("state_dir") is not None
+        own_state = settings.get(STATE_DIR) is not None
         text = kubernetes.render(
             plan, folders, image=image, init=init, queen=queen, own_state=own_state
         )

@@ -4,9 +4,10 @@ import sys
 
 import click
 
+from queen_app.settings import APP_DIR, STATE_DIR
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, report, show_error, table
-from queen_installer.fetch.reader import seconds
+from queen_installer.inputs import seconds
 from queen_installer.master import operate
 from queen_installer.master.health import IGNORABLE, Health
 from queen_installer.master.state import state_path
@@ -19,7 +20,7 @@ _COLUMNS = ("supervisor", "queue", "desired", "running", "draining", "depth", "r
 
 @click.command("supervisor")
 @click.argument("action", type=click.Choice(["status", "pause", "continue", "terminate"]))
-@options.setting_options("app_dir", "state_dir")
+@options.setting_options(APP_DIR, STATE_DIR)
 @click.option("--check", is_flag=True, help="Exit 1 unless the master is ready.")
 @click.option("--check-capacity", is_flag=True, help="Exit 1 unless every pool is also healthy.")
 @click.option("--check-liveness", is_flag=True, help="Exit 1 unless the master is live.")

@@ -4,19 +4,27 @@ import os
 
 import click
 
-from queen_app.settings import Setting, Settings, variable
-from queen_app.version import Wanted, resolve
+from queen_app.given import Given, Setting
+from queen_app.settings import (
+    INSTALL_PATH,
+    VERSION,
+    Settings,
+)
+from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import progress, report, warn
+from queen_installer.disk.tree import Tree
 from queen_installer.install import install
 from queen_installer.install.job import Job
-from queen_installer.trust.policy import Policy, require_lock
+from queen_installer.obtain import Supply
 from queen_installer.users import User
+from queen_manifests.wanted import Wanted
 
 
 @click.command("supervisor-install")
-@options.setting_options(*options.APP, *options.RELEASE)
+@options.setting_options(*config.APP, *config.RELEASE)
 @options.target_option("Install for another platform, such as linux/arm64. It is not run.")
 @click.option("--owner", metavar="USER", help="As root, hand the tree to this user.")
 @click.option("--locked", is_flag=True, help="Fail unless the app has a queen-supervisor.lock.")
@@ -43,8 +51,9 @@ def command(
     wanted = resolve(settings)
     if locked:
         require_lock(settings, wanted)
-    policy = Policy(settings, wanted)
-    job = Job(settings, policy, options.chosen_target(target), _owner(owner), progress, warn)
+    supply = Supply.of(settings, wanted, progress, warn)
+    policy, tree = supply.policy, Tree(settings.install_path(), _owner(owner))
+    job = Job(supply, options.chosen_target(target), tree, config.lock_seconds(settings))
     outcome = install(job, force=force, dry_run=dry_run)
 
     if outcome.changed and not as_json:
@@ -67,7 +76,7 @@ def command(
 def _owner(name: str | None) -> User | None:
     if not name:
         return None
-    setting = Setting(name, "--owner")
+    setting = Given(name, "--owner")
     if os.geteuid() != 0:
         raise setting.invalid("only root can hand a tree over", "Run as root, or leave it out.")
     return setting.parsed(User.parse)
@@ -75,9 +84,11 @@ def _owner(name: str | None) -> User | None:
 
 def _remind_of_launcher_settings(settings: Settings, wanted: Wanted) -> None:
     """The launcher has no options, so it cannot know what was passed here as one."""
-    values = {"install_path": settings.install_path()}
+    values: dict[Setting[object], str] = {INSTALL_PATH: settings.install_path()}
     if wanted.lock is None:
-        values["supervisor_version"] = wanted.version
-    needed = [f"{variable(n)}={shell_word(v)}" for n, v in values.items() if settings.options[n]]
+        values[VERSION] = wanted.version
+    needed = [
+        f"{n.variable}={shell_word(v)}" for n, v in values.items() if settings.options[n.name]
+    ]
     if needed:
         warn(f"start the launcher with {' '.join(needed)}")

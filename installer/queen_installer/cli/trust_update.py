@@ -5,10 +5,10 @@ import os
 import click
 
 from queen_host.files import sha256
+from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.output import report
 from queen_installer.disk.output import write_file
-from queen_installer.fetch.reader import timeout
 
 
 @click.command("trust-update")
@@ -18,7 +18,7 @@ from queen_installer.fetch.reader import timeout
     type=click.Path(dir_okay=False, readable=False),
     help="Write it here, to carry across an air gap, and keep nothing.",
 )
-@options.setting_options(*options.TUF, *options.NETWORK)
+@options.setting_options(config.TUF_URL, config.TUF_ROOT, *config.NETWORK)
 @options.json_option
 def command(output: str | None, as_json: bool, **given: str | None) -> None:
     """Refresh Sigstore's trust root through TUF.
@@ -32,16 +32,17 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
     from queen_installer.trust_root.refresh import refresh
 
     settings = options.settings_from(given)
-    with refresh(settings, timeout(settings)) as fresh:
-        if output:
-            path, changed = os.path.abspath(output), write_file(output, fresh.root.data)
-        else:
-            path, changed = fresh.keep(settings)
+    choice = config.tuf_choice(settings)
+    fresh = refresh(choice, config.network(settings), config.lock_seconds(settings))
+    if output:
+        path, changed = os.path.abspath(output), write_file(output, fresh.root.data)
+    else:
+        path, changed = fresh.keep(choice)
     document = {
         "changed": changed,
         "trusted_root": path,
         "sha256": sha256(fresh.root.data),
-        "tuf_root_version": fresh.root.tuf_version,
+        "tuf_root_version": fresh.state.root_version,
     }
     report(
         as_json, document, [f"The trust root {'was updated' if changed else 'is current'}.", path]

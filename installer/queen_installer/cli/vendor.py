@@ -4,7 +4,10 @@ import os
 
 import click
 
-from queen_app.settings import Setting
+from queen_app.given import Given
+from queen_app.settings import (
+    APP_DIR,
+)
 from queen_installer.cli import options
 from queen_installer.cli.output import report, warn
 from queen_installer.vendoring.single_file import build
@@ -14,7 +17,7 @@ _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours":
 
 
 @click.command("vendor")
-@options.setting_options("app_dir")
+@options.setting_options(APP_DIR)
 @click.option(
     "--output",
     metavar="FILE",
@@ -47,7 +50,7 @@ def command(
     Example:
       composer install --no-dev && queen vendor
     """
-    python = Setting(python, "--python").parsed(interpreter)
+    python = Given(python, "--python").parsed(interpreter)
     content = build(python, with_bytecode=not no_bytecode)
     path, changed, before = vendor(options.settings_from(given), output, content, force)
     if not os.path.isfile(python):

@@ -5,7 +5,9 @@ import time
 
 import click
 
+from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
+from queen_installer import config
 from queen_installer.audit.verify import Proof, verify
 from queen_installer.cli import options
 from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
@@ -16,7 +18,7 @@ from queen_manifests.errors import CheckFailed
 
 
 @click.command("verify")
-@options.setting_options(*options.APP, *options.RELEASE, "state_dir")
+@options.setting_options(*config.APP, *config.RELEASE, STATE_DIR)
 @options.target_option("Verify the installation for another platform.")
 @click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that binary.")
 @options.json_option
@@ -28,7 +30,7 @@ def command(target: str | None, running: bool, as_json: bool, **given: str | Non
       queen verify --running
     """
     settings = options.settings_from(given)
-    policy = Policy(settings, resolve(settings), audit=True)
+    policy = config.policy(settings, resolve(settings)).for_audit()
     proof = verify(settings, policy, options.chosen_target(target))
     evidence = _evidence(proof, policy)
     rows = [(f"{key.replace('_', ' ')}:", _text(value)) for key, value in evidence.items() if value]

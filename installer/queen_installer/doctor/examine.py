@@ -8,12 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from queen_app.settings import Setting, Settings
+from queen_app.given import Given
+from queen_app.settings import (
+    Settings,
+)
 from queen_installer.doctor import installation, programs, stopping, unit_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.service_view import prepares, view_of
 from queen_installer.doctor.unit_files import UNKNOWN, Unit
-from queen_installer.fetch.reader import read_named_file
+from queen_installer.inputs import read_named_file
 from queen_installer.master.errors import StateDenied, StateMalformed
 from queen_installer.master.state import state_path
 from queen_installer.master.timing import Timing, from_status
@@ -52,7 +55,7 @@ def examine(request: Request) -> Findings:
     ours = settings_for(any_dotenv=True)
     state_dir = _state_dir(findings, ours, config)
     user = _service_user(findings, request.user, unit, state_dir)
-    vendored = vendor.default_path(ours.app)
+    vendored = vendor.default_path(ours.app.path)
     with installation.as_service_user(user, findings):
         theirs = settings_for(any_dotenv=user.uid != 0)
         installation.check_version(findings, theirs)
@@ -65,7 +68,7 @@ def examine(request: Request) -> Findings:
     if unit is None or any("vendor/bin/" in word for word in unit.words):
         programs.check_launcher(findings, vendored, user)
     if request.php or not view.php or programs.may_run(findings, "php", view.php, user):
-        programs.check_php(findings, request.php or view.php or "php", ours.app, user)
+        programs.check_php(findings, request.php or view.php or "php", ours.app.path, user)
 
     needs_grace = bool(units) and request.shutdown_grace is None
     if config:
@@ -88,7 +91,7 @@ def _state_dir(
             and isinstance(configured := config.get("state_directory"), str)
             and configured.isprintable()
         ):
-            engines = os.path.join(settings.app, configured)
+            engines = os.path.join(settings.app.path, configured)
             is_here = os.path.isdir(os.path.dirname(engines))
             if is_here and os.path.realpath(engines) != os.path.realpath(path):
                 message = f"Laravel gives the engine {engines}, but the probes look in {path}"
@@ -102,10 +105,10 @@ def _service_user(
     findings: Findings, given: str | None, unit: Unit | None, state_dir: str | None
 ) -> User:
     if given:
-        return Setting(given, "--user").parsed(User.parse)
+        return Given(given, "--user").parsed(User.parse)
     if unit and UNKNOWN not in unit.user:
         with findings.checking("unit"):
-            return Setting(unit.user, f"the user of {unit.name}").parsed(User.parse)
+            return Given(unit.user, f"the user of {unit.name}").parsed(User.parse)
     if state_dir and os.geteuid() == 0:
         with suppress(OSError):
             return User.of(os.lstat(state_dir).st_uid)
@@ -129,7 +132,7 @@ def _last_timing(findings: Findings, state_dir: str | None, needs_grace: bool) -
 
 def _read_units(path: str) -> list[Unit]:
     names = [path, *map(str, sorted(Path(f"{path}.d").glob("*.conf")))]
-    files = [read_named_file(Setting(name, "--unit"), unit_files.LIMIT) for name in names]
+    files = [read_named_file(Given(name, "--unit"), unit_files.LIMIT) for name in names]
     try:
         return unit_files.parse(files, os.path.dirname(os.path.abspath(path)))
     except ValueError as error:
@@ -140,7 +143,7 @@ def _read_units(path: str) -> list[Unit]:
 
 def _read_config(path: str) -> documents.Document:
     try:
-        config = documents.load(read_named_file(Setting(path, "--config"), limits.MIB), limits.MIB)
+        config = documents.load(read_named_file(Given(path, "--config"), limits.MIB), limits.MIB)
         documents.field(config, "shutdown_grace", int)
         return config
     except ValueError as error:

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from queen_app import version as app
-from queen_app.settings import Settings, variable
+from queen_app.settings import (
+    TRUSTED_OWNER,
+    Settings,
+)
 from queen_host.folder import Folder
 from queen_host.ownership import SUPERUSER, ancestors, require_private, shell_word
 from queen_host.target import host_target
@@ -18,8 +21,9 @@ from queen_installer.master import state
 from queen_installer.master.errors import NoStatus
 from queen_installer.users import User, acting_as, may_become
 from queen_launcher.become import require_exec_mount
-from queen_launcher.engine import Engine, hold_to_pins, open_engine
+from queen_launcher.engine import Engine, open_engine
 from queen_manifests.errors import CheckFailed, VersionConflict
+from queen_manifests.wanted import Wanted
 
 
 @contextmanager
@@ -69,12 +73,11 @@ def check_engine(findings: Findings, settings: Settings, user: User) -> None:
                 findings.checking("engine"),
                 suppress(FileNotFoundError),
                 top.child(wanted.version) as folder,
-                Engine(folder, wanted.version, target) as engine,
             ):
-                hold_to_pins(engine.receipt, wanted, target, engine.path)
+                Engine(folder, wanted, target).folder.close()
         for uid, first in strangers.items():
             message = f"{first} belongs to {User.of(uid).name}, whom {user.name} does not trust"
-            fix = f"If that is your deploy user, set {variable('trusted_owner')}={uid}. If not, "
+            fix = f"If that is your deploy user, set {TRUSTED_OWNER.variable}={uid}. If not, "
             fix += "remove the tree and install it again."
             findings.problem("engine", "filesystem.owner", message, fix)
         if strangers:
@@ -128,11 +131,11 @@ def _check_state_files(findings: Findings, path: str, user: User) -> None:
                 state.require_exact(os.lstat(file), file, user.uid, stat.S_IFREG | 0o600)
 
 
-def _wanted_despite_conflict(settings: Settings) -> app.Wanted:
+def _wanted_despite_conflict(settings: Settings) -> Wanted:
     """A lock that is behind should not hide what is wrong with the engine that it names."""
     try:
         return app.resolve(settings)
     except VersionConflict:
         if lock := app.read_lock(settings):
-            return app.Wanted(settings, (lock.version, app.lock_path(settings)), lock)
+            return app.wanted_as(settings, (lock.version, settings.app.lock), lock)
         raise

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from queen_app.settings import STORAGE_VARIABLE
+from queen_app.app import STORAGE_VARIABLE
 from queen_installer.doctor import environment_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.unit_files import UNKNOWN, Unit

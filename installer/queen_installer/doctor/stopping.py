@@ -116,7 +116,7 @@ def _supervisord(keys: dict[str, str]) -> Iterator[Fault]:
     if keys.get("autorestart", "unexpected").lower() not in _TRUE:
         message = "autorestart is not true, but the master must come back after any exit"
         yield "unit.restart", message, "Set autorestart=true."
-    if keys.get("unit.numprocs", "1") != "1":
+    if keys.get("numprocs", "1") != "1":
         yield "unit.numprocs", "numprocs starts more than the one master", "Remove numprocs."
 
 

@@ -17,11 +17,11 @@ from urllib.parse import urljoin
 import httpx
 import tenacity
 
-from queen_app.settings import Settings
 from queen_installer.fetch import faults
 from queen_installer.fetch.faults import Retryable
 from queen_installer.fetch.location import Origin, Url
 from queen_installer.fetch.logins import Logins
+from queen_installer.fetch.network import Network
 from queen_installer.fetch.proxies import proxy_for
 from queen_installer.fetch.tls import tls_context
 from queen_manifests.errors import TemporaryError, WrongArchive
@@ -41,10 +41,10 @@ class _Expired(BaseException):
 
 
 class Client:
-    def __init__(self, settings: Settings, mirror: Url | None) -> None:
-        self._environ = settings.environ
-        self._tls = tls_context(settings)
-        self._logins = Logins(settings, mirror)
+    def __init__(self, network: Network, mirror: Url | None) -> None:
+        self._environ = network.environ
+        self._tls = tls_context(network)
+        self._logins = Logins(network, mirror)
         self._transports: dict[Origin, httpx.HTTPTransport] = {}
         self._received = ""
         self._ends: set[int] = set()

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from queen_app.settings import Setting
+from queen_app.given import Given
 
 Origin = tuple[str, int]
 
@@ -75,7 +75,7 @@ class Url(NamedTuple):
 Location = LocalPath | Url
 
 
-def locate(setting: Setting, version: str) -> Location:
+def locate(setting: Given[str], version: str) -> Location:
     def parse(value: str) -> Location:
         value = value.replace("{version}", version)
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", value):

@@ -4,14 +4,15 @@ import netrc
 import os
 from base64 import b64encode
 
-from queen_app.settings import Setting, Settings
+from queen_app.given import Given
 from queen_installer.fetch.location import Url
+from queen_installer.fetch.network import Network
 
 
 class Logins:
-    def __init__(self, settings: Settings, mirror: Url | None) -> None:
+    def __init__(self, network: Network, mirror: Url | None) -> None:
         self._mirror_origin = mirror.origin if mirror else None
-        self._mirror_login = _mirror_login(settings, mirror) if mirror else None
+        self._mirror_login = _mirror_login(network, mirror) if mirror else None
 
     def headers(self, hop: Url, asked: Url) -> dict[str, str]:
         """Return the headers for one step of a request that began at `asked`."""
@@ -22,23 +23,23 @@ class Logins:
         return {}
 
 
-def _mirror_login(settings: Settings, mirror: Url) -> str | None:
-    if token := settings.get("mirror_token"):
+def _mirror_login(network: Network, mirror: Url) -> str | None:
+    if token := network.token:
         if not (token.value.isascii() and token.value.isprintable()):
             raise token.invalid("the token holds a character that a header cannot carry")
         return f"Bearer {token.value}"
-    named = settings.environ.get("NETRC", "").strip()
+    named = network.environ.get("NETRC", "").strip()
     path = named or os.path.expanduser("~/.netrc")
     if not named and not os.access(path, os.R_OK):
         return None
     try:
         entry = netrc.netrc(path).authenticators(mirror.origin[0])
     except OSError as error:
-        raise Setting(path, "netrc").invalid(f"cannot read {path}: {error.strerror}") from None
+        raise Given(path, "netrc").invalid(f"cannot read {path}: {error.strerror}") from None
     except (netrc.NetrcParseError, UnicodeError):
         # Not the parser's own message, which can quote a password.
         reason = f"{path} is not in netrc format (plain text, no byte-order mark)"
-        raise Setting(path, "netrc").invalid(reason) from None
+        raise Given(path, "netrc").invalid(reason) from None
     return _basic(entry[0], entry[2]) if entry else None
 
 

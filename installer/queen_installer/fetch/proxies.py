@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 
 import httpx
 
-from queen_app.settings import Setting
+from queen_app.given import Given
 from queen_installer.fetch.location import Origin
 
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
@@ -26,7 +26,7 @@ def proxy_for(
             return httpx.Proxy(url, ssl_context=tls if url.scheme == "https" else None)
     except (httpx.InvalidURL, UnicodeError):
         pass
-    raise Setting(value, name).invalid("it is not the URL of an http:// or https:// proxy")
+    raise Given(value, name).invalid("it is not the URL of an http:// or https:// proxy")
 
 
 def excludes(rule: str, origin: Origin) -> bool:

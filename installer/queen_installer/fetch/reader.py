@@ -6,12 +6,11 @@ import errno
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from queen_app.settings import Setting, Settings
 from queen_host.files import CHUNK, open_regular
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
+from queen_installer.fetch.network import Network
 from queen_manifests import limits
 from queen_manifests.codes import Code
 from queen_manifests.errors import AccessRefused, Untrusted
@@ -38,12 +37,12 @@ def no_progress(name: str, size: int | None) -> AbstractContextManager[Callable[
 
 
 class Reader:
-    def __init__(self, settings: Settings, mirror: Url | None = None) -> None:
+    def __init__(self, network: Network, mirror: Url | None = None) -> None:
         """Only `mirror`'s origin is ever sent the token or a netrc login."""
-        self._settings = settings
+        self._network = network
         self._mirror = mirror
         self._client: Client | None = None
-        self.timeout = timeout(settings)
+        self.timeout = network.timeout or DEFAULT_TIMEOUT
 
     def read(self, location: Location, limit: Limit) -> bytes:
         return self.stream(location, limit, b"".join)
@@ -63,44 +62,11 @@ class Reader:
         if isinstance(location, LocalPath):
             return _stream_file(location.path, bounded)
         if self._client is None:
-            self._client = _new_client(self._settings, self._mirror)
+            self._client = _new_client(self._network, self._mirror)
         return self._client.get(location, bounded, self.timeout)
 
 
-def timeout(settings: Settings) -> float:
-    setting = settings.get("timeout")
-    return setting.parsed(seconds) if setting else DEFAULT_TIMEOUT
-
-
-def seconds(text: str) -> float:
-    try:
-        if 0 < (value := float(text)) <= 86_400:
-            return value
-    except ValueError:
-        pass
-    raise ValueError("it is not a number of seconds above 0 and up to 86400")
-
-
-def read_named_file(setting: Setting, limit: int) -> bytes:
-    """Read a local file that a setting names, such as a key. It may be a pipe."""
-    try:
-        data = _read_once(setting.value, limit)
-    except OSError as error:
-        # A key pasted in the place of its path must not come back in the message.
-        name = "that file" if "-----" in setting.value else setting.value
-        raise setting.invalid(f"cannot read {name}: {error.strerror}") from None
-    if len(data) > limit:
-        raise setting.invalid(limits.too_large(setting.value, limit))
-    return data
-
-
-@cache
-def _read_once(path: str, limit: int) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(limit + 1)
-
-
-def _new_client(settings: Settings, mirror: Url | None) -> Client:
+def _new_client(network: Network, mirror: Url | None) -> Client:
     """httpx is slow to import, and slower where pygments lets it load its own command line."""
     hidden = sys.modules.setdefault("pygments", None) is None  # type: ignore[arg-type]
     try:
@@ -108,7 +74,7 @@ def _new_client(settings: Settings, mirror: Url | None) -> Client:
     finally:
         if hidden:
             del sys.modules["pygments"]
-    return Client(settings, mirror)
+    return Client(network, mirror)
 
 
 def _counted(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from queen_app.settings import Settings
-from queen_installer.fetch.location import Location, NotFound, Url, locate
+from queen_installer.fetch.location import Location, NotFound, Url
+from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
 from queen_manifests import limits
 from queen_manifests.errors import BadSignature, SettingsError, Unavailable
@@ -29,15 +29,10 @@ class Places(NamedTuple):
     bundle: Location | None = None
     archive: Location | None = None
 
-    @classmethod
-    def of(cls, settings: Settings, version: Version) -> Places:
-        given = (settings.get(name) for name in cls._fields)
-        return cls(*(locate(setting, version) if setting else None for setting in given))
-
 
 class Source:
     def __init__(
-        self, settings: Settings, version: Version, places: Places, progress: Progress = no_progress
+        self, network: Network, version: Version, places: Places, progress: Progress = no_progress
     ) -> None:
         queens = Url.parse(QUEEN_BASE_URL.format(version=version))
         self._version = version
@@ -48,7 +43,7 @@ class Source:
         self.bundle_at = places.bundle or self._folder.child(BUNDLE_NAME)
         self.is_queens = _is_queens(self._folder)
         mirrors = [place for place in places if isinstance(place, Url) and not _is_queens(place)]
-        self._reader = Reader(settings, mirrors[0] if mirrors else None)
+        self._reader = Reader(network, mirrors[0] if mirrors else None)
 
     def manifest(self) -> bytes:
         try:

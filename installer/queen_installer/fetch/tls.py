@@ -3,18 +3,19 @@
 import os
 import ssl
 
-from queen_app.settings import Setting, Settings
+from queen_app.given import Given
+from queen_installer.fetch.network import Network
 
 
-def tls_context(settings: Settings) -> ssl.SSLContext:
-    context = _authorities(settings)
-    certificate, key = settings.get("client_cert"), settings.get("client_key")
+def tls_context(network: Network) -> ssl.SSLContext:
+    context = _authorities(network)
+    certificate, key = network.client_cert, network.client_key
     if key and not certificate:
         raise key.invalid("a client key needs its certificate", "Add --client-cert.")
     if certificate:
         try:
             # The empty password makes an encrypted key an error, where OpenSSL would prompt.
-            context.load_cert_chain(certificate.value, key.value if key else None, password=b"")
+            context.load_cert_chain(certificate.path, key.path if key else None, password=b"")
         except OSError as error:
             raise certificate.invalid(
                 f"cannot load the client certificate and its key: {error.strerror}",
@@ -23,26 +24,26 @@ def tls_context(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-def _authorities(settings: Settings) -> ssl.SSLContext:
-    if bundle := settings.get("ca_bundle"):
+def _authorities(network: Network) -> ssl.SSLContext:
+    if bundle := network.ca_bundle:
         return _private_authorities(bundle, None)
-    folder = settings.environ.get("SSL_CERT_DIR", "").strip() or None
-    if file := settings.environ.get("SSL_CERT_FILE", "").strip():
-        return _private_authorities(Setting(file, "SSL_CERT_FILE"), folder)
+    folder = network.environ.get("SSL_CERT_DIR", "").strip() or None
+    if file := network.environ.get("SSL_CERT_FILE", "").strip():
+        return _private_authorities(Given(file, "SSL_CERT_FILE"), folder)
     if folder:
         if not any(map(os.path.isdir, folder.split(":"))):
-            raise Setting(folder, "SSL_CERT_DIR").invalid(f"{folder} is not a folder")
+            raise Given(folder, "SSL_CERT_DIR").invalid(f"{folder} is not a folder")
         return ssl.create_default_context(capath=folder)
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _private_authorities(file: Setting, folder: str | None) -> ssl.SSLContext:
+def _private_authorities(file: Given[str], folder: str | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=file.value, capath=folder)
+        return ssl.create_default_context(cafile=file.path, capath=folder)
     except OSError as error:
         raise file.invalid(
-            f"cannot load certificates from {file.value}: {error.strerror}",
+            f"cannot load certificates from {file.path}: {error.strerror}",
             "Name a PEM file of certificate authorities.",
         ) from None

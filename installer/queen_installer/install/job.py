@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from queen_app.settings import Settings
 from queen_host.files import sha256_of_file
 from queen_host.target import is_native
 from queen_installer.disk.tree import Tree
-from queen_installer.fetch.reader import Progress
+from queen_installer.obtain import Supply
 from queen_installer.trust.policy import Policy
-from queen_installer.users import User
+from queen_installer.trust_root import is_signer_of
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
 from queen_manifests.errors import FileSystemError, QueenError
@@ -22,16 +20,18 @@ from queen_manifests.values import Sha256
 
 
 class Job(NamedTuple):
-    settings: Settings
-    policy: Policy
+    supply: Supply
     target: Target
-    owner: User | None
-    progress: Progress
-    warn: Callable[[str], None]
+    tree: Tree
+    lock_seconds: float
 
     @property
-    def tree(self) -> Tree:
-        return Tree(self.settings.install_path(), self.owner)
+    def policy(self) -> Policy:
+        return self.supply.policy
+
+    @property
+    def root_sha256(self) -> Sha256 | None:
+        return self.supply.roots.sha256
 
     @property
     def binary(self) -> str:
@@ -52,7 +52,9 @@ def current_receipt(job: Job) -> Receipt | None:
     """Return the installation's receipt if it is whole and meets today's policy."""
     try:
         with launchable(job) as engine:
-            if job.policy.needs_signature and not job.policy.is_signer_of(engine.receipt):
+            if job.policy.needs_signature and not is_signer_of(
+                job.policy, job.supply.roots, engine.receipt
+            ):
                 return None
             return engine.receipt if _has_its_evidence(engine, job.target) else None
     except FileSystemError:

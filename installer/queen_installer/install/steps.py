@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import tempfile
 from functools import partial
 
 from queen_host.files import sha256
 from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.writer import Staging, TreeWriter
-from queen_installer.fetch.reader import timeout
-from queen_installer.fetch.source import Places, Source
 from queen_installer.install.job import Job, Outcome, current_receipt, launchable
 from queen_installer.obtain import obtain
 from queen_installer.payload import archive, probe
+from queen_installer.payload.binary import verified_binary
 from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
 from queen_manifests.errors import QueenError
@@ -22,15 +22,14 @@ from queen_manifests.values import Sha256
 
 
 def install_anew(job: Job, force: bool) -> Outcome:
-    source = _source(job)
     _require_fit_to_hand_over(job)
     is_new = not exists(job.tree.path)
-    with TreeWriter.acquire(job.tree, timeout(job.settings)) as writer:
+    with TreeWriter.acquire(job.tree, job.lock_seconds) as writer:
         try:
             # Another installer may have done the work while we waited.
             changed = force or current_receipt(job) is None
             if changed:
-                _replace(writer, job, source)
+                _replace(writer, job)
         except QueenError:
             if is_new:  # An empty tree of root's would bar the owner from their own storage.
                 _hand_over(writer, job)
@@ -42,47 +41,45 @@ def install_anew(job: Job, force: bool) -> Outcome:
 
 def dry_run(job: Job) -> Outcome:
     """Trust the manifest and check the archive's digest, keeping neither."""
-    source = _source(job)
     _require_fit_to_hand_over(job)
-    release = obtain(job.settings, job.policy, source, job.warn, dry_run=True)
+    release = obtain(job.supply, dry_run=True)
     artifact = release.manifest.artifact(job.target)
-    source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
     if release.lock is None:
+        job.supply.source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
         return Outcome(True, release.sha256, None)
-    binary_sha256 = release.lock.for_target(job.target).binary_sha256
-    release.require_locked(artifact, binary_sha256)
-    return Outcome(True, release.sha256, binary_sha256)
+    with tempfile.TemporaryFile() as file:
+        verified = job.supply.source.archive(artifact, partial(archive.receive, artifact, file))
+        return Outcome(True, release.sha256, verified_binary(release, verified).sha256)
 
 
-def _replace(writer: TreeWriter, job: Job, source: Source) -> None:
+def _replace(writer: TreeWriter, job: Job) -> None:
     if job.is_native:
         require_exec_mount(writer.top)
-    release = obtain(job.settings, job.policy, source, job.warn)
+    release = obtain(job.supply)
     with writer.stage(release.manifest.version) as staging:
-        _fill(staging, job, source, release)
+        _fill(staging, job, release)
         writer.publish(staging, job.target)
 
 
 def _hand_over(writer: TreeWriter, job: Job) -> bool:
-    if job.owner is None or job.tree.is_handed_over():
+    if job.tree.owner is None or job.tree.is_handed_over():
         return False
-    hand_over(writer, job.owner)
+    hand_over(writer, job.tree.owner)
     return True
 
 
-def _fill(staging: Staging, job: Job, source: Source, release: Release) -> None:
+def _fill(staging: Staging, job: Job, release: Release) -> None:
     artifact = release.manifest.artifact(job.target)
     with (
         staging.new_file(artifact.filename) as kept,
         staging.new_file(BINARY_NAME, 0o755) as binary,
     ):
-        verified = source.archive(artifact, partial(archive.receive, artifact, kept))
-        binary_sha256 = archive.unpack(verified, binary)
-    release.require_locked(artifact, binary_sha256)
+        verified = job.supply.source.archive(artifact, partial(archive.receive, artifact, kept))
+        binary_sha256 = verified_binary(release, verified, binary).sha256
     receipt = _receipt(job, release, binary_sha256)
     # Only now, with every digest held and the file closed for writing, does it run.
     if job.is_native:
-        probe.require_version(staging.folder, receipt.version, job.owner)
+        probe.require_version(staging.folder, receipt.version, job.tree.owner)
     staging.write(MANIFEST_NAME, release.data)
     if release.signature:
         staging.write(BUNDLE_NAME, release.signature.bundle)
@@ -103,19 +100,14 @@ def _receipt(job: Job, release: Release, binary_sha256: Sha256) -> Receipt:
             "trusted_by": job.policy.trusted_by,
             "signer": signature and signature.signer,
             "bundle_sha256": signature and sha256(signature.bundle),
-            "trust_root_sha256": signature and job.policy.root_sha256,
+            "trust_root_sha256": signature and job.root_sha256,
             "version_checked": job.is_native,
         }
     )
 
 
-def _source(job: Job) -> Source:
-    version = job.policy.wanted.version
-    return Source(job.settings, version, Places.of(job.settings, version), job.progress)
-
-
 def _require_fit_to_hand_over(job: Job) -> None:
     """Refuse before writing anything, even the lock file, in a folder such as /opt."""
-    if job.owner and exists(job.tree.path):
+    if job.tree.owner and exists(job.tree.path):
         with job.tree.open() as top:
-            require_only_ours(top, job.owner)
+            require_only_ours(top, job.tree.owner)

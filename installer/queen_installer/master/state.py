@@ -15,7 +15,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from queen_app.settings import Settings, variable
+from queen_app.settings import (
+    STATE_DIR,
+    Settings,
+)
 from queen_host.files import open_regular
 from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_word
 from queen_installer.disk import files
@@ -32,13 +35,13 @@ LIMITS = {STATUS: limits.MIB, MASTER_LOCK: 64 * limits.KIB, CONTROL: 16 * limits
 LOCK_SECONDS = 5
 
 _DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_MOVE = f"Or move the state with {variable('state_dir')}=/var/lib/queen-supervisor."
+_MOVE = f"Or move the state with {STATE_DIR.variable}=/var/lib/queen-supervisor."
 
 
 def state_path(settings: Settings, app: str | None = None) -> str:
-    setting = settings.get("state_dir")
+    setting = settings.get(STATE_DIR)
     path = setting.value if setting else "storage/queen-supervisor"
-    return os.path.normpath(os.path.join(app or settings.app, path))
+    return os.path.normpath(os.path.join(app or settings.app.path, path))
 
 
 @contextmanager

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 
-from queen_app.settings import Setting, variable
+from queen_app.given import Given
+from queen_app.settings import (
+    STATE_DIR,
+)
 from queen_installer.service.plan import Plan, require_text
 from queen_installer.users import User
 
 # Not under storage/: the engine refuses a group-writable ancestor, which many images have there.
-STATE_DIR = "/run/queen-supervisor"
+_IN_IMAGE = "/run/queen-supervisor"
 _LARAVEL_WRITES = ("logs", "framework/cache", "framework/views")
 
 _TEMPLATE = """\
@@ -91,9 +94,9 @@ def render(
 ) -> str:
     """With `own_state`, the app has chosen a state directory, and it is mounted there."""
     require_text(image, init, queen)
-    user = Setting(plan.user, "--user").parsed(User.parse)
-    state_dir = plan.state_dir if own_state else STATE_DIR
-    environment = plan.environment | {variable("state_dir"): state_dir}
+    user = Given(plan.user, "--user").parsed(User.parse)
+    state_dir = plan.state_dir if own_state else _IN_IMAGE
+    environment = plan.environment | {STATE_DIR.variable: state_dir}
     probe = [queen, "supervisor", "status"]
     # Not storage/ as a whole, which would hide the installed engine.
     folders = ["/tmp", *(f"{plan.storage}/{name}" for name in _LARAVEL_WRITES), *writable]
@@ -101,7 +104,7 @@ def render(
         for kept in (plan.install_path, state_dir):
             if f"{kept}/".startswith(f"{folder}/"):
                 reason = f"an empty volume at {folder} would hide {kept}"
-                raise Setting(folder, "--writable").invalid(reason, "Name a folder beside it.")
+                raise Given(folder, "--writable").invalid(reason, "Name a folder beside it.")
     scratch = {f"scratch-{index}": path for index, path in enumerate(dict.fromkeys(folders))}
     return _TEMPLATE.replace(" {confined}", _CONFINED).format(
         name=_yaml(plan.name),

@@ -9,14 +9,22 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from queen_app.settings import STORAGE_VARIABLE, Setting, Settings, option, variable
+from queen_app.app import STORAGE_VARIABLE
+from queen_app.given import Given, Setting, Source
+from queen_app.settings import (
+    INSTALL_PATH,
+    PIN,
+    STATE_DIR,
+    TRUSTED_OWNER,
+    VERSION,
+    Settings,
+)
 from queen_installer.master.state import require_dedicated, state_path
 from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
 from queen_installer.users import User
 from queen_installer.vendoring import vendor
 from queen_manifests.errors import QueenError, SettingsError, quoted
 from queen_manifests.receipt import BINARY_NAME
-from queen_manifests.values import Sha256, Version
 
 DEFAULT_USER = "www-data"
 
@@ -55,20 +63,20 @@ def make_plan(
     fallback_launcher: str | None,
     grace: int | None,
 ) -> Plan:
-    app = unresolved(settings.app_as_given)
+    app = unresolved(settings.app.as_given)
     state_dir = state_path(settings, app)
     require_text(state_dir)
     require_dedicated(state_dir)
     environment = _environment(settings)
     storage = os.path.join(app, environment.get(STORAGE_VARIABLE, "storage"))
-    tree = environment.get(variable("install_path"))
+    tree = environment.get(INSTALL_PATH.variable)
     if tree is None:
-        in_dotenv = settings.get("install_path")
+        in_dotenv = settings.get(INSTALL_PATH)
         tree = in_dotenv.value if in_dotenv else os.path.join(storage, "queen-supervisor-bin")
     timing = _timing(state_dir, grace)
     plan = Plan(
-        Setting(name, "--name").parsed(_name),
-        Setting(user or _default_user(state_dir), "--user").parsed(_user),
+        Given(name, "--name").parsed(_name),
+        Given(user or _default_user(state_dir), "--user").parsed(_user),
         app,
         unresolved(launcher) if launcher else _launcher(settings, app, fallback_launcher),
         unresolved(php) if php and "/" in php else php or shutil.which("php") or "php",
@@ -105,19 +113,19 @@ def unresolved(path: str) -> str:
 def _environment(settings: Settings) -> dict[str, str]:
     """Carry what the launcher cannot find for itself. It reads each release's own `.env`."""
     settings.install_path()  # Refuses what the launcher would.
-    parsers = {"supervisor_version": Version, "manifest_sha256": Sha256}
     environment = {}
-    for name in ("install_path", *parsers, "trusted_owner", "state_dir"):
-        if setting := settings.given(name):
-            environment[variable(name)] = setting.parsed(parsers.get(name, str))
-            if setting.origin == option("install_path"):
-                environment[variable(name)] = unresolved(setting.value)
+    carried: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
+    for setting in carried:
+        if given := settings.given(setting):
+            is_typed_path = setting is INSTALL_PATH and given.source is Source.OPTION
+            text = str(given.value)
+            environment[setting.variable] = unresolved(text) if is_typed_path else text
     if storage := settings.environ.get(STORAGE_VARIABLE, "").strip():
         environment[STORAGE_VARIABLE] = storage
     # A deploy user who writes the unit for a tree of their own means it to be trusted.
     with suppress(OSError):
         if 0 != os.geteuid() == os.lstat(settings.install_path()).st_uid:
-            environment.setdefault(variable("trusted_owner"), str(os.geteuid()))
+            environment.setdefault(TRUSTED_OWNER.variable, str(os.geteuid()))
     return environment
 
 
@@ -136,7 +144,7 @@ def _timing(state_dir: str, grace: int | None) -> Timing:
 
 
 def _launcher(settings: Settings, app: str, fallback: str | None) -> str:
-    if vendor.occupant(vendor.default_path(settings.app)) == "ours":
+    if vendor.occupant(vendor.default_path(settings.app.path)) == "ours":
         return vendor.default_path(app)
     if fallback:
         return fallback

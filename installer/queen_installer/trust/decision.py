@@ -1,18 +1,24 @@
-"""The one place where bytes become a trusted manifest. No I/O."""
+"""The one place where bytes become a trusted manifest: a function of them, a policy and a root."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, resaved_hint
-from queen_installer.trust.policy import Policy
-from queen_manifests.errors import Untrusted
+from queen_installer.trust.policy import Policy, TrustRoot
+from queen_manifests.errors import BadSignature, Untrusted
 from queen_manifests.lock import Lock
-from queen_manifests.manifest import Artifact, Manifest
-from queen_manifests.targets import BY_NAME
+from queen_manifests.manifest import Manifest
 from queen_manifests.values import Sha256
+
+
+class Evidence(NamedTuple):
+    """What is offered as a release. None of it is believed yet."""
+
+    where: str
+    manifest: bytes
+    bundle: bytes | None = None
 
 
 class Release(NamedTuple):
@@ -24,34 +30,41 @@ class Release(NamedTuple):
     signature: Signature | None
     lock: Lock | None
 
-    def require_locked(self, artifact: Artifact, binary_sha256: Sha256) -> None:
-        """Hold an unpacked archive to the lock, if there is one."""
-        if self.lock is None:
-            return
-        locked = self.lock.for_target(BY_NAME[artifact.platform])
-        if (locked.archive_sha256, locked.binary_sha256) != (artifact.sha256, binary_sha256):
-            raise Untrusted(
-                "pin.lock_mismatch",
-                f"the lock's digests for {artifact.platform} are not those of the release it names",
-                "The lock was edited. Restore it from version control, or run `queen lock`.",
-            )
 
-
-def trust(
-    policy: Policy, data: bytes, where: str, check_signature: Callable[[bytes], Signature]
-) -> Release:
+def trust(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Release:
+    """`root` is needed only if the policy needs a keyless signature."""
+    where, data, wanted = evidence.where, evidence.manifest, policy.wanted
     digest = sha256(data)
     hint = resaved_hint(data) or "Do not use this copy. Check the source, the version and the pin."
-    policy.wanted.require_manifest(digest, where, hint)
-    signature = check_signature(data) if policy.needs_signature else None
+    wanted.require_manifest(digest, where, hint)
+    signature = check_signature(evidence, policy, root) if policy.needs_signature else None
     # Only now is it parsed.
     manifest = Manifest.parse(data, where)
-    if manifest.version != policy.wanted.version:
+    if manifest.version != wanted.version:
         # A genuine manifest of another version: a mix-up, or a downgrade.
         raise Untrusted(
             "manifest.version",
-            f"{where} is release {manifest.version}, but {policy.wanted.origin} "
-            f"wants {policy.wanted.version}",
+            f"{where} is release {manifest.version}, but {wanted.origin} wants {wanted.version}",
             "Use that version's manifest, or name the version with --supervisor-version.",
         )
-    return Release(manifest, data, digest, signature, policy.wanted.lock)
+    return Release(manifest, data, digest, signature, wanted.lock)
+
+
+def check_signature(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Signature:
+    """The verifiers are slow to import, so only the needed one is."""
+    if evidence.bundle is None:
+        raise BadSignature(
+            "signature.missing",
+            f"there is no signature for {evidence.where}",
+            "Verify by the lock, pin or signer that it was installed by, or name a local copy of "
+            "the release with --base-url.",
+        )
+    if policy.key_der:
+        from queen_installer.trust.keyed import verify_keyed
+
+        return verify_keyed(evidence.manifest, evidence.bundle, policy.key_der)
+    from queen_installer.trust.keyless import verify_keyless
+
+    if root is None:
+        raise ValueError("a keyless signature cannot be checked without a trust root")
+    return verify_keyless(evidence.manifest, evidence.bundle, policy.signer, root)

@@ -12,6 +12,7 @@ from sigstore.errors import VerificationError
 from sigstore.models import Bundle, TrustedRoot
 from sigstore.verify import Verifier
 from sigstore.verify.policy import Identity
+from sigstore_models.trustroot import v1 as trustroot
 
 from queen_installer.trust.bundle import (
     LogEntry,
@@ -21,7 +22,7 @@ from queen_installer.trust.bundle import (
     load_bundle,
     malformed,
 )
-from queen_installer.trust_root.store import TrustRoot
+from queen_installer.trust.policy import TrustRoot
 from queen_manifests.errors import BadSignature, QueenError, quoted
 from queen_manifests.signer import Signer
 
@@ -52,7 +53,7 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
     except QueenError:
         raise
     except Exception as error:
-        if entry.log_id not in root.log_ids():
+        if entry.log_id not in _log_ids(root):
             raise BadSignature(
                 "signature.unknown_log",
                 f"the bundle is from a log ({entry.log_id[:16]}) that {root.name} lacks",
@@ -86,13 +87,17 @@ class _ExpectedSigner:
 def verifier_for(root: TrustRoot) -> Verifier:
     try:
         # Not Verifier.production(), which writes under HOME and trusts that cache unchecked.
-        return Verifier(trusted_root=TrustedRoot.from_file(root.path))
+        return Verifier(trusted_root=TrustedRoot(trustroot.TrustedRoot.from_json(root.data)))
     except Exception as error:
         raise BadSignature(
             "signature.trust_root",
             f"{root.name} is not a usable trust root: {quoted(str(error))}",
             "Get a new one with `queen trust-update`, and do not edit it.",
         ) from None
+
+
+def _log_ids(root: TrustRoot) -> list[str]:
+    return [b64decode(log["logId"]["keyId"]).hex() for log in json.loads(root.data)["tlogs"]]
 
 
 def _log_entry(bundle: Bundle) -> LogEntry:

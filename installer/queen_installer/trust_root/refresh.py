@@ -8,7 +8,6 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +15,14 @@ from tuf.api.exceptions import DownloadError, DownloadHTTPError, RepositoryError
 from tuf.ngclient.fetcher import FetcherInterface
 from tuf.ngclient.updater import Updater
 
-from queen_app.settings import Settings
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.location import NotFound, Url
+from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Limit, Reader
 from queen_installer.trust.keyless import verifier_for
-from queen_installer.trust_root import store
-from queen_installer.trust_root.store import ROOT_NAME, STATE_NAME, TrustRoot, TufState
+from queen_installer.trust.policy import TrustRoot
+from queen_installer.trust_root import RootChoice, store
+from queen_installer.trust_root.store import ROOT_NAME, STATE_NAME, TufState
 from queen_manifests import limits
 from queen_manifests.errors import (
     AccessRefused,
@@ -43,9 +43,9 @@ class Refreshed(NamedTuple):
     root: TrustRoot
     state: TufState
 
-    def keep(self, settings: Settings) -> tuple[str, bool]:
+    def keep(self, choice: RootChoice) -> tuple[str, bool]:
         """Store it for later commands. Return where, and whether the trust root changed."""
-        path = store.cache_path(settings)
+        path = store.cache_path(choice.tuf_root)
         if path is None:
             message = "this user has no home folder of their own to keep the trust root in"
             raise FileSystemError("filesystem.no_home", message, "Set HOME, or use --output.")
@@ -56,19 +56,17 @@ class Refreshed(NamedTuple):
         return os.path.join(path, ROOT_NAME), changed
 
 
-@contextmanager
-def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
+def refresh(choice: RootChoice, network: Network, seconds: float) -> Refreshed:
     """tuf works by path, so it gets a private scratch folder and never sees the kept files."""
-    setting = settings.get("tuf_url")
-    url = setting.parsed(Url.parse) if setting else Url.parse(store.SIGSTORE_TUF_URL)
-    bootstrap = store.bootstrap_root(settings)
+    url = choice.tuf_url or Url.parse(store.SIGSTORE_TUF_URL)
+    bootstrap = store.bootstrap_root(choice.tuf_root)
     with tempfile.TemporaryDirectory(prefix="queen-tuf-") as name:
         scratch = Path(name)
         (scratch / "root_history").mkdir()
-        for file, text in _earlier_metadata(settings).items():
+        for file, text in _earlier_metadata(choice).items():
             if _KEPT.fullmatch(file):
                 (scratch / file).write_bytes(text.encode())
-        fetcher = _Fetcher(settings, url, seconds)
+        fetcher = _Fetcher(network, url, seconds)
         try:
             _update(scratch, fetcher, bootstrap)
         except (RepositoryError, DownloadError) as error:
@@ -87,12 +85,9 @@ def refresh(settings: Settings, seconds: float) -> Iterator[Refreshed]:
             n: path.read_bytes().decode() for n, path in files.items() if _KEPT.fullmatch(n)
         }
         version = store.tuf_version(files["root.json"].read_bytes())
-        fetched = files[ROOT_NAME]
-        root = TrustRoot("the refreshed trust root", str(fetched), fetched.read_bytes(), version)
-        verifier_for(
-            root
-        )  # A root that this sigstore cannot read must not replace one that it can.
-        yield Refreshed(root, TufState(version, metadata))
+        root = TrustRoot("the refreshed trust root", files[ROOT_NAME].read_bytes())
+    verifier_for(root)  # A root that this sigstore cannot read must not replace one that it can.
+    return Refreshed(root, TufState(version, metadata))
 
 
 def _update(scratch: Path, fetcher: _Fetcher, bootstrap: bytes) -> None:
@@ -103,8 +98,8 @@ def _update(scratch: Path, fetcher: _Fetcher, bootstrap: bytes) -> None:
     updater.download_target(target)
 
 
-def _earlier_metadata(settings: Settings) -> dict[str, str]:
-    path = store.cache_path(settings)
+def _earlier_metadata(choice: RootChoice) -> dict[str, str]:
+    path = store.cache_path(choice.tuf_root)
     if path is None or not os.path.lexists(path):
         return {}
     with store.open_cache(path) as cache:
@@ -114,8 +109,8 @@ def _earlier_metadata(settings: Settings) -> dict[str, str]:
 class _Fetcher(FetcherInterface):
     """Takes paths within the repository, and gives all of them one deadline."""
 
-    def __init__(self, settings: Settings, repository: Url, seconds: float) -> None:
-        self._reader = Reader(settings)
+    def __init__(self, network: Network, repository: Url, seconds: float) -> None:
+        self._reader = Reader(network)
         self._repository = repository
         self._deadline = time.monotonic() + seconds
 

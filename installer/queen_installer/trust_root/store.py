@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from base64 import b64decode
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -13,33 +12,17 @@ from urllib.parse import quote
 
 import platformdirs
 
-from queen_app.settings import Settings
 from queen_host.files import sha256
 from queen_host.folder import Folder
 from queen_host.ownership import SUPERUSER
-from queen_installer.fetch.reader import read_named_file
+from queen_installer.trust.policy import TrustRoot
 from queen_manifests import documents, limits
-from queen_manifests.errors import BadSignature
+from queen_manifests.errors import BadSignature, SettingsError
 
 SIGSTORE_TUF_URL = "https://tuf-repo-cdn.sigstore.dev"
 ROOT_NAME = "trusted_root.json"
 STATE_NAME = "tuf.json"
 STATE_LIMIT = 16 * limits.MIB
-
-
-class TrustRoot(NamedTuple):
-    name: str
-    path: str  # sigstore takes a trust root only by its path.
-    data: bytes
-    tuf_version: int = 0
-
-    def log_ids(self) -> list[str]:
-        return [b64decode(log["logId"]["keyId"]).hex() for log in json.loads(self.data)["tlogs"]]
-
-    def age_rank(self) -> tuple[int, bytes]:
-        """A root has no date of its own. Rank it by its TUF root, then its newest key change."""
-        dates = re.findall(rb'"(?:start|end)"\s*:\s*"([^"]+)"', self.data)
-        return self.tuf_version, max(dates, default=b"")
 
 
 class TufState(NamedTuple):
@@ -68,36 +51,37 @@ class TufState(NamedTuple):
         return documents.dump(self._asdict())
 
 
-def current_root(settings: Settings) -> TrustRoot:
-    if given := settings.get("trusted_root"):
-        return TrustRoot(given.value, given.value, read_named_file(given, limits.TRUST_ROOT))
-    refreshed = _refreshed_root(settings)
-    if private := settings.get("tuf_root"):
+def newest_root(tuf_root: bytes | None) -> TrustRoot:
+    """Return the newer of sigstore's shipped root and the last one that was refreshed."""
+    refreshed = _refreshed_root(tuf_root)
+    if tuf_root is not None:
         if refreshed is None:
-            raise private.invalid("no trust root was fetched yet", "Run `queen trust-update`.")
-        return refreshed
-    shipped = TrustRoot(
-        "the trust root shipped with sigstore",
-        _shipped(ROOT_NAME),
-        _read_shipped(ROOT_NAME),
-        tuf_version(_read_shipped("root.json")),
-    )
-    return refreshed if refreshed and refreshed.age_rank() >= shipped.age_rank() else shipped
+            message = "no trust root was fetched from your own TUF repository yet"
+            raise SettingsError("settings.invalid", message, "Run `queen trust-update`.")
+        return refreshed[0]
+    shipped = TrustRoot("the trust root shipped with sigstore", _read_shipped(ROOT_NAME))
+    candidates = [refreshed, (shipped, tuf_version(_read_shipped("root.json")))]
+    return max(filter(None, candidates), key=_age_rank)[0]
 
 
-def bootstrap_root(settings: Settings) -> bytes:
+def _age_rank(candidate: tuple[TrustRoot, int]) -> tuple[int, bytes]:
+    """A root has no date of its own. Rank it by its TUF root, then its newest key change."""
+    root, version = candidate
+    return version, max(re.findall(rb'"(?:start|end)"\s*:\s*"([^"]+)"', root.data), default=b"")
+
+
+def bootstrap_root(tuf_root: bytes | None) -> bytes:
     """Return the TUF root that every refresh must descend from."""
-    private = settings.get("tuf_root")
-    return read_named_file(private, limits.TRUST_ROOT) if private else _read_shipped("root.json")
+    return _read_shipped("root.json") if tuf_root is None else tuf_root
 
 
 def tuf_version(root_json: bytes) -> int:
     return int(json.loads(root_json)["signed"]["version"])
 
 
-def cache_path(settings: Settings) -> str | None:
+def cache_path(tuf_root: bytes | None) -> str | None:
     """Each TUF root has its own folder, so a private one cannot stand in for Sigstore's."""
-    name = sha256(bootstrap_root(settings))[:32] if settings.get("tuf_root") else "sigstore"
+    name = "sigstore" if tuf_root is None else sha256(tuf_root)[:32]
     try:
         path = os.path.join(platformdirs.user_data_dir("queen-supervisor-installer"), name)
     except RuntimeError:  # There is no home.
@@ -111,20 +95,15 @@ def open_cache(path: str) -> Folder:
     return Folder(path, SUPERUSER | {os.geteuid()})
 
 
-def _refreshed_root(settings: Settings) -> TrustRoot | None:
-    path = cache_path(settings)
+def _refreshed_root(tuf_root: bytes | None) -> tuple[TrustRoot, int] | None:
+    path = cache_path(tuf_root)
     if path is None or not os.path.lexists(f"{path}/{ROOT_NAME}"):
         return None
-    cache = open_cache(path)  # Stays open: the held path is good for as long as it does.
-    data = cache.read(ROOT_NAME, limits.TRUST_ROOT)
-    version = TufState.read(cache).root_version
-    return TrustRoot(f"{path}/{ROOT_NAME}", cache.held_path(ROOT_NAME), data, version)
-
-
-def _shipped(name: str) -> str:
-    return str(resources.files("sigstore") / "_store" / quote(SIGSTORE_TUF_URL, safe="") / name)
+    with open_cache(path) as cache:
+        root = TrustRoot(f"{path}/{ROOT_NAME}", cache.read(ROOT_NAME, limits.TRUST_ROOT))
+        return root, TufState.read(cache).root_version
 
 
 def _read_shipped(name: str) -> bytes:
-    with open(_shipped(name), "rb") as file:
-        return file.read()
+    store = resources.files("sigstore") / "_store"
+    return (store / quote(SIGSTORE_TUF_URL, safe="") / name).read_bytes()

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import Literal
 
-from queen_app.settings import Settings
+from queen_app.settings import (
+    Settings,
+)
 from queen_host.files import open_regular
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import OutputFolder
@@ -33,10 +35,10 @@ def vendor(
     settings: Settings, output: str | None, content: bytes, force: bool
 ) -> tuple[str, bool, Occupant]:
     """Return the file's path, whether it changed, and what was there before."""
-    path = os.path.abspath(output) if output else default_path(settings.app)
+    path = os.path.abspath(output) if output else default_path(settings.app.path)
     parent, name = os.path.split(path)
     if not output:
-        settings.require_app()
+        settings.app.require()
         if (real := os.path.realpath(parent)) != parent:
             raise FileSystemError(
                 "filesystem.not_real",

@@ -1,0 +1,155 @@
+"""The installer's settings, and the typed configuration that a command builds from them.
+
+Nothing below the commands' own workflows looks a setting up: it is given these values.
+"""
+
+from __future__ import annotations
+
+import binascii
+import os
+import re
+
+from queen_app.given import Given, Setting
+from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION, Settings
+from queen_installer.fetch.location import Url, locate
+from queen_installer.fetch.network import Network
+from queen_installer.fetch.source import Places
+from queen_installer.inputs import read_named_file, seconds
+from queen_installer.trust.policy import Policy, TrustRoot
+from queen_installer.trust_root import RootChoice
+from queen_manifests import limits
+from queen_manifests.manifest import QUEEN_IDENTITY, QUEEN_ISSUER
+from queen_manifests.signer import Signer
+from queen_manifests.values import Version
+from queen_manifests.wanted import Wanted
+
+LOCK_SECONDS = 120.0
+
+BASE_URL = Setting(
+    "base_url",
+    str,
+    "URL|DIR",
+    "Where the release's files are. {version} is filled in.",
+    variable="RELEASE_BASE_URL",
+    in_env_file=True,
+)
+MANIFEST = Setting(
+    "manifest",
+    str,
+    "URL|FILE",
+    "The release's manifest. Default: under the base.",
+    in_env_file=True,
+)
+BUNDLE = Setting(
+    "bundle",
+    str,
+    "URL|FILE",
+    "The manifest's signature. Default: under the base, or beside it.",
+    option_only=True,
+)
+ARCHIVE = Setting(
+    "archive",
+    str,
+    "URL|FILE",
+    "The engine's archive. Default: under the base, or beside it.",
+    option_only=True,
+)
+KEY = Setting("key", str, "FILE", "Trust a manifest signed by this P-256 public key.")
+IDENTITY = Setting(
+    "certificate_identity", str, "ID", "The keyless signer. Default: Queen's release workflow."
+)
+ISSUER = Setting(
+    "certificate_oidc_issuer", str, "URL", "The signer's issuer. Default: GitHub Actions."
+)
+TRUSTED_ROOT = Setting(
+    "trusted_root", str, "FILE", "Sigstore's trust root. Default: the newest one at hand."
+)
+TUF_URL = Setting(
+    "tuf_url", Url.parse, "URL", "The TUF repository with the trust root. Default: Sigstore's."
+)
+TUF_ROOT = Setting("tuf_root", str, "FILE", "A recent root.json of a private TUF repository.")
+CA_BUNDLE = Setting(
+    "ca_bundle", str, "FILE", "Certificate authorities for HTTPS. Default: the system's."
+)
+CLIENT_CERT = Setting("client_cert", str, "FILE", "A client certificate for HTTPS.")
+CLIENT_KEY = Setting("client_key", str, "FILE", "Its key, if that is in another file.")
+MIRROR_TOKEN = Setting("mirror_token", str, "TOKEN", "A bearer token for the mirror.")
+TIMEOUT = Setting(
+    "timeout", seconds, "SECONDS", "A hard limit for each download, retries included."
+)
+
+APP = (APP_DIR, INSTALL_PATH, VERSION)
+SOURCE = (BASE_URL, MANIFEST, BUNDLE, ARCHIVE)
+SIGNER = (KEY, IDENTITY, ISSUER, TRUSTED_ROOT)
+NETWORK = (CA_BUNDLE, CLIENT_CERT, CLIENT_KEY, TIMEOUT)
+# All that an offline proof uses, and all that a download does.
+TRUST = (PIN, *SIGNER, TUF_ROOT)
+RELEASE = (*SOURCE, *TRUST, TUF_URL, *NETWORK)
+
+
+def network(settings: Settings) -> Network:
+    timeout = settings.get(TIMEOUT)
+    return Network(
+        environ=settings.environ,
+        timeout=timeout.value if timeout else None,
+        ca_bundle=settings.get(CA_BUNDLE),
+        client_cert=settings.get(CLIENT_CERT),
+        client_key=settings.get(CLIENT_KEY),
+        token=settings.get(MIRROR_TOKEN),
+    )
+
+
+def lock_seconds(settings: Settings) -> float:
+    """Return how long to wait for another process that is changing an install tree."""
+    timeout = settings.get(TIMEOUT)
+    return timeout.value if timeout else LOCK_SECONDS
+
+
+def places(settings: Settings, version: Version) -> Places:
+    found = (settings.get(setting) for setting in SOURCE)
+    return Places(*(locate(given, version) if given else None for given in found))
+
+
+def policy(settings: Settings, wanted: Wanted) -> Policy:
+    key, identity, issuer = map(settings.get, (KEY, IDENTITY, ISSUER))
+    if key and (other := identity or issuer):
+        raise key.invalid(f"it cannot be combined with {other.origin}", "Give one signer.")
+    if key:
+        return Policy.of_key(wanted, _public_key_der(key))
+    name = (identity.value if identity else QUEEN_IDENTITY).replace("{version}", wanted.version)
+    signer = Signer.keyless(name, issuer.value if issuer else QUEEN_ISSUER)
+    return Policy(wanted, signer, is_named=bool(identity or issuer))
+
+
+def root_choice(settings: Settings) -> RootChoice:
+    if settings.get(KEY):  # A key's signature needs no trust root.
+        return RootChoice()
+    if named := settings.get(TRUSTED_ROOT):
+        return RootChoice(TrustRoot(named.path, _read_root(named)))
+    return tuf_choice(settings)
+
+
+def tuf_choice(settings: Settings) -> RootChoice:
+    url, root = settings.get(TUF_URL), settings.get(TUF_ROOT)
+    return RootChoice(None, url.value if url else None, _read_root(root) if root else None)
+
+
+def _read_root(given: Given[str]) -> bytes:
+    if os.path.exists(given.path) and not os.path.isfile(given.path):
+        raise given.invalid("it must be a regular file")
+    return read_named_file(given, limits.TRUST_ROOT)
+
+
+def _public_key_der(given: Given[str]) -> bytes:
+    """Take the PEM apart here, so that an install under a lock need not load cryptography."""
+    pem = read_named_file(given, limits.KEY)
+    found = re.findall(rb"-----BEGIN PUBLIC KEY-----([^-]+)-----END PUBLIC KEY-----", pem)
+    try:
+        if len(found) == 1 and (der := binascii.a2b_base64(found[0])):
+            return der
+    except binascii.Error:
+        pass
+    raise given.invalid(
+        f"{given.path} is not one public key in PEM text",
+        "Name the public half of a P-256 key, such as cosign.pub.",
+    )
