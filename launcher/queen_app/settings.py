@@ -12,7 +12,7 @@ from queen_manifests.values import Sha256, Version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from typing import TypeVar
 
     T = TypeVar("T")
@@ -59,20 +59,23 @@ class Settings:
         *,
         default_app: str = "",
         any_dotenv: bool = False,
+        on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
         """`any_dotenv` lets root read another user's `.env`, to look but not to install or run."""
         self.options = options
         self.environ = environ
         self._any_dotenv = any_dotenv
+        self._on_found = on_found
+        self._seen: set[str] = set()
         app = self.given(APP_DIR)
         self.app = App(app.value if app else default_app or ".", environ)
 
     def given(self, setting: Setting[T]) -> Given[T] | None:
         """Look at the options and the environment only."""
         if text := (self.options.get(setting.name) or "").strip():
-            return _typed(setting, Given(text, setting.option))
+            return self._typed(setting, Given(text, setting.option))
         if not setting.option_only and (text := self.environ.get(setting.variable, "").strip()):
-            return _typed(setting, Given(text, setting.variable, Source.VARIABLE))
+            return self._typed(setting, Given(text, setting.variable, Source.VARIABLE))
         return None
 
     def get(self, setting: Setting[T]) -> Given[T] | None:
@@ -101,11 +104,13 @@ class Settings:
         if os.geteuid() == 0 and not self._any_dotenv:
             _require_roots_dotenv(app.env_file, app.env_content[1], setting)
         origin = f"{setting.variable} in {app.env_file}"
-        return _typed(setting, Given(text, origin, Source.ENV_FILE, app.path))
+        return self._typed(setting, Given(text, origin, Source.ENV_FILE, app.path))
 
-
-def _typed(setting: Setting[T], text: Given[str]) -> Given[T]:
-    return Given(text.parsed(setting.parse), text.origin, text.source, text.folder)
+    def _typed(self, setting: Setting[T], text: Given[str]) -> Given[T]:
+        if text.origin not in self._seen:
+            self._seen.add(text.origin)
+            self._on_found(setting, text)
+        return Given(text.parsed(setting.parse), text.origin, text.source, text.folder)
 
 
 def _require_roots_dotenv(path: str, status: os.stat_result, setting: Setting[object]) -> None:

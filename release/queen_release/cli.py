@@ -14,6 +14,7 @@ from queen_app.settings import (
 )
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import Group
 from queen_installer.cli.output import run
 from queen_installer.inputs import read_named_file
 from queen_manifests import limits
@@ -31,7 +32,7 @@ _FILE = click.Path(dir_okay=False, readable=False)
 _DIST = click.Path(exists=True, file_okay=False)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="queen-supervisor-installer", message="%(package)s %(version)s")
 def queen_release() -> None:
     """Make, sign and try out a release of the engine.

@@ -88,9 +88,9 @@ def test_a_trust_root_beside_the_release_is_never_used(app, release, publisher):
 
 def test_a_blank_issuer_is_queens_not_anyones(app, release):
     release.sign(issuer="https://issuer.test")
-    app.install(*release.signed, "--certificate-oidc-issuer", "").fails(
-        65, "signature.signer", "issuer.test"
-    )
+    app.install(*release.signed, "--certificate-oidc-issuer", "").fails(78, "settings.invalid")
+    blank = {"QUEEN_SUPERVISOR_CERTIFICATE_OIDC_ISSUER": " "}
+    app.install(*release.signed, env=blank).fails(65, "signature.signer", "issuer.test")
 
 
 def test_a_genuine_manifest_of_another_version_is_refused(app, publisher):

@@ -7,13 +7,14 @@ import click
 from queen_app.settings import PIN, STATE_DIR
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, report
 from queen_installer.doctor.examine import Request, examine
 
 _FILE = click.Path(readable=False)
 
 
-@click.command("doctor")
+@subcommand("doctor")
 @options.setting_options(*config.APP, PIN, STATE_DIR)
 @click.option("--user", help="Who runs the service. Default: the unit's user, else the master's.")
 @click.option("--php", metavar="PATH", help="The workers' PHP. Default: the unit's, else on PATH.")

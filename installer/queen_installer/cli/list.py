@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import click
-
 from queen_app.settings import PIN, STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
@@ -9,10 +7,11 @@ from queen_installer import config
 from queen_installer.audit.inventory import inventory
 from queen_installer.audit.verify import auditing_owners
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import describe, report, table
 
 
-@click.command("list")
+@subcommand("list")
 @options.setting_options(*config.APP, PIN, STATE_DIR)
 @options.json_option
 def command(as_json: bool, **given: str | None) -> None:

@@ -6,12 +6,13 @@ from queen_app.settings import APP_DIR, VERSION
 from queen_app.version import resolve
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, fail, progress, report, warn
 from queen_installer.lockfile import check_lock, write_lock
 from queen_manifests.errors import QueenError
 
 
-@click.command("lock")
+@subcommand("lock")
 @options.setting_options(APP_DIR, VERSION, *config.RELEASE)
 @click.option("--check", is_flag=True, help="Offline: exit 1 if the lock is missing or behind.")
 @options.json_option

@@ -5,7 +5,8 @@ from importlib import import_module
 
 import click
 
-from queen_installer.cli.output import run
+from queen_installer.cli.command import Group
+from queen_installer.cli.output import program, run
 
 COMMANDS = (
     "supervisor-install",
@@ -22,7 +23,7 @@ COMMANDS = (
 )
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(Group):
     """Imports only the subcommand that runs, because a probe pays for every import."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -58,6 +59,6 @@ def main() -> None:
     # on the way and again at exit, would be a tenth of the run.
     gc.set_threshold(200_000)
     try:
-        run(queen, "queen")
+        run(queen, program())
     finally:
         gc.freeze()

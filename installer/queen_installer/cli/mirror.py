@@ -12,13 +12,14 @@ from queen_app.settings import (
 from queen_host.ownership import shell_word
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
 from queen_installer.mirror import Mirror
 from queen_manifests.errors import QueenError, SettingsError
 from queen_manifests.values import Version
 
 
-@click.command("mirror")
+@subcommand("mirror")
 @click.argument("folder", metavar="DIR", type=click.Path(readable=False))
 @click.option(
     "--supervisor-version",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,9 @@ from typing import NoReturn
 
 import click
 
+from queen_host.ownership import shell_word
 from queen_host.target import require_posix
+from queen_installer import verbose
 from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
 
 CHECK_FAILED = CheckFailed.exit_code
@@ -37,8 +40,20 @@ def run(command: click.Command, name: str) -> NoReturn:
 
         fail(refusal(error, f"cannot use {error.filename or 'a file'}"), as_json)
     except Exception as error:
+        if verbose.listeners:
+            import traceback
+
+            for line in traceback.format_exc().splitlines():
+                click.echo(_safe(line), err=True)
         message = f"{type(error).__name__}: {error}"
-        fail(QueenError("internal.error", message, "This is a bug. Please report it."), as_json)
+        fail(
+            QueenError(
+                "internal.error",
+                message,
+                "This is a bug. Please report it, with what the command prints under --verbose.",
+            ),
+            as_json,
+        )
 
 
 def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoReturn:
@@ -52,11 +67,14 @@ def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoRe
 
 
 def show_error(error: QueenError) -> None:
-    click.echo("error: {message} [{code}]\nhint: {hint}".format_map(describe(error)), err=True)
+    described = describe(error)
+    say("error: ", f"{described['message']} [{error.code}]", "red", err=True)
+    say("hint: ", described["hint"], "cyan", err=True)
 
 
 def describe(error: QueenError) -> dict[str, str]:
-    return {"code": error.code, "message": _safe(error.message), "hint": _safe(error.hint)}
+    hint = as_typed(_safe(error.hint))
+    return {"code": error.code, "message": _safe(error.message), "hint": hint}
 
 
 def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
@@ -68,7 +86,53 @@ def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) 
 
 
 def warn(message: str) -> None:
-    click.echo(f"note: {_safe(message)}", err=True)
+    say("note: ", as_typed(_safe(message)), "yellow", err=True)
+
+
+def say(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
+    """Print one line. A terminal gets the label in colour, and the text wrapped beside it."""
+    label, lines = printable(label), [printable(text)]
+    stream = sys.stderr if err else sys.stdout
+    if stream and stream.isatty():
+        indent = " " * len(label)
+        width = (os.get_terminal_size(stream.fileno()).columns or 80) - len(label)
+        first, *rest = _wrapped(lines[0], max(width, 20))
+        lines = [first, *(indent + line for line in rest)]
+    click.echo(coloured(label, colour) + "\n".join(lines), err=err)
+
+
+def coloured(text: str, colour: str | None) -> str:
+    """click.echo takes the colour out again for anything but a terminal."""
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if is_plain or not colour else click.style(text, fg=colour)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """A command in backticks stays on one line, so that it can be copied."""
+    lines = [""]
+    for word in re.findall(r"(?:`[^`]*`|\S)+", text):
+        if lines[-1] and len(lines[-1]) + 1 + len(word) > width:
+            lines.append(word)
+        else:
+            lines[-1] = f"{lines[-1]} {word}".lstrip()
+    return lines
+
+
+def program() -> str:
+    """Return the word that starts this program. A host may have `bin/queen` and no `queen`."""
+    return shell_word(sys.argv[0]) if hasattr(__spec__.loader, "archive") else "queen"
+
+
+def as_typed(hint: str) -> str:
+    """Make the commands in a hint start this very program."""
+    return re.sub(r"(`(?:sudo (?:-u \S+ )?)?)queen(?= )", lambda m: m[1] + program(), hint)
+
+
+def be_verbose() -> None:
+    def show(text: str) -> None:
+        click.echo(f"verbose: {_safe(text)}", err=True)
+
+    verbose.listeners[:] = [show]
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

@@ -5,11 +5,12 @@ import click
 from queen_app.settings import STATE_DIR
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, table
 from queen_installer.prune import prune
 
 
-@click.command("prune")
+@subcommand("prune")
 @options.setting_options(*config.APP, STATE_DIR, config.TIMEOUT)
 @click.option(
     "--keep-app",

@@ -11,6 +11,7 @@ from queen_app.settings import (
 )
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import warn
 from queen_installer.doctor import installation
 from queen_installer.doctor.findings import Findings
@@ -20,7 +21,7 @@ from queen_installer.users import User
 from queen_manifests.receipt import BINARY_NAME
 
 
-@click.command("service")
+@subcommand("service")
 @click.argument("manager", type=click.Choice(["systemd", "supervisord", "kubernetes"]))
 @options.setting_options(*config.APP, PIN, STATE_DIR)
 @click.option("--user", help="Who runs it. Default: the state directory's owner, else www-data.")

@@ -6,6 +6,7 @@ import click
 
 from queen_app.settings import APP_DIR, STATE_DIR
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, report, show_error, table
 from queen_installer.inputs import seconds
 from queen_installer.master import operate
@@ -18,7 +19,7 @@ _AUTO = "auto"
 _COLUMNS = ("supervisor", "queue", "desired", "running", "draining", "depth", "restart_state")
 
 
-@click.command("supervisor")
+@subcommand("supervisor")
 @click.argument("action", type=click.Choice(["status", "pause", "continue", "terminate"]))
 @options.setting_options(APP_DIR, STATE_DIR)
 @click.option("--check", is_flag=True, help="Exit 1 unless the master is ready.")

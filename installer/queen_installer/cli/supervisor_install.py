@@ -14,6 +14,7 @@ from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import progress, report, warn
 from queen_installer.disk.tree import Tree
 from queen_installer.install import install
@@ -23,7 +24,7 @@ from queen_installer.users import User
 from queen_manifests.wanted import Wanted
 
 
-@click.command("supervisor-install")
+@subcommand("supervisor-install")
 @options.setting_options(*config.APP, *config.RELEASE)
 @options.target_option("Install for another platform, such as linux/arm64. It is not run.")
 @click.option("--owner", metavar="USER", help="As root, hand the tree to this user.")

@@ -7,11 +7,12 @@ import click
 from queen_host.files import sha256
 from queen_installer import config
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report
 from queen_installer.disk.output import write_file
 
 
-@click.command("trust-update")
+@subcommand("trust-update")
 @click.option(
     "--output",
     metavar="FILE",

@@ -9,6 +9,7 @@ from queen_app.settings import (
     APP_DIR,
 )
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, warn
 from queen_installer.vendoring.single_file import build
 from queen_installer.vendoring.vendor import DEFAULT_PYTHON, interpreter, vendor
@@ -16,7 +17,7 @@ from queen_installer.vendoring.vendor import DEFAULT_PYTHON, interpreter, vendor
 _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours": "an earlier one"}
 
 
-@click.command("vendor")
+@subcommand("vendor")
 @options.setting_options(APP_DIR)
 @click.option(
     "--output",

@@ -10,6 +10,7 @@ from queen_app.version import resolve
 from queen_installer import config
 from queen_installer.audit.verify import Proof, verify
 from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
 from queen_installer.master.running import compare_running
 from queen_installer.master.state import state_path
@@ -17,7 +18,7 @@ from queen_installer.trust.policy import Policy
 from queen_manifests.errors import CheckFailed
 
 
-@click.command("verify")
+@subcommand("verify")
 @options.setting_options(*config.APP, *config.RELEASE, STATE_DIR)
 @options.target_option("Verify the installation for another platform.")
 @click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that binary.")

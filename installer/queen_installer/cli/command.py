@@ -1,0 +1,60 @@
+"""What every subcommand has in common: `--verbose`, no empty option, and help in two parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from queen_app.given import Given
+from queen_installer.cli.output import be_verbose
+
+
+class Rare(click.Option):
+    """An option that most users never need. Help lists it apart."""
+
+
+def _verbose_option() -> click.Option:
+    return click.Option(
+        ["--verbose"],
+        is_flag=True,
+        expose_value=False,
+        callback=lambda _context, _option, is_set: is_set and be_verbose(),
+        help="Show each setting's source, each request and each check.",
+    )
+
+
+class Command(click.Command):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.params.append(_verbose_option())
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for option in self.params:
+            found = ctx.params.get(option.name or "")
+            for value in found if isinstance(found, tuple) else [found]:
+                # An unset shell variable must not drop a pin, or widen a control.
+                if isinstance(value, str) and not value.strip():
+                    hint = "If its value is a shell variable, set that. Or leave the option out."
+                    raise Given(value, option.opts[0]).invalid("it is empty", hint)
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, is_rare in (("Options", False), ("Less common options", True)):
+            options = [each for each in self.get_params(ctx) if isinstance(each, Rare) == is_rare]
+            if rows := [row for each in options if (row := each.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+class Group(click.Group):
+    command_class = Command
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.params.append(_verbose_option())
+
+
+def subcommand(name: str) -> Callable[[Callable[..., Any]], Command]:
+    return click.command(name, cls=Command)
