@@ -31,7 +31,11 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    if (
+        report.skipped
+        and item.config.getoption("--no-skips")
+        and not needs.is_excused(report.longrepr[2])
+    ):
         report.outcome, report.longrepr = "failed", f"would skip: {report.longrepr[2]}"
     return report
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import binascii
 import os
 import re
+from collections.abc import Callable
 
 from queen_app.given import Given, Setting
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION, Settings
@@ -87,7 +88,7 @@ TRUST = (PIN, *SIGNER, TUF_ROOT)
 RELEASE = (*SOURCE, *TRUST, TUF_URL, *NETWORK)
 
 
-def network(settings: Settings) -> Network:
+def network(settings: Settings, warn: Callable[[str], None]) -> Network:
     timeout = settings.get(TIMEOUT)
     return Network(
         environ=settings.environ,
@@ -96,6 +97,7 @@ def network(settings: Settings) -> Network:
         client_cert=settings.get(CLIENT_CERT),
         client_key=settings.get(CLIENT_KEY),
         token=settings.get(MIRROR_TOKEN),
+        warn=warn,
     )
 
 

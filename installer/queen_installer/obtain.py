@@ -27,15 +27,14 @@ class Supply(NamedTuple):
     source: Source
     roots: RootChoice
     network: Network
-    warn: Callable[[str], None]
 
     @classmethod
     def of(
         cls, settings: Settings, wanted: Wanted, progress: Progress, warn: Callable[[str], None]
     ) -> Supply:
-        policy, network = config.policy(settings, wanted), config.network(settings)
+        policy, network = config.policy(settings, wanted), config.network(settings, warn)
         source = Source(network, wanted.version, config.places(settings, wanted.version), progress)
-        return cls(policy, source, config.root_choice(settings), network, warn)
+        return cls(policy, source, config.root_choice(settings), network)
 
 
 def obtain(supply: Supply, *, dry_run: bool = False) -> Release:
@@ -56,7 +55,9 @@ def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
     try:
         fresh = refresh(supply.roots, supply.network, seconds)
     except (QueenError, OSError) as error:
-        supply.warn(f"going on with the trust root at hand, as it could not be refreshed: {error}")
+        supply.network.warn(
+            f"going on with the trust root at hand, as it could not be refreshed: {error}"
+        )
         return None
     if not dry_run:
         with suppress(QueenError, OSError):  # A host with no writable home still installs.

@@ -20,7 +20,7 @@ def _verbose_option() -> click.Option:
         ["--verbose"],
         is_flag=True,
         expose_value=False,
-        callback=lambda _context, _option, is_set: is_set and be_verbose(),
+        callback=lambda _context, _option, is_set: be_verbose() if is_set else None,
         help="Show each setting's source, each request and each check.",
     )
 

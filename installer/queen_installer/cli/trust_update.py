@@ -8,7 +8,7 @@ from queen_host.files import sha256
 from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import report
+from queen_installer.cli.output import report, warn
 from queen_installer.disk.output import write_file
 
 
@@ -34,7 +34,7 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
 
     settings = options.settings_from(given)
     choice = config.tuf_choice(settings)
-    fresh = refresh(choice, config.network(settings), config.lock_seconds(settings))
+    fresh = refresh(choice, config.network(settings, warn), config.lock_seconds(settings))
     if output:
         path, changed = os.path.abspath(output), write_file(output, fresh.root.data)
     else:

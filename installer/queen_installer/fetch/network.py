@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from queen_app.given import Given
@@ -15,3 +15,4 @@ class Network(NamedTuple):
     client_cert: Given[str] | None = None
     client_key: Given[str] | None = None
     token: Given[str] | None = None
+    warn: Callable[[str], None] = lambda _: None
