@@ -1,0 +1,90 @@
+"""An app across its releases: which folders are the same app, and the link to the live one."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from queen_app.app import App
+
+RELEASES, CURRENT = "releases", "current"
+
+
+def is_same_app(one: App, other: App) -> bool:
+    """Anyone can link their own app to another's storage, so the owners must agree too."""
+    if one.path == other.path:
+        return True
+    with suppress(OSError):
+        owners = {os.stat(one.path).st_uid, os.stat(other.path).st_uid}
+        release, others = _release(one.path), _release(other.path)
+        if release and others and release.parent == others.parent:
+            is_shared = release.parent.stat().st_mode & 0o002
+            return len(owners) == 1 or not is_shared
+        return len(owners) == 1 and one.storage == other.storage
+    return False
+
+
+def live_path(app: App) -> str:
+    """Return the path that leads to the live release after every deploy.
+
+    The working directory cannot say: the kernel resolves it, and sudo drops the shell's PWD.
+    """
+    typed, release = unresolved(app.as_given), _release(app.path)
+    if typed != app.path and not _release(typed):
+        return typed
+    if release:
+        site, below = release.parent.parent, Path(app.path).relative_to(release)
+        links = [site / CURRENT] if (site / CURRENT).is_symlink() else _links_in(site)
+    else:
+        below, links = Path(), [folder / CURRENT for folder in Path(app.path).parents[:2]]
+    owners = (0, os.stat(app.path).st_uid)
+    found = [
+        str(link / below)
+        for link in links
+        if os.path.islink(link)
+        and link.lstat().st_uid in owners
+        and is_same_app(App(str(link / below), app.environ), app)
+    ]
+    return found[0] if len(found) == 1 else typed
+
+
+def names_one_release(path: str) -> bool:
+    return _release(path) is not None and not os.path.islink(path)
+
+
+def site_folder(path: str) -> str:
+    """Return the folder that holds every release of the app at `path`, or the app itself."""
+    real = os.path.realpath(path)
+    if release := _release(real):
+        return str(release.parent.parent)
+    return os.path.realpath(os.path.dirname(path)) if os.path.islink(path) else real
+
+
+def other_releases(app: App) -> list[App]:
+    """Return those that a rollback could make live: they have Queen's client."""
+    release = _release(app.path)
+    if release is None:
+        return []
+    below = Path(app.path).relative_to(release)
+    others = (App(str(each / below), app.environ) for each in sorted(release.parent.glob("*")))
+    return [other for other in others if other.path != app.path and os.path.isdir(other.client)]
+
+
+def unresolved(path: str) -> str:
+    """Make a path absolute as the shell sees it: getcwd() would resolve `current`."""
+    logical = os.path.normpath(os.path.join(os.environ.get("PWD", ""), path))
+    if os.path.isabs(logical) and os.path.realpath(logical) == os.path.realpath(path):
+        return logical
+    return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+
+
+def _release(path: str) -> Path | None:
+    """Return the folder in `releases/` that is the app, or that holds it as a monorepo does."""
+    here = Path(path)
+    return next((up for up in (here, *here.parents[:2]) if up.parent.name == RELEASES), None)
+
+
+def _links_in(site: Path) -> list[Path]:
+    """Deployer's `release` names the one that is being built."""
+    return [path for path in site.glob("*") if path.name != "release"]
