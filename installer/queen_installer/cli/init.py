@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+import os
+
+from queen_app.settings import APP_DIR, VERSION
+from queen_installer import config
+from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
+from queen_installer.cli.output import progress, report, warn
+from queen_installer.lockfile import write_lock
+from queen_installer.portable import archive, place
+
+_NEXT_STEPS = """
+Commit both files:
+  git add queen-supervisor.lock bin/queen
+
+On a new host, after composer install. It needs only Python 3.10 or newer:
+  bin/queen supervisor-install
+  sudo bin/queen service systemd --install
+
+At each deploy:
+  bin/queen supervisor-install    # after composer install
+  bin/queen supervisor restart    # once `current` is switched"""
+
+
+@subcommand("init")
+@options.setting_options(APP_DIR, VERSION, *config.RELEASE)
+@options.json_option
+def command(as_json: bool, **given: str | None) -> None:
+    """Write the lock and bin/queen, so that hosts need only Python.
+
+    Commit both files. Run it again after you update the PHP client or this tool.
+
+    \b
+    Example:
+      queen init
+    """
+    settings = options.settings_from(given)
+    path = os.path.join(settings.app.path, place.PATH)
+    # Whatever could stop bin/queen is found before the lock changes.
+    place.require_free(path)
+    content = archive.build()
+    lock, lock_changed = write_lock(settings, progress, warn)
+    program_changed = place.write(path, content)
+
+    document = {
+        "changed": lock_changed or program_changed,
+        "version": lock.version,
+        "signer": lock.signer,
+        "lock": settings.app.lock,
+        "program": path,
+    }
+    lines = [
+        f"{_verb(lock_changed)} queen-supervisor.lock, for engine {lock.version}.",
+        f"Signer: {lock.signer or 'none checked, as a pin was given'}",
+        f"{_verb(program_changed)} {place.PATH} ({len(content) // 1000} kB).",
+        *_NEXT_STEPS.split("\n"),
+    ]
+    report(as_json, document, lines)
+
+
+def _verb(changed: bool) -> str:
+    return "Wrote" if changed else "Already have"
