@@ -7,20 +7,25 @@ import click
 
 from queen_installer.cli.command import Group
 from queen_installer.cli.output import program, run
+from queen_manifests.errors import UsageError
 
-COMMANDS = (
-    "supervisor-install",
-    "lock",
-    "mirror",
-    "vendor",
-    "verify",
-    "list",
-    "prune",
-    "trust-update",
-    "service",
-    "doctor",
-    "supervisor",
-)
+SECTIONS = {
+    "Everyday commands": ("init", "supervisor-install", "service", "supervisor", "doctor", "lock"),
+    "Other commands": ("export", "verify", "list", "prune", "mirror", "vendor", "trust-update"),
+}
+COMMANDS = tuple(name for names in SECTIONS.values() for name in names)
+# What people type when they mean another command.
+_MEANT = {
+    "install": "supervisor-install",
+    **{
+        name: f"supervisor {name}"
+        for name in ("status", "restart", "pause", "continue", "terminate")
+    },
+    **{
+        name: f"service {name}"
+        for name in ("systemd", "supervisord", "dockerfile", "compose", "kubernetes")
+    },
+}
 
 
 class _LazyGroup(Group):
@@ -29,13 +34,21 @@ class _LazyGroup(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, _load(name).get_short_help_str(200)) for name in names])
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(
-            f"{__package__}.{cmd_name.replace('-', '_')}"
-        ).command
-        return command
+        if cmd_name in _MEANT and not ctx.resilient_parsing:
+            message, meant = f"there is no command {cmd_name!r}", _MEANT[cmd_name]
+            raise UsageError("usage.invalid", message, f"Did you mean `queen {meant}`?")
+        return _load(cmd_name) if cmd_name in COMMANDS else None
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = import_module(f"{__package__}.{name.replace('-', '_')}").command
+    return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -44,9 +57,14 @@ def queen() -> None:
     """Install, verify and operate queen-supervisor, the master of Queen's Laravel workers.
 
     \b
-    Example:
+    On a new host, after composer install:
       queen supervisor-install
-      queen-supervisor --php php --artisan artisan
+      sudo queen service systemd --install
+
+    \b
+    At each deploy:
+      queen supervisor-install    # after composer install
+      queen supervisor restart    # once `current` is switched
 
     \b
     Shell completion (also zsh_source and fish_source):

@@ -1,0 +1,88 @@
+"""A CycloneDX SBOM of one installation, made of nothing but what was just proved about it.
+
+It has no time, path or version of ours, so the same engine gives the same bytes.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import quote
+
+from queen_installer.audit.verify import Proof
+from queen_manifests import limits
+from queen_manifests.receipt import BINARY_NAME
+
+NAME = "queen-supervisor.cdx.json"
+LIMIT = limits.MIB
+_SIGNATURE = "queen:signature:"
+
+
+def render(proof: Proof) -> bytes:
+    return _encode(proof, _signature(proof))
+
+
+def describes(data: bytes, proof: Proof) -> bool:
+    """The signature may have been checked only then, or only now. If both, they must agree."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        entries = json.loads(data)["components"][0]["properties"]
+        stated = {e["name"]: e["value"] for e in entries if e["name"].startswith(_SIGNATURE)}
+        return data == _encode(proof, stated and (_signature(proof) or stated))
+    return False
+
+
+def _signature(proof: Proof) -> dict[str, str]:
+    if (signature := proof.release.signature) is None:
+        return {}
+    facts: dict[str, object] = {**signature.signer}
+    if entry := signature.log_entry:
+        facts |= {"log_id": entry.log_id, "log_index": entry.log_index}
+    return {f"{_SIGNATURE}{name}": str(value) for name, value in facts.items()}
+
+
+def _encode(proof: Proof, signature: Mapping[str, str]) -> bytes:
+    manifest, artifact = proof.release.manifest, proof.artifact
+    system, _, processor = artifact.platform.partition("-")
+    purl = f"pkg:generic/{BINARY_NAME}@{manifest.version}?arch={processor}&os={system}"
+    facts = {
+        "queen:target": artifact.target,
+        "queen:source_commit": manifest.source_commit,
+        "queen:manifest_sha256": proof.release.sha256,
+        "queen:archive_sha256": artifact.sha256,
+        **(signature or {"queen:signature": "not checked"}),
+    }
+    engine = {
+        "type": "application",
+        "bom-ref": purl,
+        "name": BINARY_NAME,
+        "version": manifest.version,
+        "purl": purl,
+        "hashes": _hashes(proof.binary_sha256),
+        "pedigree": {"commits": [{"uid": manifest.source_commit}]},
+        "externalReferences": [
+            {
+                "type": "distribution",
+                "url": quote(artifact.url.partition("?")[0], safe=":/%"),
+                "hashes": _hashes(artifact.sha256),
+            }
+        ],
+        "properties": [{"name": name, "value": value} for name, value in facts.items()],
+    }
+    tool = {"type": "application", "name": "queen-supervisor-installer"}
+    document = {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(engine)).urn,
+        "version": 1,
+        "metadata": {"tools": {"components": [tool]}},
+        "components": [engine],
+        # The manifest does not list what the engine was built from.
+        "compositions": [{"aggregate": "unknown", "dependencies": [purl]}],
+    }
+    return f"{json.dumps(document, indent=2)}\n".encode()
+
+
+def _hashes(digest: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": digest}]
