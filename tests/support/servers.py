@@ -6,6 +6,7 @@ import select
 import socket
 import ssl
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -32,11 +33,11 @@ class Authority:
         self.path = folder / "ca.pem"
         self.path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
 
-    def issue(self, name, hosts=HOSTS, key_id=True):
-        """Return the paths of a certificate and its key."""
+    def issue(self, name, hosts=HOSTS, key_id=True, ahead=timedelta(0)):
+        """Return the paths of a certificate and its key, issued by a clock that is `ahead`."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = [*map(x509.DNSName, hosts), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-        builder = self._builder(x509.Name.from_rfc4514_string(f"CN={name}"), key)
+        builder = self._builder(x509.Name.from_rfc4514_string(f"CN={name}"), key, ahead)
         builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
         if key_id:
             issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
@@ -59,8 +60,8 @@ class Authority:
             context.load_verify_locations(self.path)
         return context
 
-    def _builder(self, subject, key):
-        now = datetime.now(UTC)
+    def _builder(self, subject, key, ahead=timedelta(0)):
+        now = datetime.now(UTC) + ahead
         return (
             x509.CertificateBuilder()
             .subject_name(subject)
@@ -176,6 +177,34 @@ def redirect_to(base):
 def cut(handler, body):
     handler.answer(200, body[: len(body) * 95 // 100], Content_Length=len(body))
     handler.close_connection = True
+
+
+def in_parts(size, **headers):
+    """Take any range, whatever If-Range says, and cut each answer after `size` bytes."""
+
+    def behave(handler, body):
+        start = int((handler.headers["Range"] or "0").removeprefix("bytes=").rstrip("-"))
+        span = {"Content_Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} if start else {}
+        part, length = body[start : start + size], len(body) - start
+        handler.answer(206 if start else 200, part, Content_Length=length, **span, **headers)
+        handler.close_connection = True
+
+    return behave
+
+
+def steady(rate, share=1):
+    """Send this share of the file at `rate` bytes a second."""
+
+    def behave(handler, body):
+        handler.answer(200, Content_Length=len(body))
+        handler.close_connection = True
+        began, step = time.monotonic(), rate // 50
+        for sent in range(0, int(len(body) * share), step):
+            if handler.server.closing.wait(began + sent / rate - time.monotonic()):
+                return
+            handler.wfile.write(body[sent : sent + step])
+
+    return behave
 
 
 def without_length(*ends):

@@ -1,94 +1,85 @@
-"""Which network faults may pass, and what to tell the user about the others."""
+"""Which faults of a connection may pass, and what to tell the user about the others."""
+
+from __future__ import annotations
 
 import ssl
 import time
-from email.utils import mktime_tz, parsedate_tz
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import httpx
+import httpcore
 
-from queen_installer.fetch.location import NotFound, Url
-from queen_manifests.errors import AccessRefused, QueenError, Unavailable, quoted
+from queen_installer.fetch.location import Url
+from queen_manifests.errors import Unavailable, quoted
 
-_RETRYABLE_STATUS = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+# "Not valid yet" and "expired", as OpenSSL numbers them and as macOS does.
+_OUTSIDE_ITS_DATES = (9, 10, -67819, -67818)
 
 
 class Retryable(Exception):
-    """A fault that is worth another attempt, though not before `retry_at`."""
+    """A fault that is worth another attempt, though not for `wait` seconds."""
 
-    def __init__(self, reason: str, retry_at: float = 0) -> None:
+    def __init__(self, reason: str, wait: float = 0) -> None:
         super().__init__(reason)
-        self.retry_at = retry_at
+        self.wait = wait
 
 
-def require_ok(response: httpx.Response, url: Url) -> None:
-    status = response.status_code
-    if status == 200:
-        return
-    if status in (404, 410):
-        raise NotFound
-    if status in _RETRYABLE_STATUS:
-        retry_at = _retry_at(response.headers.get("Retry-After", ""))
-        asked = f" and asks to wait {retry_at - time.time():.0f} s" if retry_at else ""
-        raise Retryable(f"the server answers {status}{asked}", retry_at)
-    if status in (401, 403):
-        raise AccessRefused(
-            "unavailable.access",
-            f"{url} refuses access ({status})",
-            "Check QUEEN_SUPERVISOR_MIRROR_TOKEN, the netrc file or --client-cert. "
-            "Some object stores also answer 403 for a file that is not there.",
-        )
-    raise Unavailable(
-        "unavailable.http",
-        f"{url} answers {status}",
-        "Check the URL, and whether the server wants --client-cert.",
-    )
+class Stalled(Retryable):
+    """The server went silent."""
 
 
-def classify(error: Exception, url: Url) -> Exception:
+@contextmanager
+def explained(url: Url) -> Iterator[None]:
     host = url.origin[0]
-    if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | UnicodeError):
-        return Unavailable("unavailable.url", f"cannot request {url}", "Check the URL.")
-    if isinstance(error, httpx.ProxyError) and str(error).startswith("4"):
-        return Unavailable(
-            "unavailable.proxy",
-            f"the proxy refuses to connect to {host}: {quoted(str(error))}",
-            "Put the proxy's login in HTTPS_PROXY, or list the host in NO_PROXY.",
-        )
-    if isinstance(error, httpx.TimeoutException):
-        return Retryable(f"{host} stopped answering")
+    try:
+        yield
+    except (httpcore.LocalProtocolError, UnicodeError):
+        raise Unavailable("unavailable.url", f"cannot request {url}", "Check the URL.") from None
+    except httpcore.TimeoutException:
+        raise Stalled(f"{host} stopped answering") from None
+    except httpcore.RemoteProtocolError:
+        # Not the library's text, which can quote a header with a signed URL in it.
+        raise Retryable(f"the answer from {host} was cut short or malformed") from None
+    except httpcore.ProxyError as error:
+        raise _proxy_fault(str(error), host) from None
+    except httpcore.NetworkError as error:
+        raise _network_fault(error, host) from None
+
+
+def _proxy_fault(status_line: str, host: str) -> Exception:
+    message = f"the proxy refuses to connect to {host}: {quoted(status_line)}"
+    if status_line.startswith(("5", "408", "429")):
+        return Retryable(message)
+    hint = "Put the proxy's login in HTTPS_PROXY, or list the host in NO_PROXY."
+    return Unavailable("unavailable.proxy", message, hint)
+
+
+def _network_fault(error: httpcore.NetworkError, host: str) -> Exception:
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return Unavailable(
-            "unavailable.tls",
-            f"the TLS certificate of {host} is not trusted: {cause.verify_message}",
-            "From Python 3.13, each certificate needs its key identifiers. Have it reissued."
-            if "Key Identifier" in cause.verify_message
-            else "If a private authority issued it, name that one with --ca-bundle.",
-        )
+        return _untrusted_certificate(cause, host)
     if type(cause) is ssl.SSLError and "EOF" not in (cause.reason or "EOF"):
         return Unavailable(
             "unavailable.tls",
             f"TLS with {host} failed: {cause.reason}",
             "Check that the port speaks HTTPS, and whether it wants --client-cert.",
         )
-    if isinstance(error, httpx.RemoteProtocolError):
-        # Not the library's text, which can quote a header with a signed URL in it.
-        return Retryable(f"the answer from {host} was cut short or malformed")
     return Retryable(f"the connection to {host} failed: {quoted(str(error))}")
 
 
-def bad_redirect(url: Url, how: str) -> QueenError:
-    return Unavailable("unavailable.redirect", f"{url} redirects {how}", "Correct the server.")
-
-
-def _retry_at(header: str) -> float:
-    """`Retry-After` holds seconds or a date. Anything else is ignored."""
-    try:
-        if header.isdigit():
-            return time.time() + int(header)
-        date = parsedate_tz(header)
-        return float(mktime_tz(date)) if date else 0
-    except (ValueError, OverflowError):
-        return 0
+def _untrusted_certificate(error: ssl.SSLCertVerificationError, host: str) -> Unavailable:
+    reason = error.verify_message
+    if error.verify_code in _OUTSIDE_ITS_DATES:
+        now = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+        reason += f" by this host's clock, which says {now}"
+        hint = "If that time is wrong, set the clock. If not, have the certificate renewed."
+    elif "Key Identifier" in reason:
+        hint = "From Python 3.13, each certificate needs its key identifiers. Have it reissued."
+    elif "mismatch" in reason:
+        hint = "Use a host name that the certificate was issued for."
+    else:
+        hint = "If a private authority issued it, name that one with --ca-bundle."
+    message = f"the TLS certificate of {host} is not trusted: {reason}"
+    return Unavailable("unavailable.tls", message, hint)

@@ -1,159 +1,107 @@
-"""GET over HTTPS: redirects, retries and a deadline.
+"""One GET over HTTPS, through its redirects.
 
-This drives httpx's transport and not its Client, which would follow a redirect to plain HTTP, read
-its body whole, and keep cookies.
+This is on httpcore, the transport of httpx. The client above it would follow a redirect to plain
+HTTP, read that redirect's body whole, keep cookies, and unzip a stored .tar.gz.
 """
 
 from __future__ import annotations
 
-import signal
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from itertools import count
-from typing import TypeVar
-from urllib.parse import urljoin
+from collections.abc import Iterator
+from contextlib import ExitStack
+from urllib.parse import quote, urljoin
 
-import httpx
-import tenacity
+import httpcore
 
+from queen_installer import verbose
 from queen_installer.fetch import faults
-from queen_installer.fetch.faults import Retryable
+from queen_installer.fetch.answer import Answer
 from queen_installer.fetch.location import Origin, Url
 from queen_installer.fetch.logins import Logins
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.proxies import proxy_for
 from queen_installer.fetch.tls import tls_context
-from queen_manifests.errors import TemporaryError, WrongArchive
-
-T = TypeVar("T")
+from queen_manifests.errors import Unavailable
 
 MAX_REDIRECTS = 5
-MAX_ATTEMPTS = 6
-STALL_SECONDS = 30
-_BACKOFF = tenacity.wait_exponential_jitter(initial=0.2, max=4, jitter=0.1)
+_REDIRECTS = (301, 302, 303, 307, 308)
 # With any other encoding, the bytes that we hash might not be the bytes that are stored.
 _HEADERS = {"Accept": "*/*", "Accept-Encoding": "identity", "User-Agent": "queen-installer"}
-
-
-class _Expired(BaseException):
-    """Raised by the timer. Not an Exception, so that no library takes it for one of its own."""
+# All but spaces, quotes and non-ASCII goes as it was written: a signed URL must not change.
+_AS_WRITTEN = "!$%&'()*+,/:;=?@[]^|"
 
 
 class Client:
+    """Holds one answer open at a time."""
+
     def __init__(self, network: Network, mirror: Url | None) -> None:
         self._environ = network.environ
         self._tls = tls_context(network)
         self._logins = Logins(network, mirror)
-        self._transports: dict[Origin, httpx.HTTPTransport] = {}
-        self._received = ""
-        self._ends: set[int] = set()
+        self._pools: dict[Origin, httpcore.ConnectionPool] = {}
+        self._open = ExitStack()
 
-    def get(
-        self, url: Url, consume: Callable[[Iterator[bytes], int | None], T], timeout: float
-    ) -> T:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Retryable),
-            wait=_pause,
-            stop=tenacity.stop_after_attempt(MAX_ATTEMPTS) | tenacity.stop_before_delay(timeout),
-            reraise=True,
-        )
-        # Each attempt is more patient, for a mirror that is slow to fetch the file itself.
-        stalls = (min(STALL_SECONDS, timeout / 3) * 2**attempt for attempt in count())
-        self._received, self._ends = "", set()
-        try:
-            with _deadline(timeout):
-                result: T = retrying(lambda: self._attempt(url, consume, next(stalls)))
-                return result
-        except Retryable as fault:
-            raise TemporaryError(
-                "temporary.network",
-                f"cannot download {url}: {fault}{self._received}",
-                "Try again. If it persists, check the server, the proxy and the network.",
-            ) from None
-        except _Expired:
-            raise TemporaryError(
-                "temporary.timeout",
-                f"cannot download {url} within {timeout:g} s{self._received}",
-                "Try again, or allow longer with --timeout.",
-            ) from None
-
-    def _attempt(
-        self, url: Url, consume: Callable[[Iterator[bytes], int | None], T], stall: float
-    ) -> T:
+    def get(self, url: Url, headers: dict[str, str], stall_seconds: float) -> Answer:
         hop = url
         for _ in range(MAX_REDIRECTS + 1):
+            answer = self._send(hop, url, headers, stall_seconds)
+            if answer.status not in _REDIRECTS or "location" not in answer.headers:
+                return answer
             try:
-                with closing(self._send(hop, url, stall)) as response:
-                    if not response.has_redirect_location:
-                        faults.require_ok(response, hop)
-                        return self._deliver(response, consume)
-                    hop = _redirected(hop, response.headers["Location"])
-            except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as error:
-                raise faults.classify(error, hop) from None
-        raise faults.bad_redirect(url, f"more than the limit of {MAX_REDIRECTS} times")
+                hop = Url.parse(urljoin(hop.without_login(), answer.headers["location"]))
+            except ValueError:
+                raise _bad_redirect(hop, "to something that is not an HTTPS URL") from None
+        raise _bad_redirect(url, f"more than the limit of {MAX_REDIRECTS} times")
 
-    def _send(self, hop: Url, asked: Url, stall: float) -> httpx.Response:
-        if hop.origin not in self._transports:
-            proxy = proxy_for(hop.origin, self._environ, self._tls)
-            self._transports[hop.origin] = httpx.HTTPTransport(verify=self._tls, proxy=proxy)
-        request = httpx.Request(
-            "GET",
-            hop.without_login(),
-            headers=_HEADERS | self._logins.headers(hop, asked),
-            extensions={"timeout": httpx.Timeout(stall).as_dict()},
-        )
-        return self._transports[hop.origin].handle_request(request)
+    def close_answer(self) -> None:
+        """If it was read to its end, its connection serves the next request."""
+        self._open.close()
 
-    def _deliver(
-        self, response: httpx.Response, consume: Callable[[Iterator[bytes], int | None], T]
-    ) -> T:
-        length = response.headers.get("Content-Length")
-        size = int(length) if length else None  # h11 has validated it.
-        try:
-            return consume(self._body(response, size), size)
-        except WrongArchive:
-            # An answer that ends by closing looks whole when it is cut. If its digest is wrong, we
-            # blame the file only once two attempts have ended at the same byte.
-            is_framed = length or "Transfer-Encoding" in response.headers
-            end = response.num_bytes_downloaded
-            if is_framed or end in self._ends:
-                raise
-            self._ends.add(end)
-            raise Retryable("the answer states no length, and seems to be cut short") from None
+    def disconnect(self) -> None:
+        """A pool never frees a proxy's tunnel whose handshake failed, and after ten it blocks."""
+        self.close_answer()
+        while self._pools:
+            self._pools.popitem()[1].close()
 
-    def _body(self, response: httpx.Response, size: int | None) -> Iterator[bytes]:
-        # Raw, because some servers label a stored .tar.gz as gzip-encoded.
-        for chunk in response.iter_raw():
-            expected = "" if size is None else f" of {size}"
-            self._received = f" (got {response.num_bytes_downloaded}{expected} bytes)"
-            yield chunk
+    def _send(self, hop: Url, asked: Url, headers: dict[str, str], stall_seconds: float) -> Answer:
+        self.close_answer()
+        login = self._logins.for_hop(hop, asked)
+        headers = _HEADERS | headers | ({"Authorization": login.header} if login else {})
+        verbose.say(f"GET {hop}" + (f", with the login from {login.origin}" if login else ""))
+        timeouts = dict.fromkeys(("connect", "read", "write"), stall_seconds)
+        with faults.explained(hop):
+            address, host_header = _on_the_wire(hop)
+            request = self._pool(hop.origin).stream(
+                "GET",
+                address,
+                headers=[("Host", host_header), *((k, v.encode()) for k, v in headers.items())],
+                extensions={"timeout": timeouts},
+            )
+            response = self._open.enter_context(request)
+        verbose.say(f"{hop.origin[0]} answers {response.status}")
+        found = {k.decode().lower(): v.decode(errors="replace") for k, v in response.headers}
+        return Answer(hop, login, response.status, found, _body(response, hop))
+
+    def _pool(self, origin: Origin) -> httpcore.ConnectionPool:
+        if origin not in self._pools:
+            proxy = proxy_for(origin, self._environ, self._tls)
+            self._pools[origin] = httpcore.ConnectionPool(ssl_context=self._tls, proxy=proxy)
+        return self._pools[origin]
 
 
-def _redirected(hop: Url, location: str) -> Url:
-    try:
-        return Url.parse(urljoin(hop.without_login(), location))
-    except ValueError:
-        raise faults.bad_redirect(hop, "to something that is not an HTTPS URL") from None
+def _on_the_wire(url: Url) -> tuple[httpcore.URL, bytes]:
+    """Return the URL in ASCII, and its Host header."""
+    name, port = url.origin
+    host = name.encode("idna")
+    target = (url.parts.path or "/") + (f"?{url.parts.query}" if url.parts.query else "")
+    address = httpcore.URL(scheme="https", host=host, port=port, target=quote(target, _AS_WRITTEN))
+    header = (b"[%b]" % host if b":" in host else host) + (b"" if port == 443 else b":%d" % port)
+    return address, header
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    fault = state.outcome.exception() if state.outcome else None
-    retry_at = fault.retry_at if isinstance(fault, Retryable) else 0
-    return max(_BACKOFF(state), retry_at - time.time())
+def _body(response: httpcore.Response, url: Url) -> Iterator[bytes]:
+    with faults.explained(url):
+        yield from response.iter_stream()
 
 
-@contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    """httpx times each read, so a server that trickles its headers or body would never time out."""
-
-    def expire(*_: object) -> None:
-        raise _Expired
-
-    previous = signal.signal(signal.SIGALRM, expire)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+def _bad_redirect(url: Url, how: str) -> Unavailable:
+    return Unavailable("unavailable.redirect", f"{url} redirects {how}", "Correct the server.")

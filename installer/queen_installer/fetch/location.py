@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
 from queen_app.given import Given
 
@@ -54,10 +54,10 @@ class Url(NamedTuple):
         return self.parts.hostname or "", self.parts.port or 443
 
     @property
-    def login(self) -> tuple[str, str] | None:
+    def login(self) -> tuple[bytes, bytes] | None:
         if self.parts.username is None:
             return None
-        return unquote(self.parts.username), unquote(self.parts.password or "")
+        return unquote_to_bytes(self.parts.username), unquote_to_bytes(self.parts.password or "")
 
     def without_login(self) -> str:
         return self.parts._replace(netloc=self.parts.netloc.rpartition("@")[2]).geturl()
@@ -79,15 +79,31 @@ def locate(setting: Given[str], version: str) -> Location:
     def parse(value: str) -> Location:
         value = value.replace("{version}", version)
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", value):
-            return _typed_url(value)
+            require_encoded_login(value)
+            return Url.parse(value)
         return LocalPath(os.path.join(os.getcwd(), setting.folder, value))
 
     return setting.parsed(parse)
 
 
-def _typed_url(text: str) -> Url:
-    url = Url.parse(text)
-    # In `user:123/x@host`, the start of a password would be taken for a port, and shown.
-    if ":" in url.parts.netloc and "@" in text and url.login is None:
-        raise ValueError("percent-encode any / ? # in the URL's password, and any other @")
-    return url
+def require_encoded_login(typed_url: str) -> None:
+    """In `user:123#x@host`, the user would be taken for the host, and `123` for its port."""
+    address = typed_url.partition(":")[2].lstrip("/")
+    authority = re.split("[/?#]", address)[0]
+    login, has_login, _ = authority.rpartition("@")
+    is_cut_short = ":" in authority and not has_login and "@" in address
+    if is_cut_short or "@" in address.partition("#")[2] or re.search(r"[\[\]]", login):
+        raise ValueError(
+            "percent-encode the special characters of the URL's password: write # as %23, "
+            "/ as %2F, ? as %3F, [ as %5B, ] as %5D, and any @ but the one before the host as %40"
+        )
+
+
+def slash_hint(location: Location) -> str:
+    """Queen's tags hold a slash, which its URLs encode."""
+    if not isinstance(location, Url) or "%2f" not in location.parts.path.lower():
+        return ""
+    return (
+        "The URL holds %2F, an encoded slash, which some proxies refuse. "
+        "Try a --base-url with / in its place. "
+    )

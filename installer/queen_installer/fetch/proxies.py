@@ -1,32 +1,43 @@
-"""`HTTPS_PROXY` and `NO_PROXY`. httpx's own reading ignores address ranges."""
+"""`HTTPS_PROXY` and `NO_PROXY`. The standard library's reading ignores address ranges."""
 
 import ssl
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
+from urllib.parse import urlsplit
 
-import httpx
+import httpcore
 
 from queen_app.given import Given
-from queen_installer.fetch.location import Origin
+from queen_installer import verbose
+from queen_installer.fetch.location import Origin, Url, require_encoded_login
 
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 
 
 def proxy_for(
     origin: Origin, environ: Mapping[str, str], tls: ssl.SSLContext
-) -> httpx.Proxy | None:
+) -> httpcore.Proxy | None:
     name = next((name for name in _PROXY_VARIABLES if environ.get(name, "").strip()), None)
     exclusions = environ.get("no_proxy") or environ.get("NO_PROXY", "")
     if name is None or any(excludes(rule, origin) for rule in exclusions.replace(",", " ").split()):
         return None
-    value = environ[name].strip()
+    verbose.say(f"{origin[0]} is reached through the proxy in {name}")
+    return Given(environ[name].strip(), name).parsed(lambda text: _proxy(text, tls))
+
+
+def _proxy(text: str, tls: ssl.SSLContext) -> httpcore.Proxy:
+    text = text if "://" in text else f"http://{text}"
+    require_encoded_login(text)
     try:
-        url = httpx.URL(value if "://" in value else f"http://{value}")
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535:
-            return httpx.Proxy(url, ssl_context=tls if url.scheme == "https" else None)
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise Given(value, name).invalid("it is not the URL of an http:// or https:// proxy")
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname:
+            host = parts.hostname.encode("idna")
+            url = httpcore.URL(scheme=parts.scheme, host=host, port=parts.port, target="/")
+            context = tls if parts.scheme == "https" else None
+            return httpcore.Proxy(url, Url(parts).login, ssl_context=context)
+    except ValueError:
+        pass  # Its text can quote the password.
+    raise ValueError("it is not the URL of an http:// or https:// proxy")
 
 
 def excludes(rule: str, origin: Origin) -> bool:

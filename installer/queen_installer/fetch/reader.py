@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import errno
-import sys
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from queen_host.files import CHUNK, open_regular
+from queen_installer.fetch.deadline import DEFAULT_PATIENCE, Patience
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
 from queen_installer.fetch.network import Network
 from queen_manifests import limits
 from queen_manifests.codes import Code
-from queen_manifests.errors import AccessRefused, Untrusted
+from queen_manifests.errors import AccessRefused, Unavailable, Untrusted
 
 if TYPE_CHECKING:
     from queen_installer.fetch.https import Client
 
 T = TypeVar("T")
-# Takes a file's chunks. After a failed attempt it is called again, with the file from its start.
+# Takes a file's chunks. If a download cannot be resumed, it is called again, from the start.
 Consumer = Callable[[Iterator[bytes]], T]
 # Given a file's name and size, returns a context that is told the size of each chunk.
 Progress = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
-
-DEFAULT_TIMEOUT = 120.0
 
 
 class Limit(NamedTuple):
@@ -42,7 +41,7 @@ class Reader:
         self._network = network
         self._mirror = mirror
         self._client: Client | None = None
-        self.timeout = network.timeout or DEFAULT_TIMEOUT
+        self.timeout = network.timeout
 
     def read(self, location: Location, limit: Limit) -> bytes:
         return self.stream(location, limit, b"".join)
@@ -54,44 +53,53 @@ class Reader:
         consume: Consumer[T],
         progress: Progress = no_progress,
     ) -> T:
-        def bounded(chunks: Iterator[bytes], size: int | None) -> T:
-            _require_within(size or 0, limit, location)
+        def checked(chunks: Iterator[bytes], size: int | None) -> T:
+            if isinstance(location, Url):
+                chunks = _refusing_a_web_page(chunks, location)
             with progress(str(location).rpartition("/")[2], size) as advance:
-                return consume(_counted(chunks, limit, location, advance))
+                return consume(_counted(chunks, size or 0, limit, location, advance))
 
         if isinstance(location, LocalPath):
-            return _stream_file(location.path, bounded)
-        if self._client is None:
-            self._client = _new_client(self._network, self._mirror)
-        return self._client.get(location, bounded, self.timeout)
-
-
-def _new_client(network: Network, mirror: Url | None) -> Client:
-    """httpx is slow to import, and slower where pygments lets it load its own command line."""
-    hidden = sys.modules.setdefault("pygments", None) is None  # type: ignore[arg-type]
-    try:
+            return _stream_file(location.path, checked)
+        # These are slow to import, and most commands make no request.
+        from queen_installer.fetch.download import Download
         from queen_installer.fetch.https import Client
-    finally:
-        if hidden:
-            del sys.modules["pygments"]
-    return Client(network, mirror)
+
+        self._client = self._client or Client(self._network, self._mirror)
+        patience = Patience(self.timeout) if self.timeout else DEFAULT_PATIENCE
+        return Download(self._client, location, patience, self._network.warn).run(checked)
+
+
+def _refusing_a_web_page(chunks: Iterator[bytes], url: Url) -> Iterator[bytes]:
+    """Our files are JSON or gzip. Content-Type is no guide: mirrors label them as anything."""
+    start = b""
+    for chunk in chunks:
+        start = start or chunk.removeprefix(BOM_UTF8).lstrip()[:1]
+        if start == b"<":
+            raise Unavailable(
+                "unavailable.web_page",
+                f"{url} answers with a web page, not with the file",
+                "A mirror, proxy or Wi-Fi portal may have sent its login page. "
+                "A mirror's login comes from QUEEN_SUPERVISOR_MIRROR_TOKEN or ~/.netrc.",
+            )
+        yield chunk
 
 
 def _counted(
-    chunks: Iterator[bytes], limit: Limit, location: Location, advance: Callable[[int], None]
+    chunks: Iterator[bytes],
+    stated_size: int,
+    limit: Limit,
+    location: Location,
+    advance: Callable[[int], None],
 ) -> Iterator[bytes]:
     total = 0
     for chunk in chunks:
         total += len(chunk)
-        _require_within(total, limit, location)
+        if max(total, stated_size) > limit.size:
+            message = limits.too_large(str(location), limit.size)
+            raise Untrusted(limit.code, message, "Check that this is the release's own file.")
         advance(len(chunk))
         yield chunk
-
-
-def _require_within(size: int, limit: Limit, location: Location) -> None:
-    if size > limit.size:
-        message = limits.too_large(str(location), limit.size)
-        raise Untrusted(limit.code, message, "Check that this is the release's own file.")
 
 
 def _stream_file(path: str, consume: Callable[[Iterator[bytes], int], T]) -> T:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from queen_installer.fetch.location import Location, NotFound, Url
+from queen_installer.fetch.location import Location, NotFound, Url, slash_hint
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Consumer, Limit, Progress, Reader, no_progress
 from queen_manifests import limits
@@ -54,8 +54,8 @@ class Source:
                 f"release {self._version} is not there: {self.manifest_at} was not found",
                 "Queen may publish a PHP client before its engine: wait, or keep the older client."
                 if self.is_queens
-                else "Check the version. For a copy made by `queen mirror DIR`, the base is "
-                "DIR/v{version}.",
+                else slash_hint(self.manifest_at) + "Check the version. For a copy made by "
+                "`queen mirror DIR`, the base is DIR/v{version}.",
             ) from None
 
     def bundle(self) -> bytes:
@@ -98,7 +98,8 @@ class Source:
         raise Unavailable(
             "unavailable.asset",
             f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
-            "Put it there, or name it with --archive.",
+            ("" if self.is_queens else slash_hint(places[0]))
+            + "Put the archive there, or name it with --archive.",
         )
 
 

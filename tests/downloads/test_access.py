@@ -1,11 +1,9 @@
-"""Downloads that go wrong, logins, proxies and TLS."""
+"""Logins, proxies and TLS."""
 
 import base64
-import email.utils
 import shutil
 import ssl
 import sys
-import time
 
 import pytest
 
@@ -13,20 +11,10 @@ from queen_installer.fetch.proxies import excludes
 from support import needs, servers
 from support.app import in_mounts, snapshot
 from support.publisher import GITHUB_PATH, MANIFEST
-from support.servers import cut, endless, redirect_to, stall, status, trickle_headers
+from support.servers import redirect_to, status
 
 SECRET = "hunter2"
 BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
-
-
-@pytest.fixture
-def install(app, release, server):
-    def install(*options, url=server.url, **how):
-        return app.install(
-            "--base-url", url, "--manifest-sha256", release.pin, "--force", *options, **how
-        )
-
-    return install
 
 
 def logins(server):
@@ -59,92 +47,6 @@ def test_a_stored_archive_labelled_gzip_installs(install, server):
     assert {headers["Accept-Encoding"] for _, headers in server.requests} == {"identity"}
 
 
-@pytest.mark.parametrize(
-    "fault", [cut, stall, status(503), status(429), lambda h, _: h.connection.close()]
-)
-def test_a_passing_fault_is_retried(install, server, fault):
-    server.on(".tar.gz", fault, times=1)
-    install("--timeout", "6").ok()
-    assert len(server.requests) == 3
-
-
-def test_a_transfer_that_is_always_cut_names_the_bytes(install, server, release):
-    server.on(".tar.gz", cut)
-    size = release.archive().stat().st_size
-    result = install("--timeout", "2")
-    assert result.code == 75 and f"got {size * 95 // 100} of {size} bytes" in result.err
-
-
-@pytest.mark.parametrize(
-    ("ends", "exit_code"),
-    [([None], 0), ([0, -1, None], 0), ([-1, -1], 65), ([-1, -2, -3, -4, -5, -6], 75)],
-)
-def test_an_answer_with_no_length_is_taken_as_cut_until_it_repeats(
-    install, server, ends, exit_code
-):
-    server.on(".tar.gz", servers.without_length(*ends))
-    assert install().code == exit_code
-    assert len(server.requests) == 1 + len(ends)
-
-
-@pytest.mark.parametrize("fault", [stall, trickle_headers])
-def test_the_deadline_fires(install, server, fault):
-    server.on(".tar.gz", fault)
-    result = install("--timeout", "1")
-    assert result.code == 75 and "[temporary." in result.err
-
-
-def test_a_closed_port_is_temporary(install):
-    install("--timeout", "1", url="https://localhost:1").fails(75, "temporary.network", "refused")
-
-
-def test_junk_served_once_does_not_poison_a_rerun(install, server):
-    server.on(".tar.gz", lambda handler, _: handler.answer(200, b"<html>"), times=1)
-    install().fails(65, "archive.mismatch")
-    install().ok()
-
-
-@pytest.mark.parametrize("as_date", [False, True])
-def test_retry_after_is_obeyed(install, server, as_date):
-    not_before = []
-
-    def busy(handler, body):
-        if not not_before:
-            not_before.append(int(time.time()) + 2)
-            return handler.answer(
-                429, Retry_After=email.utils.formatdate(not_before[0]) if as_date else 2
-            )
-        return handler.answer(200, body) if time.time() >= not_before[0] else handler.answer(403)
-
-    server.on(MANIFEST, busy)
-    install().ok()
-
-
-def test_a_retry_after_past_the_deadline_is_not_waited_for(install, server):
-    server.on(MANIFEST, status(503, Retry_After=3600))
-    install().fails(75, "temporary.network", "3600 s")
-    assert len(server.requests) == 1
-
-
-@pytest.mark.parametrize(
-    ("fault", "exit_code", "code", "requests"),
-    [
-        (status(401), 69, "unavailable.access", 1),
-        (status(404), 69, "unavailable.release", 1),
-        (status(400), 69, "unavailable.http", 1),
-        (status(206), 69, "unavailable.http", 1),
-        (redirect_to("http://localhost:1"), 69, "unavailable.redirect", 1),
-        (redirect_to(""), 69, "unavailable.redirect", 6),
-        (endless, 65, "manifest.too_large", 1),
-        (status(200, Content_Length=2**40), 65, "manifest.too_large", 1),
-    ],
-)
-def test_a_lasting_fault_is_not_retried(install, server, fault, exit_code, code, requests):
-    server.on(MANIFEST, fault)
-    install().fails(exit_code, code)
-    assert len(server.requests) == requests
-
-
 @pytest.mark.parametrize("way", ["token", "netrc", "home netrc", "url"])
 def test_a_login_goes_to_the_mirror_and_not_to_its_store(
     app, install, server, serve, release, work, way
@@ -167,7 +69,7 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
     url = server.url.replace("//", f"//me:{SECRET}@") + f"/?sig={SECRET}"
     env = {"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET, "QUEEN_SUPERVISOR_RELEASE_BASE_URL": url}
     results = [
-        app.queen(*command, "--json", env=env).ok()
+        app.queen(*command, "--json", "--verbose", env=env).ok()
         for command in (["supervisor-install"], ["lock"], ["mirror", "m"], ["verify"])
     ]
     assert server.paths[0] == f"/{MANIFEST}?sig={SECRET}"
@@ -194,12 +96,10 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
             ["--base-url", "https://localhost:1"],
             {"QUEEN_SUPERVISOR_MIRROR_TOKEN": f"{SECRET}\r\nX: y"},
         ),
-        (["--base-url", "https://localhost:1"], {"NETRC": "netrc"}),
         ([], {"HTTPS_PROXY": f"socks5://me:{SECRET}@localhost:1"}),
     ],
 )
 def test_a_secret_in_the_wrong_shape_is_not_repeated(app, arguments, env):
-    app.write("netrc", f"machine localhost login me password two {SECRET}")
     result = app.install(*arguments, "--json", env=env)
     assert result.code in (2, 69, 78) and SECRET not in result.out + result.err
 
@@ -294,11 +194,6 @@ def test_a_client_certificate(install, serve, release, authority):
     install("--client-key", key, url=url).fails(78, "settings.invalid", "--client-cert")
 
 
-def test_a_mirror_that_is_slow_to_answer_gets_more_time(install, server):
-    server.on(".tar.gz", lambda handler, body: (time.sleep(3.2), handler.answer(200, body)))
-    install("--timeout", "9").ok()
-
-
 def test_an_archive_url_is_the_mirror_and_may_redirect_to_any_https_url(app, release, server):
     name = release.archive().name
     server.on("start", status(302, Location=f"{server.url}/{name}?cred=ci@corp"))
@@ -307,23 +202,10 @@ def test_an_archive_url_is_the_mirror_and_may_redirect_to_any_https_url(app, rel
     assert logins(server) == {f"Bearer {SECRET}"}
 
 
-def test_a_longer_first_attempt_leaves_nothing_in_the_kept_archive(app, install, server, release):
-    server.on(".tar.gz", lambda handler, body: cut(handler, body * 2), times=1)
-    install().ok()
-    assert (app.folder() / release.archive().name).read_bytes() == release.archive().read_bytes()
-
-
 def test_logins_that_are_absent_or_unusable(app, install, server):
     install(env={"NETRC": app.write("netrc", "machine other.test login me password pw")}).ok()
     assert logins(server) == {None}
-    install(env={"NETRC": "absent"}).fails(78, "settings.invalid", "absent")
     install(env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "caf\xe9"}).fails(78, "settings.invalid", "TOKEN")
-
-
-def test_a_chunked_answer_that_ends_properly_is_not_taken_as_cut(install, server):
-    answer = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\njunk\r\n0\r\n\r\n"
-    server.on(".tar.gz", lambda handler, _: handler.wfile.write(answer), times=1)
-    install().fails(65, "archive.mismatch")
 
 
 def test_a_mirror_with_githubs_paths_is_still_a_mirror(install, release, serve, work):

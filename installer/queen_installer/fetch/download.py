@@ -1,0 +1,150 @@
+"""One file, over as many requests as its time allows."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from queen_installer import verbose
+from queen_installer.fetch.answer import Answer
+from queen_installer.fetch.deadline import Deadline, Expired, Patience
+from queen_installer.fetch.faults import Retryable, Stalled
+from queen_installer.fetch.https import Client
+from queen_installer.fetch.location import Url
+from queen_installer.fetch.resuming import RANGE_STATUSES, Edition
+from queen_manifests.errors import TemporaryError, WrongArchive
+
+T = TypeVar("T")
+
+STALL_SECONDS = 30
+QUIET_SECONDS = 3  # of trouble, before the user is told
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
+# Bytes that come again still count as progress, but not for ever.
+MAX_PASSES = 3
+
+
+class _StartOver(Exception):
+    """Thrown through the consumer, whose bytes so far are of no use."""
+
+
+class Download:
+    def __init__(
+        self, client: Client, url: Url, patience: Patience, warn: Callable[[str], None]
+    ) -> None:
+        self._client, self._url, self._patience, self._warn = client, url, patience, warn
+        self._deadline = Deadline(patience)
+        self._edition = Edition()
+        self._offset = self._furthest = self._all_passes = 0
+        self._may_be_damaged = False
+        self._fault = ""  # the last one, unless the download has got further since
+        self._pause_limit = FIRST_PAUSE
+        self._stall_seconds = min(STALL_SECONDS, patience.seconds / 3)
+        self._advanced_at, self._has_warned = time.monotonic(), False
+
+    def run(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
+        try:
+            with self._deadline.running():
+                return self._deliver(consume)
+        except Expired:
+            raise self._failure() from None
+        finally:
+            self._client.close_answer()
+
+    def _deliver(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
+        wrong_at: set[int] = set()
+        self._ask()
+        while True:
+            try:
+                return consume(self._chunks(), self._edition.size)
+            except _StartOver:
+                verbose.say("the download cannot be resumed, and starts again")
+            except WrongArchive:
+                # If the transfer may be at fault, we blame the file only once two copies of the
+                # same length have been wrong.
+                if not self._may_be_damaged or self._offset in wrong_at:
+                    raise
+                wrong_at.add(self._offset)
+                self._pause(Retryable("the file seems to have been cut short or changed midway"))
+                self._offset = 0
+                self._ask()
+
+    def _chunks(self) -> Iterator[bytes]:
+        while True:
+            try:
+                for chunk in self._answer.body:
+                    self._count(len(chunk))
+                    yield chunk
+                if self._offset >= (self._edition.size or 0):
+                    return
+                raise Retryable("the server sent only a part of the file")
+            except Retryable as fault:
+                self._pause(fault)
+            self._ask()
+            if self._answer.status != 206:
+                raise _StartOver
+
+    def _ask(self) -> None:
+        """Open an answer that carries on from the offset, or else one from the start."""
+        while True:
+            try:
+                headers = self._edition.request_from(self._offset)
+                self._answer: Answer = self._client.get(self._url, headers, self._stall_seconds)
+                if not (self._offset and self._answer.status in RANGE_STATUSES):
+                    self._answer.require_ok()
+                    self._edition, self._offset = Edition.of(self._answer), 0
+                    self._may_be_damaged = not self._answer.is_framed
+                    return
+                if edition := self._edition.continued_by(self._answer, self._offset):
+                    verbose.say(f"the download resumes at byte {self._offset}")
+                    self._edition, self._may_be_damaged = edition, True
+                    return
+                self._offset = 0
+            except Retryable as fault:
+                self._pause(fault)
+
+    def _count(self, size: int) -> None:
+        self._offset += size
+        self._all_passes += size
+        if self._offset > self._furthest:
+            self._furthest, self._fault, self._pause_limit = self._offset, "", FIRST_PAUSE
+            self._advanced_at = time.monotonic()
+        if self._all_passes <= MAX_PASSES * self._furthest:
+            self._deadline.credit(size)
+
+    def _pause(self, fault: Retryable) -> None:
+        """Wait for any time at all up to a limit that doubles, so that a crowd spreads out."""
+        self._fault = str(fault)
+        self._client.disconnect()
+        if (spare := self._deadline.seconds_left() - fault.wait) <= 0:
+            raise self._failure() from None
+        if isinstance(fault, Stalled):  # A mirror may be slow to fetch the file itself.
+            self._stall_seconds = min(2 * self._stall_seconds, self._patience.seconds)
+        pause = fault.wait + random.uniform(0, min(self._pause_limit, max(spare, FIRST_PAUSE)))
+        self._pause_limit = min(2 * self._pause_limit, LONGEST_PAUSE)
+        verbose.say(f"{fault}; trying again in {pause:.1f} s")
+        if not self._has_warned and time.monotonic() + pause > self._advanced_at + QUIET_SECONDS:
+            self._has_warned = True
+            self._warn(f"cannot download {self._url} yet: {fault}. Still trying.")
+        time.sleep(pause)
+
+    def _failure(self) -> TemporaryError:
+        seconds, renewed_by = self._patience
+        size = "" if self._edition.size is None else f" of {self._edition.size}"
+        got = f" (got {self._furthest}{size} bytes)" if self._furthest else ""
+        if self._fault:
+            return TemporaryError(
+                "temporary.network",
+                f"cannot download {self._url} within {seconds:g} s: {self._fault}{got}",
+                "Check the server, the proxy and the network, and try again. To wait longer, "
+                "add --timeout SECONDS.",
+            )
+        why = f"within {seconds:g} s"
+        if renewed_by:
+            why = f"because less than {renewed_by // 1024} KiB arrived in {seconds:g} s"
+        return TemporaryError(
+            "temporary.timeout",
+            f"cannot download {self._url} {why}{got}",
+            "Try again, or allow longer with --timeout SECONDS.",
+        )

@@ -1,0 +1,161 @@
+"""What is tried again, for how long, and what ends a download."""
+
+import email.utils
+import random
+import socket
+import sys
+import time
+from itertools import pairwise
+
+import pytest
+
+from queen_installer.fetch.deadline import DEFAULT_PATIENCE
+from support import servers
+from support.app import finish
+from support.publisher import MANIFEST
+from support.servers import cut, stall, status, steady, trickle_headers
+
+YEAR = 365 * 86_400
+SCALED = """
+from queen_installer.fetch import deadline
+seconds, size = deadline.DEFAULT_PATIENCE
+deadline.DEFAULT_PATIENCE = deadline.Patience(seconds / {0}, size // {0})
+from queen_installer.cli.main import main
+main()
+"""
+
+
+@pytest.fixture
+def scale(full):
+    """Two minutes pass in a second and a half, except under --full."""
+    return 1 if full else 80
+
+
+@pytest.fixture
+def by_default(app, server, publisher, scale):
+    """Install with no --timeout an archive that 50 kB/s takes longer than the default time for."""
+    size = int(1.2 * 50_000 * DEFAULT_PATIENCE.seconds / scale)
+    release = publisher.release()
+    release.replace_archive(random.Random(0).randbytes(size))
+
+    def install():
+        options = ("--dry-run", "--base-url", server.url, "--manifest-sha256", release.pin)
+        command = (sys.executable, "-c", SCALED.format(scale), "supervisor-install", *options)
+        return finish(app.start(*command), 1200)
+
+    return install
+
+
+def test_a_steady_50_kb_a_second_finishes_even_if_it_must_start_again(by_default, server):
+    server.on(".tar.gz", steady(50_000, share=0.9), times=1)
+    server.on(".tar.gz", steady(50_000))
+    by_default().ok()
+
+
+def test_a_trickle_ends(by_default, server):
+    server.on(".tar.gz", steady(2_000))
+    by_default().fails(75, "temporary.timeout", "KiB arrived in", "--timeout")
+
+
+def test_a_server_that_sends_the_same_bytes_for_ever_ends(by_default, server):
+    server.on(".tar.gz", cut)
+    assert by_default().code == 75
+
+
+def test_timeout_is_a_hard_limit_however_well_the_download_goes(install, server):
+    server.on(".tar.gz", lambda handler, body: steady(1_000_000)(handler, body * 100))
+    install("--timeout", "1.5").fails(75, "temporary.timeout", "within 1.5 s")
+
+
+@pytest.mark.parametrize("fault", [stall, trickle_headers])
+def test_the_deadline_fires(install, server, fault):
+    server.on(".tar.gz", fault)
+    result = install("--timeout", "1")
+    assert result.code == 75 and "[temporary." in result.err
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        cut,
+        stall,
+        status(503),
+        status(429),
+        status(403, Retry_After=0),
+        status(403, X_RateLimit_Remaining=0),
+        status(503, Retry_After="soon"),
+        lambda handler, _: handler.connection.shutdown(socket.SHUT_RDWR),
+    ],
+)
+def test_a_passing_fault_is_retried(install, server, fault):
+    server.on(".tar.gz", fault, times=1)
+    assert install("--timeout", "6").ok().err == "" or fault is stall
+    assert len(server.requests) == 3
+
+
+def test_retries_use_the_whole_time_at_random_intervals_and_say_so(install, server):
+    times = []
+
+    def down_for_ten_seconds(handler, body):
+        times.append(time.monotonic())
+        return handler.answer(503) if times[-1] < times[0] + 10 else handler.answer(200, body)
+
+    server.on(MANIFEST, down_for_ten_seconds)
+    notes = install().ok().err.splitlines()
+    assert len(notes) == 1 and "503" in notes[0] and "Still trying" in notes[0]
+    pauses = [round(later - earlier, 2) for earlier, later in pairwise(times)]
+    assert 5 <= len(pauses) < 30 and len(set(pauses)) > 4
+
+
+def test_a_transfer_that_is_always_cut_names_the_bytes(install, server, release):
+    server.on(".tar.gz", cut)
+    size = release.archive().stat().st_size
+    message = f"got {size * 95 // 100} of {size} bytes"
+    install("--timeout", "1").fails(75, "temporary.network", "cut short", message)
+
+
+def test_a_closed_port_is_temporary(install):
+    install("--timeout", "1", url="https://localhost:1").fails(75, "temporary.network", "refused")
+
+
+@pytest.mark.parametrize(("ends", "exit_code"), [([None], 0), ([0, -1, None], 0), ([-1, -1], 65)])
+def test_an_answer_with_no_length_is_taken_as_cut_until_it_repeats(
+    install, server, ends, exit_code
+):
+    server.on(".tar.gz", servers.without_length(*ends))
+    assert install().code == exit_code
+    assert len(server.requests) == 1 + len(ends)
+
+
+def test_a_chunked_answer_that_ends_properly_is_not_taken_as_cut(install, server):
+    answer = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\njunk\r\n0\r\n\r\n"
+    server.on(".tar.gz", lambda handler, _: handler.wfile.write(answer), times=1)
+    install().fails(65, "archive.mismatch")
+    install().ok()
+
+
+@pytest.mark.parametrize(("code", "skew"), [(403, None), (429, YEAR), (503, -YEAR)])
+def test_retry_after_is_obeyed_by_the_servers_clock(install, server, code, skew):
+    not_before = []
+
+    def busy(handler, body):
+        if not_before:
+            return handler.answer(200 if time.time() >= not_before[0] else 400, body)
+        not_before.append(time.time() + 1)
+        now = int(time.time()) + (skew or 0)
+        handler.date_time_string = lambda: email.utils.formatdate(now, usegmt=True)
+        return handler.answer(code, Retry_After=email.utils.formatdate(now + 1) if skew else 1)
+
+    server.on(MANIFEST, busy)
+    install().ok()
+
+
+def test_a_retry_after_past_the_deadline_is_not_waited_for(install, server):
+    server.on(MANIFEST, status(503, Retry_After=3600))
+    install().fails(75, "temporary.network", "3600 s")
+    assert len(server.requests) == 1
+
+
+def test_a_mirror_that_is_slow_to_answer_gets_more_time(install, server):
+    server.on(".tar.gz", lambda handler, body: (time.sleep(2.2), handler.answer(200, body)))
+    install("--timeout", "6").ok()
