@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
 BIN := $(VENV)/bin
+BUILDER := $(VENV)/builder/bin/python
 PYTEST := $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
-.PHONY: demo test lint bench prove full mutate fuzz
+.PHONY: demo test lint bench dist pins prove full mutate fuzz
 
 demo: $(VENV)/.product
 	$(BIN)/queen-release rehearse
@@ -20,6 +22,28 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/refusals.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/crowd.py
+
+# The same source gives the same bytes. `pip install -r dist/requirements.txt` holds every package,
+# ours included, to its hash.
+dist: $(BUILDER)
+	rm -f '$(DIST)'/queen_supervisor_installer-*.whl
+	env -u SOURCE_DATE_EPOCH $(BUILDER) -m hatchling build --target wheel --directory '$(DIST)'
+	set -e; version=$$($(BUILDER) -m hatchling version); \
+	hash=$$($(BUILDER) -m pip hash '$(DIST)'/queen_supervisor_installer-*.whl); \
+	{ echo '--find-links .'; cat pins/run.txt; \
+	  echo "queen-supervisor-installer==$$version --hash=$${hash##*=}"; } >'$(DIST)/requirements.txt'
+
+# The newest packages that pyproject.toml allows, for every Python and platform, naming no index.
+COMPILE := $(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.10 \
+	--generate-hashes --only-binary :all: --emit-build-options --no-header --no-annotate
+pins: $(VENV)/.pins
+	$(COMPILE) pyproject.toml --output-file pins/run.txt
+	echo hatchling | $(COMPILE) - --output-file pins/build.txt
+	for platform in x86_64-apple-darwin aarch64-apple-darwin x86_64-manylinux_2_28 aarch64-manylinux_2_28; do \
+	  $(BIN)/uv pip install --quiet --dry-run --target $(VENV)/empty --python-platform $$platform \
+	    --requirements pins/run.txt || exit; \
+	done
 
 # All the evidence. docs/evidence.md says what each part shows.
 prove: full mutate fuzz
@@ -36,6 +60,13 @@ fuzz: $(VENV)/.test $(VENV)/.fuzz
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/builder/bin/python: $(VENV)/builder/.pinned ;
+
+$(VENV)/builder/.pinned: pins/build.txt
+	$(PYTHON) -m venv --clear $(VENV)/builder
+	$(VENV)/builder/bin/pip install --quiet --require-hashes -r pins/build.txt
 	touch $@
 
 $(VENV)/.%: $(VENV)/.product
