@@ -1,0 +1,35 @@
+name: Check queen-supervisor.lock
+description: >-
+  Fails unless queen-supervisor.lock is signed by Queen and names the engine that the app's PHP
+  client needs. Needs python3, version 3.10 or newer, on a Linux or macOS runner.
+inputs:
+  app-dir:
+    description: The Laravel app's folder.
+    default: .
+  update:
+    description: With "true", download and verify the release and write the lock before the check.
+    default: "false"
+runs:
+  using: composite
+  steps:
+    # Every package is held to its hash. -I keeps the app's own files out of Python's imports.
+    - name: Install queen
+      shell: bash
+      run: |
+        python3 -I -m venv --clear "$RUNNER_TEMP/queen"
+        pip=("$RUNNER_TEMP/queen/bin/python" -I -m pip install --quiet)
+        "${pip[@]}" --require-hashes -r "$GITHUB_ACTION_PATH/pins/build.txt" -r "$GITHUB_ACTION_PATH/pins/run.txt"
+        "${pip[@]}" --no-index --no-deps --no-build-isolation "$GITHUB_ACTION_PATH"
+    # Inputs arrive as variables, so that the shell never reads them as code.
+    - name: Check the lock
+      shell: bash
+      env:
+        APP_DIR: ${{ inputs.app-dir }}
+        UPDATE: ${{ inputs.update }}
+      run: |
+        case $UPDATE in
+          true) "$RUNNER_TEMP/queen/bin/queen" lock --app-dir="$APP_DIR" ;;
+          false) ;;
+          *) echo 'The input "update" must be true or false.' >&2; exit 2 ;;
+        esac
+        "$RUNNER_TEMP/queen/bin/queen" lock --check --app-dir="$APP_DIR"

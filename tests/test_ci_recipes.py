@@ -1,0 +1,114 @@
+"""The action, the pre-commit hook, our workflow, and the recipes in docs/ci.md."""
+
+import json
+import re
+import shutil
+import sysconfig
+
+import pytest
+import yaml
+
+from support import needs
+from support.app import SCRIPTS
+from support.needs import PROJECT
+from support.source import commit_all, copy_of_the_source
+
+PAGE = (PROJECT / "docs/ci.md").read_text()
+BLOCKS = re.findall(r"^```(?:yaml|json)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+ACTION = (PROJECT / "action.yml").read_text()
+
+
+def blocks(word):
+    found = [block for block in BLOCKS if word in block]
+    assert found
+    return found
+
+
+@pytest.fixture
+def locked(app, release):
+    app.env["QUEEN_SUPERVISOR_RELEASE_BASE_URL"] = release.path.parent / "v{version}"
+    app.pin_client("0.6.0")
+    app.queen("lock").ok()
+    return app
+
+
+@pytest.mark.parametrize(
+    ("schema", "texts", "key"),
+    [
+        ("github-actions", [ACTION], "using"),
+        (
+            "github-workflows",
+            [(PROJECT / ".github/workflows/test.yml").read_text(), *blocks("runs-on")],
+            "runs-on",
+        ),
+        ("dependabot", blocks("package-ecosystem"), "interval"),
+        ("renovate", [*blocks("postUpgradeTasks"), *blocks("gitIgnoredAuthors")], "fileFilters"),
+    ],
+)
+def test_it_is_valid_by_its_published_schema(app, schema, texts, key):
+    files = [app.write(f"{number}.yml", text) for number, text in enumerate(texts)]
+    misspelt = app.write("misspelt.yml", texts[0].replace(key, f"{key}x"))
+    check = (SCRIPTS / "check-jsonschema", "--builtin-schema", schema, "--output-format", "json")
+    report = app.run(*check, *files, misspelt).json
+    assert report["parse_errors"] == []
+    assert {error["filename"] for error in report["errors"]} == {str(misspelt)}
+
+
+def test_the_action_checks_and_updates_the_lock_of_a_folder_of_any_name(locked, publisher, work):
+    """Its first step, which installs from a registry, is stood in for by this environment."""
+    (work / "queen").symlink_to(SCRIPTS.parent)
+    step = yaml.safe_load(ACTION)["runs"]["steps"][1]
+    folder = work / "-my $(app)"
+    folder.symlink_to(locked.path)
+
+    def action(update):
+        env = {"RUNNER_TEMP": work, "APP_DIR": folder.name, "UPDATE": update}
+        assert set(step["env"]) < set(env)
+        return locked.run("bash", "-eo", "pipefail", "-c", step["run"], env=env, cwd=work)
+
+    action("false").ok()
+    publisher.release("0.7.0")
+    locked.pin_client("0.7.0")
+    assert (action("false").code, action("yes").code) == (1, 2)
+    action("true").ok()
+    assert json.loads(locked.lock.read_text())["version"] == "0.7.0"
+
+
+def test_the_bots_workflow_pushes_the_lock_once_as_the_author_that_renovate_ignores(locked, work):
+    git = needs.program("git")
+    step = yaml.safe_load(blocks("git push")[0])["jobs"]["update"]["steps"][-1]
+    commit_all(locked, locked.path)
+    locked.run(git, "clone", "--bare", ".", work / "origin").ok()
+    locked.run(git, "clone", work / "origin", work / "checkout").ok()
+    (work / "checkout" / locked.lock.name).write_text("another lock")
+    for _ in range(2):
+        locked.run("bash", "-e", "-c", step["run"], cwd=work / "checkout").ok()
+    authors = locked.run(git, "-C", work / "origin", "log", "--format=%ae").out.split()
+    assert authors[:-1] == json.loads(blocks("gitIgnoredAuthors")[0])["gitIgnoredAuthors"]
+
+
+def test_the_hook_stops_a_commit_that_leaves_the_lock_behind(locked, publisher, work):
+    source = copy_of_the_source(work)
+    shutil.copy(PROJECT / ".pre-commit-hooks.yaml", source)
+    config = re.sub(r"https://\S+", str(source), blocks("id: queen-lock")[0])
+    locked.write(".pre-commit-config.yaml", config.replace("COMMIT", commit_all(locked, source)))
+    locked.write(".gitignore", "vendor\n")
+    commit_all(locked, locked.path)
+    # pre-commit builds and installs the hook, which borrows our packages in place of a registry's.
+    locked.env |= {
+        "PIP_NO_INDEX": "1",
+        "PIP_NO_DEPS": "1",
+        "PIP_NO_BUILD_ISOLATION": "0",  # pip reads this one backwards.
+        "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
+        "PYTHONPATH": sysconfig.get_path("purelib"),
+        "PYTHONWARNINGS": None,
+    }
+    locked.run(SCRIPTS / "pre-commit", "install").ok()
+
+    publisher.release("0.7.0")
+    locked.pin_client("0.7.0")
+    locked.write("composer.json", "{}")
+    with pytest.raises(AssertionError, match=r"(?s)current\.+Failed.*0\.7\.0"):
+        commit_all(locked, locked.path)
+    locked.queen("lock").ok()
+    commit_all(locked, locked.path)
