@@ -104,7 +104,7 @@ def test_retries_use_the_whole_time_at_random_intervals_and_say_so(install, serv
     notes = install().ok().err.splitlines()
     assert len(notes) == 1 and "503" in notes[0] and "Still trying" in notes[0]
     pauses = [round(later - earlier, 2) for earlier, later in pairwise(times)]
-    assert 5 <= len(pauses) < 30 and len(set(pauses)) > 4
+    assert 5 <= len(pauses) < 50 and len(set(pauses)) > 4
 
 
 def test_a_transfer_that_is_always_cut_names_the_bytes(install, server, release):

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 STALL_SECONDS = 30
 QUIET_SECONDS = 3  # of trouble, before the user is told
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 4.0
+FIRST_PAUSE, USUAL_PAUSE, LONGEST_PAUSE = 0.25, 2, 30
 # Bytes that come again still count as progress, but not for ever.
 MAX_PASSES = 3
 
@@ -39,7 +39,6 @@ class Download:
         self._offset = self._furthest = self._all_passes = 0
         self._may_be_damaged = False
         self._fault = ""  # the last one, unless the download has got further since
-        self._pause_limit = FIRST_PAUSE
         self._stall_seconds = min(STALL_SECONDS, patience.seconds / 3)
         self._advanced_at, self._has_warned = time.monotonic(), False
 
@@ -108,23 +107,21 @@ class Download:
         self._offset += size
         self._all_passes += size
         if self._offset > self._furthest:
-            self._furthest, self._fault, self._pause_limit = self._offset, "", FIRST_PAUSE
-            self._advanced_at = time.monotonic()
+            self._furthest, self._fault, self._advanced_at = self._offset, "", time.monotonic()
         if self._all_passes <= MAX_PASSES * self._furthest:
             self._deadline.credit(size)
 
     def _pause(self, fault: Retryable) -> None:
-        """Wait for any time at all up to a limit that doubles, so that a crowd spreads out."""
         self._fault = str(fault)
         self._client.disconnect()
         if (spare := self._deadline.seconds_left() - fault.wait) <= 0:
             raise self._failure() from None
         if isinstance(fault, Stalled):  # A mirror may be slow to fetch the file itself.
             self._stall_seconds = min(2 * self._stall_seconds, self._patience.seconds)
-        pause = fault.wait + random.uniform(0, min(self._pause_limit, max(spare, FIRST_PAUSE)))
-        self._pause_limit = min(2 * self._pause_limit, LONGEST_PAUSE)
+        trouble = time.monotonic() - self._advanced_at
+        pause = fault.wait + _jitter(trouble, spare)
         verbose.say(f"{fault}; trying again in {pause:.1f} s")
-        if not self._has_warned and time.monotonic() + pause > self._advanced_at + QUIET_SECONDS:
+        if not self._has_warned and trouble + pause > QUIET_SECONDS:
             self._has_warned = True
             self._warn(f"cannot download {self._url} yet: {fault}. Still trying.")
         time.sleep(pause)
@@ -148,3 +145,12 @@ class Download:
             f"cannot download {self._url} {why}{got}",
             "Try again, or allow longer with --timeout SECONDS.",
         )
+
+
+def _jitter(trouble: float, spare: float) -> float:
+    """Return any time at all up to a limit that grows with the trouble, so that a crowd spreads.
+
+    A limit that kept doubling would leave the last hosts asleep beside a server that is free again.
+    """
+    limit = min(max(USUAL_PAUSE, trouble / 10), LONGEST_PAUSE)
+    return random.uniform(0, min(FIRST_PAUSE + min(trouble, spare), limit))
