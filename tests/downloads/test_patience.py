@@ -89,7 +89,7 @@ def test_the_deadline_fires(install, server, fault):
 )
 def test_a_passing_fault_is_retried(install, server, fault):
     server.on(".tar.gz", fault, times=1)
-    assert install("--timeout", "6").ok().err == "" or fault is stall
+    assert install("--timeout", "6").ok().err == ""
     assert len(server.requests) == 3
 
 

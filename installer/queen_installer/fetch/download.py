@@ -116,10 +116,11 @@ class Download:
         self._client.disconnect()
         if (spare := self._deadline.seconds_left() - fault.wait) <= 0:
             raise self._failure() from None
-        if isinstance(fault, Stalled):  # A mirror may be slow to fetch the file itself.
-            self._stall_seconds = min(2 * self._stall_seconds, self._patience.seconds)
         trouble = time.monotonic() - self._advanced_at
         pause = fault.wait + _jitter(trouble, spare)
+        if isinstance(fault, Stalled):
+            # That was pause enough. Wait longer now: a mirror may be fetching the file itself.
+            pause, self._stall_seconds = 0, min(2 * self._stall_seconds, self._patience.seconds)
         verbose.say(f"{fault}; trying again in {pause:.1f} s")
         if not self._has_warned and trouble + pause > QUIET_SECONDS:
             self._has_warned = True
