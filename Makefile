@@ -37,8 +37,10 @@ dist: $(BUILDER)
 # The newest packages that pyproject.toml allows, for every Python and platform, naming no index.
 COMPILE := $(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.10 \
 	--generate-hashes --only-binary :all: --emit-build-options --no-header --no-annotate
+# Without this, every platform would be held to the older version that Intel Macs need.
+NOT_INTEL := cryptography>=49; sys_platform != 'darwin' or platform_machine != 'x86_64'
 pins: $(VENV)/.pins
-	$(COMPILE) pyproject.toml --output-file pins/run.txt
+	echo "$(NOT_INTEL)" | $(COMPILE) pyproject.toml --constraints - --output-file pins/run.txt
 	echo hatchling | $(COMPILE) - --output-file pins/build.txt
 	for platform in x86_64-apple-darwin aarch64-apple-darwin x86_64-manylinux_2_28 aarch64-manylinux_2_28; do \
 	  $(BIN)/uv pip install --quiet --dry-run --target $(VENV)/empty --python-platform $$platform \

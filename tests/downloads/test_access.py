@@ -213,3 +213,16 @@ def test_a_mirror_with_githubs_paths_is_still_a_mirror(install, release, serve, 
     site = serve(work / "site")
     install(url=f"{site.url}{GITHUB_PATH}0.6.0", env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": SECRET}).ok()
     assert logins(site) == {f"Bearer {SECRET}"}
+
+
+def test_a_proxy_that_is_busy_or_drops_the_tunnel_is_tried_again(install, server, new_proxy):
+    proxy = new_proxy({f"localhost:{server.port}": server.port})
+    faults, tunnel = [429, 502, 200], proxy.connect
+
+    def connect(handler):
+        handler.close_connection = True
+        return handler.answer(faults.pop()) if faults else tunnel(handler)
+
+    proxy.connect = connect
+    install(env={"HTTPS_PROXY": proxy.url, "NO_PROXY": None}).ok()
+    assert len(proxy.requests) == 4  # Both files then share one tunnel.
