@@ -6,7 +6,6 @@ Nothing below the commands' own workflows looks a setting up: it is given these 
 from __future__ import annotations
 
 import binascii
-import os
 import re
 from collections.abc import Callable
 
@@ -32,28 +31,20 @@ BASE_URL = Setting(
     "URL|DIR",
     "Where the release's files are. {version} is filled in.",
     variable="RELEASE_BASE_URL",
-    in_env_file=True,
+    config_key="supervisor_binary.release_base_url",
 )
 MANIFEST = Setting(
     "manifest",
     str,
     "URL|FILE",
     "The release's manifest. Default: under the base.",
-    in_env_file=True,
+    config_key="supervisor_binary.manifest",
 )
 BUNDLE = Setting(
-    "bundle",
-    str,
-    "URL|FILE",
-    "The manifest's signature. Default: under the base, or beside it.",
-    option_only=True,
+    "bundle", str, "URL|FILE", "The manifest's signature. Default: under the base, or beside it."
 )
 ARCHIVE = Setting(
-    "archive",
-    str,
-    "URL|FILE",
-    "The engine's archive. Default: under the base, or beside it.",
-    option_only=True,
+    "archive", str, "URL|FILE", "The engine's archive. Default: under the base, or beside it."
 )
 KEY = Setting("key", str, "FILE", "Trust a manifest signed by this P-256 public key.")
 IDENTITY = Setting(
@@ -77,6 +68,9 @@ CLIENT_KEY = Setting("client_key", str, "FILE", "Its key, if that is in another 
 MIRROR_TOKEN = Setting("mirror_token", str, "TOKEN", "A bearer token for the mirror.")
 TIMEOUT = Setting(
     "timeout", seconds, "SECONDS", "A hard limit for each download, retries included."
+)
+CACHE_DIR = Setting(
+    "cache_dir", str, "DIR", "Where downloads are kept. Default: the user's cache folder."
 )
 
 APP = (APP_DIR, INSTALL_PATH, VERSION)
@@ -127,19 +121,15 @@ def root_choice(settings: Settings) -> RootChoice:
     if settings.get(KEY):  # A key's signature needs no trust root.
         return RootChoice()
     if named := settings.get(TRUSTED_ROOT):
-        return RootChoice(TrustRoot(named.path, _read_root(named)))
+        return RootChoice(TrustRoot(named.path, read_named_file(named, limits.TRUST_ROOT)))
     return tuf_choice(settings)
 
 
 def tuf_choice(settings: Settings) -> RootChoice:
     url, root = settings.get(TUF_URL), settings.get(TUF_ROOT)
-    return RootChoice(None, url.value if url else None, _read_root(root) if root else None)
-
-
-def _read_root(given: Given[str]) -> bytes:
-    if os.path.exists(given.path) and not os.path.isfile(given.path):
-        raise given.invalid("it must be a regular file")
-    return read_named_file(given, limits.TRUST_ROOT)
+    return RootChoice(
+        None, url.value if url else None, read_named_file(root, limits.TRUST_ROOT) if root else None
+    )
 
 
 def _public_key_der(given: Given[str]) -> bytes:

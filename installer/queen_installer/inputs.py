@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 
 from queen_app.given import Given
+from queen_installer.users import User, acting_as
 from queen_manifests import limits
 
 
@@ -19,8 +21,11 @@ def seconds(text: str) -> float:
 
 def read_named_file(given: Given[str], limit: int) -> bytes:
     """Read a local file that a setting names, such as a key. It may be a pipe."""
+    # Root reads a file that an env file names only with the rights of that file's owner.
+    reader = given.editor if os.geteuid() == 0 and given.editor else os.geteuid()
     try:
-        data = _read_once(given.path, limit)
+        with acting_as(User.of(reader)):
+            data = _read_once(given.path, limit)
     except OSError as error:
         # A key pasted in the place of its path must not come back in the message.
         name = "that file" if "-----" in given.value else given.path

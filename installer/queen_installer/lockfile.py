@@ -1,16 +1,17 @@
-"""Write the app's lock from a verified release, or check that it is current."""
+"""Write the app's lock from a verified release, or check the proof that it carries."""
 
 from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from queen_app import version as app
-from queen_app.settings import (
-    Settings,
-)
+from queen_app import version as versions
+from queen_app.app import App
+from queen_app.settings import Settings
 from queen_installer import config
+from queen_installer.audit.signer import with_signer
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import Progress
@@ -18,73 +19,128 @@ from queen_installer.fetch.source import Source
 from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
-from queen_installer.trust.decision import Release
-from queen_manifests.errors import BadSignature, LockDamaged, UnknownClient, Untrusted
+from queen_installer.trust.decision import Evidence, Release, trust
+from queen_manifests import limits
+from queen_manifests.errors import LockDamaged, Unavailable, Untrusted, WrongSigner
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact
+from queen_manifests.signer import Signer
+from queen_manifests.targets import Target
+from queen_manifests.wanted import Wanted
+
+
+class Checked(NamedTuple):
+    lock: Lock
+    signer: Signer | None  # proved just now
+    pins: list[str]  # where each pin that held came from
 
 
 def write_lock(
-    settings: Settings, progress: Progress, warn: Callable[[str], None]
-) -> tuple[Lock, bool]:
+    settings: Settings,
+    progress: Progress,
+    warn: Callable[[str], None],
+    targets: list[Target] | None = None,
+) -> tuple[Checked, bool]:
     """Return the lock, and whether the file changed. The old lock is no source of trust here."""
-    settings.app.require()
-    path = settings.app.lock
-    old = _old_lock(settings)
-    choice = (
-        app.given_choice(settings)
-        or app.composer_choice(settings)
-        or ((old.version, path) if old else app.OWN_CHOICE)
-    )
-    if choice is app.OWN_CHOICE and exists(path):
-        message = f"{path} is damaged, and nothing else names the app's version"
-        raise LockDamaged("pin.lock_damaged", message, "Name it with --supervisor-version.")
-    version = choice[0]
-    supply = Supply.of(settings, app.wanted_as(settings, choice, None), progress, warn)
-    source, release = supply.source, obtain(supply)
+    app = settings.app
+    app.require()
+    old = _old_lock(app)
+    wanted = versions.wanted_as(app, _choice(settings, old), None, settings.pins())
+    supply = Supply.of(settings, wanted, progress, warn)
+    release = obtain(supply)
     signer = release.signature.signer if release.signature else None
-    if old and old.version == version:
-        if old.manifest_sha256 != release.sha256:
-            raise Untrusted(
-                "pin.release_replaced",
-                f"release {version} now has a manifest with SHA-256 {release.sha256}, "
-                f"but {path} recorded {old.manifest_sha256}",
-                "A release should never change. If you know why it did, remove the lock first.",
-            )
-        signer = signer or old.signer
-    targets = {
-        artifact.platform: _locked_target(source, release, artifact)
-        for artifact in source.artifacts(release.manifest, [])
+    claimed, bundle = signer, release.evidence.bundle
+    if old and old.version == wanted.version:
+        _require_same_release(app, old, release)
+        if old.bundle and _still_holds(old, release, supply):
+            claimed, bundle = old.signer, old.bundle  # Signing again must not change the file.
+    locked = {
+        artifact.platform: _locked_target(supply.source, release, artifact)
+        for artifact in supply.source.artifacts(release.manifest, targets or [])
     }
-    lock = Lock(version, release.sha256, signer, targets)
-    return lock, write_file(path, lock.encode())
+    lock = Lock(wanted.version, release.sha256, claimed, locked, release.evidence.manifest, bundle)
+    if len(data := lock.encode()) > limits.LOCK:
+        message = limits.too_large("the lock, with this manifest and bundle in it,", limits.LOCK)
+        raise Untrusted("manifest.too_large", message, "Tell the release's publisher.")
+    return Checked(lock, signer, list(wanted.digests)), write_file(app.lock, data)
 
 
-def check_lock(settings: Settings) -> Lock:
-    """Stricter than an install: `composer.lock` counts too, as CI's vendor folder may be stale."""
-    wanted = app.resolve(settings)
-    lock = app.require_lock(settings, wanted)
+def check_lock(settings: Settings) -> Checked:
+    """The lock is the thing in question, so its digest and its signer's name prove nothing."""
+    app, wanted = settings.app, versions.resolve(settings)
+    lock = versions.require_lock(app, wanted)
+    versions.require_agreement_with_composer(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
-    try:
-        app.require_agreement(lock, app.composer_lock_choice(settings), settings)
-    except UnknownClient:
-        if not (app.given_choice(settings) or app.client_choice(settings)):
-            raise
-    policy = config.policy(settings, wanted)
-    if policy.needs_signature:  # A signer was named, and the lock does not vouch for it.
-        message = f"the lock's signer is {lock.signer or 'not recorded'}, not {policy.signer}"
-        raise BadSignature("signature.signer", message, "Run `queen lock` with that signer.")
-    return lock
+    if lock.manifest is None or (lock.signer and lock.bundle is None):
+        message = f"{app.lock} does not carry the signed manifest, so nothing in it can be checked"
+        raise Untrusted("pin.lock_unproved", message, "Run `queen lock` and commit the lock.")
+    pins = {pin.origin: pin.value for pin in settings.pins()}
+    if not pins and lock.bundle is None:
+        raise Untrusted(
+            "pin.lock_unproved",
+            f"{app.lock} was made by a pin, and has no signature",
+            "Give that pin with --manifest-sha256, or run `queen lock` without one.",
+        )
+    evidence = Evidence(f"the manifest in {app.lock}", lock.manifest, lock.bundle)
+    policy = config.policy(settings, Wanted(wanted.version, app.lock, lock, pins)).for_audit()
+    roots = config.root_choice(settings)
+    release = trust(evidence, policy, roots.at_hand(policy) if policy.needs_signature else None)
+    wanted.require_manifest(release.sha256, evidence.where, "Run `queen lock` to write it again.")
+    signature = with_signer(release, policy, roots, lock.signer)[0].signature
+    if signature and lock.signer != signature.signer:
+        message = f"the lock names {lock.signer or 'no signer'}, but {signature.signer} signed it"
+        raise WrongSigner("signature.signer", message, "Run `queen lock` to write it again.")
+    return Checked(lock, signature.signer if signature else None, list(pins))
 
 
-def _old_lock(settings: Settings) -> Lock | None:
+def _choice(settings: Settings, old: Lock | None) -> versions.Choice:
+    app = settings.app
+    if given := versions.given_choice(settings):
+        return given
+    versions.require_current_vendor(app)
+    if composers := versions.client_choice(app) or versions.composer_lock_choice(app):
+        return composers
+    if old:
+        return old.version, app.lock
+    if exists(app.lock):
+        message = f"{app.lock} is damaged, and nothing else names the app's version"
+        raise LockDamaged("pin.lock_damaged", message, "Name it with --supervisor-version.")
+    return versions.no_version(app)
+
+
+def _old_lock(app: App) -> Lock | None:
     try:
-        return app.read_lock(settings)
+        return versions.read_lock(app)
     except LockDamaged:
         return None  # Writing it again is the cure. A newer format is not ours to replace.
 
 
+def _require_same_release(app: App, old: Lock, release: Release) -> None:
+    if old.manifest_sha256 != release.sha256:
+        raise Untrusted(
+            "pin.release_replaced",
+            f"release {old.version} now has a manifest with SHA-256 {release.sha256}, "
+            f"but {app.lock} recorded {old.manifest_sha256}",
+            "A release should never change. If you know why it did, remove the lock first.",
+        )
+
+
+def _still_holds(old: Lock, release: Release, supply: Supply) -> bool:
+    """Is the old lock's bundle a signature of this manifest, by the signer that it names?"""
+    evidence = release.evidence._replace(bundle=old.bundle)
+    unsigned = release._replace(evidence=evidence, signature=None)
+    try:
+        found = with_signer(unsigned, supply.policy, supply.roots, old.signer)[0].signature
+    except Untrusted:
+        return False
+    return found is not None and found.signer == old.signer
+
+
 def _locked_target(source: Source, release: Release, artifact: Artifact) -> LockedTarget:
     with tempfile.TemporaryFile() as file:
-        verified = source.archive(artifact, partial(archive.receive, artifact, file))
+        try:
+            verified = source.archive(artifact, partial(archive.receive, artifact, file))
+        except Unavailable as error:
+            error.hint += " If the source has only some targets, name each with `--target`."
+            raise
         return LockedTarget(artifact.sha256, verified_binary(release, verified).sha256)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -14,8 +13,7 @@ from queen_app.settings import (
     Settings,
 )
 from queen_host.files import open_regular
-from queen_installer import config
-from queen_installer.audit.apps import is_app
+from queen_installer.audit.signer import with_signer
 from queen_installer.disk import files
 from queen_installer.disk.layout import versions_among
 from queen_installer.disk.output import OutputFolder
@@ -27,13 +25,13 @@ from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
 from queen_installer.trust.bundle import require_about
-from queen_installer.trust.decision import Evidence, Release, check_signature
+from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy
-from queen_manifests import limits
 from queen_manifests.codes import Code
 from queen_manifests.errors import (
     AccessRefused,
     BadSignature,
+    NoVersion,
     QueenError,
     Unavailable,
     Untrusted,
@@ -53,6 +51,7 @@ class Copy(NamedTuple):
     targets: list[str]
     has_bundle: bool
     added: list[str]
+    signer_not_proved: str | None = None
 
 
 class Mirror:
@@ -71,15 +70,18 @@ class Mirror:
 
     def choices_to_check(self) -> list[app.Choice]:
         """Return every release in the copy, and the one that the app needs from it."""
-        wanted = app.resolve(self._settings)
-        apps = wanted.version, wanted.origin
         names = os.listdir(self._path) if os.path.isdir(self._path) else []
         held = versions_among([name[1:] for name in names if name.startswith("v")])
-        if held and not is_app(self._settings, wanted):
-            return [(version, "its folder's name") for version in held]
+        choices = dict.fromkeys(held, "its folder's name")
+        try:
+            apps = self.apps_choice()
+        except NoVersion:
+            if not held:
+                raise
+            return list(choices.items())
         if self._settings.given(PIN):
             return [apps]  # A pin can be right for only one of them.
-        return [apps, *((version, "its folder's name") for version in held if version != apps[0])]
+        return [apps, *(choice for choice in choices.items() if choice[0] != apps[0])]
 
     def add(self, choice: app.Choice, progress: Progress) -> Copy:
         version, settings = choice[0], self._settings
@@ -92,7 +94,7 @@ class Mirror:
             for name in before:
                 if name.startswith(".queen-supervisor-") and name.endswith(".partial"):
                     files.discard(folder.fd, name)
-            if MANIFEST_NAME in before and copy.manifest() != release.data:
+            if MANIFEST_NAME in before and copy.manifest() != release.evidence.manifest:
                 raise _conflict(folder, MANIFEST_NAME)
             for artifact in artifacts:
                 _add_archive(folder, source, release, artifact)
@@ -100,21 +102,25 @@ class Mirror:
                 self._add_bundle(folder, source, release)
             else:
                 try:
-                    self._check_bundle(policy, release, copy.bundle())
+                    if _check_bundle(supply, release, copy.bundle()) and release.signature:
+                        raise _conflict(folder, BUNDLE_NAME)
                 except QueenError:
                     raise _conflict(folder, BUNDLE_NAME) from None
             # Last, so that whoever can see a manifest can fetch what it names.
             _add(folder, *checksum_file(MANIFEST_NAME, release.sha256))
-            _add(folder, MANIFEST_NAME, release.data)
+            _add(folder, MANIFEST_NAME, release.evidence.manifest)
             added = sorted(set(os.listdir(folder.fd)) - before)
         return self._describe(release, policy, artifacts, added)
 
     def check(self, choice: app.Choice) -> Copy:
         supply = Supply.of(self._settings, self._wanted(choice), no_progress, self._warn)
-        policy, copy = supply.policy, self._copy_of(choice[0])
-        release = obtain(supply._replace(source=copy))
-        with suppress(FileNotFoundError), open_regular(str(copy.bundle_at)) as file:
-            self._check_bundle(policy, release, file.read(limits.BUNDLE + 1))
+        policy, copy = supply.policy.for_audit(), self._copy_of(choice[0])
+        evidence = Evidence(str(copy.manifest_at), copy.manifest())
+        if policy.needs_signature or os.path.lexists(str(copy.bundle_at)):
+            evidence = evidence._replace(bundle=copy.bundle())
+        root = supply.roots.at_hand(policy) if policy.needs_signature else None
+        release = trust(evidence, policy, root)
+        not_proved = None if release.signature else _check_bundle(supply, release, evidence.bundle)
         artifacts = copy.artifacts(release.manifest, self._targets)
         for artifact in artifacts:
             path = os.path.join(self._folder(choice[0]), artifact.filename)
@@ -125,39 +131,27 @@ class Mirror:
                     "Copy it again. If the copy has only some targets, name them with --target.",
                 )
             _check_archive(path, release, artifact)
-        return self._describe(release, policy, artifacts, [])
+        return self._describe(release, policy, artifacts, [])._replace(signer_not_proved=not_proved)
 
     def _wanted(self, choice: app.Choice) -> Wanted:
-        """The app's lock and the pin in its `.env` speak only of the app's own version."""
+        """The app's lock and the pins in its files speak only of the app's own version."""
         settings = self._settings
-        lock = app.read_lock(settings)
-        wanted = app.wanted_as(
-            settings, choice, lock if lock and lock.version == choice[0] else None
+        lock, pins = app.read_lock(settings.app), settings.pins()
+        if pins and not settings.given(PIN) and choice[0] != self.apps_choice()[0]:
+            pins = []
+        return app.wanted_as(
+            settings.app, choice, lock if lock and lock.version == choice[0] else None, pins
         )
-        pin = settings.get(PIN)
-        if pin and not settings.given(PIN) and choice[0] != self.apps_choice()[0]:
-            del wanted.digests[pin.origin]
-        return wanted
 
     def _add_bundle(self, folder: OutputFolder, source: Source, release: Release) -> None:
-        if release.signature:
-            _add(folder, BUNDLE_NAME, release.signature.bundle)
-            return
-        # A digest decided, so we did not need it. Those who install without one will.
+        # If a digest decided, we did not need it. Those who install without one will.
         try:
-            bundle = source.bundle()
+            bundle = release.evidence.bundle or source.bundle()
             require_about(bundle, release.sha256)
         except (BadSignature, AccessRefused) as error:
             self._warn(f"{folder.path} gets no bundle, so it needs a lock or a pin: {error}")
         else:
             _add(folder, BUNDLE_NAME, bundle)
-
-    def _check_bundle(self, policy: Policy, release: Release, bundle: bytes) -> None:
-        if release.signature is None:
-            require_about(bundle, release.sha256)
-        elif bundle != release.signature.bundle:
-            root = config.root_choice(self._settings).at_hand(policy)
-            check_signature(Evidence(MANIFEST_NAME, release.data, bundle), policy, root)
 
     def _folder(self, version: Version) -> str:
         return os.path.join(self._path, f"v{version}")
@@ -173,6 +167,17 @@ class Mirror:
         platforms = [artifact.platform for artifact in artifacts]
         has_bundle = os.path.exists(os.path.join(path, BUNDLE_NAME))
         return Copy(version, path, release.sha256, policy.trusted_by, platforms, has_bundle, added)
+
+
+def _check_bundle(supply: Supply, release: Release, bundle: bytes | None) -> str | None:
+    """Hold the copy's own bundle to the signer. Return why that cannot be done here, if so."""
+    if release.signature and bundle == release.signature.bundle:
+        return None
+    if bundle is not None:
+        require_about(bundle, release.sha256)
+    theirs = release._replace(evidence=release.evidence._replace(bundle=bundle), signature=None)
+    claimed = release.lock.signer if release.lock else None
+    return with_signer(theirs, supply.policy, supply.roots, claimed)[1]
 
 
 def _add_archive(

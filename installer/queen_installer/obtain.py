@@ -1,20 +1,27 @@
-"""Gather what a trust decision needs: the manifest, and its bundle and trust root if any."""
+"""Get a trusted manifest and its archive: from the lock, else the cache, else the source."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import IO, NamedTuple
 
 from queen_app.settings import Settings
-from queen_installer import config
+from queen_host.files import CHUNK
+from queen_installer import config, verbose
+from queen_installer.cache import NO_CACHE, Cache
+from queen_installer.fetch.location import Url
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Progress
-from queen_installer.fetch.source import Source
+from queen_installer.fetch.source import Places, Source
+from queen_installer.payload import archive
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot
+from queen_installer.trust.verifiers import loading_verifier
 from queen_installer.trust_root import RootChoice
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, SettingsError, Untrusted, WrongArchive
+from queen_manifests.manifest import Artifact
 from queen_manifests.wanted import Wanted
 
 REFRESH_SECONDS = 10
@@ -24,6 +31,7 @@ class Supply(NamedTuple):
     """One engine release: where it is, and what it must show."""
 
     policy: Policy
+    places: Places
     source: Source
     roots: RootChoice
     network: Network
@@ -33,23 +41,68 @@ class Supply(NamedTuple):
         cls, settings: Settings, wanted: Wanted, progress: Progress, warn: Callable[[str], None]
     ) -> Supply:
         policy, network = config.policy(settings, wanted), config.network(settings, warn)
-        source = Source(network, wanted.version, config.places(settings, wanted.version), progress)
-        return cls(policy, source, config.root_choice(settings), network)
+        places = config.places(settings, wanted.version)
+        source = Source(network, wanted.version, places, progress)
+        return cls(policy, places, source, config.root_choice(settings), network)
 
 
-def obtain(supply: Supply, *, dry_run: bool = False) -> Release:
-    policy, source = supply.policy, supply.source
-    evidence = Evidence(str(source.manifest_at), source.manifest())
+def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) -> Release:
+    policy, source, lock = supply.policy, supply.source, supply.policy.wanted.lock
+    if lock and lock.manifest and not supply.places.manifest:
+        evidence = Evidence("the manifest in the lock", lock.manifest, lock.bundle)
+    elif release := _from_cache(supply, cache):
+        return release
+    else:
+        evidence = Evidence(
+            str(source.manifest_at), source.manifest(), lock.bundle if lock else None
+        )
     if not policy.needs_signature:
         return trust(evidence, policy, None)
-    evidence = evidence._replace(bundle=source.bundle())
+    if evidence.bundle is None or supply.places.bundle:
+        evidence = evidence._replace(bundle=source.bundle())
     may_refresh = source.is_queens and not policy.key_der and not supply.roots.named
     fresh = _fresh_root(supply, dry_run) if may_refresh else None
     return trust(evidence, policy, fresh or supply.roots.at_hand(policy))
 
 
+def receive_archive(
+    supply: Supply, cache: Cache, artifact: Artifact, file: IO[bytes]
+) -> tuple[archive.VerifiedArchive, bool]:
+    """Write the archive to `file`. Return it, and whether it had to be downloaded."""
+    for cached in () if supply.places.archive else cache.archives(artifact):
+        try:
+            return archive.receive(artifact, file, iter(partial(_read, cached), b"")), False
+        except WrongArchive as error:
+            verbose.say(f"passing over that copy: {error}")
+    verified = supply.source.archive(artifact, partial(archive.receive, artifact, file))
+    return verified, isinstance(supply.source.archive_places(artifact)[0], Url)
+
+
+def _read(cached: IO[bytes]) -> bytes:
+    """A copy that cannot be read ends early, and so has the wrong digest."""
+    with suppress(OSError):
+        return cached.read(CHUNK)
+    return b""
+
+
+def _from_cache(supply: Supply, cache: Cache) -> Release | None:
+    """A local source is read each time: that costs nothing, and its files may have been changed."""
+    policy, manifest_at = supply.policy, supply.source.manifest_at
+    if not isinstance(manifest_at, Url) or supply.places.bundle:
+        return None
+    for evidence in cache.evidence(str(manifest_at)):
+        try:
+            if not policy.needs_signature:
+                return trust(evidence._replace(bundle=None), policy, None)
+            return trust(evidence, policy, supply.roots.at_hand(policy))
+        except (Untrusted, SettingsError) as error:
+            verbose.say(f"passing over {evidence.where}: {error}")
+    return None
+
+
 def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
-    from queen_installer.trust_root.refresh import refresh
+    with loading_verifier():
+        from queen_installer.trust_root.refresh import refresh
 
     seconds = min(REFRESH_SECONDS, supply.network.timeout or REFRESH_SECONDS)
     try:

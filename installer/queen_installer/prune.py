@@ -1,21 +1,18 @@
-"""Remove the engines that no app wants and no process runs."""
+"""Remove the engines that no release wants and no process runs."""
 
 from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from queen_app.settings import (
-    VERSION,
-    Settings,
-)
-from queen_app.version import resolve
+from queen_app import version as versions
+from queen_app.app import App
+from queen_app.settings import INSTALL_PATH, VERSION, Settings
 from queen_host.folder import Folder
 from queen_installer import config
-from queen_installer.audit.apps import is_app
 from queen_installer.audit.inventory import Installed, inventory
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
@@ -23,10 +20,9 @@ from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
 from queen_installer.master.processes import require_proc
 from queen_installer.users import User, acting_as
-from queen_manifests.errors import QueenError, SettingsError, Unreadable
+from queen_manifests.errors import NoVersion, QueenError, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
-from queen_manifests.wanted import Wanted
 
 
 class Verdict(NamedTuple):
@@ -34,22 +30,39 @@ class Verdict(NamedTuple):
     keep_because: str | None
 
 
-def prune(settings: Settings, keep_apps: Collection[str], *, remove: bool) -> list[Verdict]:
+def prune(
+    settings: Settings, keep_apps: Collection[str], warn: Callable[[str], None], *, remove: bool
+) -> list[Verdict]:
     require_proc()
-    wanted = resolve(settings)
-    needed = _needed_versions(settings, wanted, keep_apps)
-    path = settings.install_path()
-    if not exists(path):
-        return []
+    wanted = versions.resolve(settings)
+    needed = {wanted.version: f"wanted by {wanted.origin}"}
+    # Ask each app itself. A version that this command was given would hide the one that it pins.
+    for path in (settings.app.path, *keep_apps):
+        try:
+            needed[versions.resolve(_settings_of(path, settings)).version] = f"wanted by {path}"
+        except NoVersion as error:
+            if path in keep_apps:
+                error.hint = "Give --keep-app the folder of an app or of one of its releases."
+                raise
+    verdicts = []
+    for path in filter(exists, settings.trees()):
+        shared = dict(_needed_by_other_releases(settings, path, warn))
+        verdicts += _prune_tree(settings, path, shared | needed, remove)
+    return verdicts
+
+
+def _prune_tree(
+    settings: Settings, path: str, needed: dict[Version, str], remove: bool
+) -> list[Verdict]:
     tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
     with ExitStack() as stack:
         writer = None
         top = stack.enter_context(tree.open())
         # A folder that was never an install tree is not even given a lock file.
-        if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top, wanted)):
+        if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top)):
             writer = stack.enter_context(TreeWriter.acquire(tree, config.lock_seconds(settings)))
         verdicts = []
-        for installed in inventory(settings, top, wanted):
+        for installed in inventory(settings, top):
             reason = needed.get(installed.version) or _reason_to_keep(top, installed, remove)
             if writer and reason is None:
                 writer.remove(installed.version, installed.target)
@@ -57,30 +70,48 @@ def prune(settings: Settings, keep_apps: Collection[str], *, remove: bool) -> li
         return verdicts
 
 
-def _needed_versions(
-    settings: Settings, wanted: Wanted, keep_apps: Collection[str]
-) -> dict[Version, str]:
-    needed = {wanted.version: f"wanted by {wanted.origin}"}
-    if not is_app(settings, wanted):
-        raise _not_an_app(settings.app.path)
-    # Ask each app itself. A version that this command was given would hide the one it pins.
-    environ = {**settings.environ, VERSION.variable: ""}
-    for app in (settings.app.path, *keep_apps):
-        its_settings = Settings({"app_dir": app}, environ, any_dotenv=True)
-        its_wanted = resolve(its_settings)
-        if is_app(its_settings, its_wanted):
-            needed[its_wanted.version] = f"wanted by {app}"
-        elif app in keep_apps:
-            raise _not_an_app(app)
-    return needed
+def _needed_by_other_releases(
+    settings: Settings, tree: str, warn: Callable[[str], None]
+) -> Iterator[tuple[Version, str]]:
+    """An abandoned release may be half built. Keep whatever it names, and go on."""
+    for path in _neighbours(settings.app):
+        other = _settings_of(path, settings)
+        with suppress(QueenError, OSError):  # If it cannot say, it may share the tree.
+            is_shared = os.path.realpath(tree) in map(os.path.realpath, other.trees())
+            if not (is_shared or settings.given(INSTALL_PATH)):
+                continue
+        for ask in (_locked_choice, versions.client_choice, versions.composer_lock_choice):
+            try:
+                if choice := ask(other.app):
+                    yield choice[0], f"wanted by {path}"
+            except Unreadable:
+                raise  # It may be the live release.
+            except QueenError as error:
+                warn(f"going on without the engine of {path}: {error.message}")
 
 
-def _not_an_app(folder: str) -> QueenError:
-    return SettingsError(
-        "settings.app_dir",
-        f"{folder} is not an app: it has no lock, Queen client or artisan",
-        "Name the folder of each release itself, so that its engine is kept.",
+def _neighbours(app: App) -> list[str]:
+    """Return the apps beside this one, and those at the same place in a monorepo's releases."""
+    found, release, below = set(), app.path, "."
+    for depth in range(3):
+        parent, name = os.path.split(release)
+        if depth == 0 or os.path.basename(parent) == "releases":
+            found |= {os.path.join(parent, each, below) for each in os.listdir(parent)}
+            found.add(os.path.join(os.path.dirname(parent), "current", below))
+        release, below = parent, os.path.join(name, below)
+    return sorted(
+        path for path in map(os.path.realpath, found) if path != app.path and App(path, {}).is_app
     )
+
+
+def _settings_of(path: str, settings: Settings) -> Settings:
+    environ = {**settings.environ, VERSION.variable: ""}
+    return Settings({"app_dir": path}, environ, any_dotenv=True)
+
+
+def _locked_choice(app: App) -> versions.Choice | None:
+    lock = versions.read_lock(app)
+    return (lock.version, app.lock) if lock else None
 
 
 def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | None:

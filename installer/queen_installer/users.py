@@ -1,46 +1,46 @@
-"""Root acting as another user."""
+"""Root acting as another user. A change of user that fails is an error, never a run as root."""
 
 from __future__ import annotations
 
 import os
-import pwd
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from importlib import import_module
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple, TypedDict
 
 from queen_host.ownership import parse_uid
-from queen_manifests.errors import QueenError, WrongOwner
-
-# What the launcher's code and Python's codecs import only when they first need it.
-_LOADED_ON_DEMAND = (
-    "queen_app.dotenv",
-    "queen_manifests.composer_lock",
-    "queen_manifests.lock",
-    "shlex",
-    *(
-        f"encodings.utf_{kind}"
-        for kind in ("8_sig", "16", "16_be", "16_le", "32", "32_be", "32_le")
-    ),
-)
+from queen_manifests.errors import WrongOwner
 
 
 class User(NamedTuple):
     uid: int
     gid: int
     name: str
+    home: str = "/"
 
     @classmethod
     def of(cls, uid: int) -> User:
+        import pwd  # Windows has none, and must get as far as being told that it is not supported.
+
         try:
             entry = pwd.getpwuid(uid)
         except KeyError:
             return cls(uid, uid, str(uid))  # Containers often run as a bare number.
-        return cls(uid, entry.pw_gid, entry.pw_name)
+        return cls(uid, entry.pw_gid, entry.pw_name, entry.pw_dir)
 
     @classmethod
     def parse(cls, text: str) -> User:
         return cls.of(parse_uid(text))
+
+    def groups(self) -> list[int]:
+        # getgrouplist() takes a C int, and macOS gives nobody the gid -2 as 4294967294.
+        signed = self.gid - 2**32 if self.gid >= 2**31 else self.gid
+        return _settable([gid % 2**32 for gid in os.getgrouplist(self.name, signed)])
+
+
+class RunOptions(TypedDict, total=False):
+    user: int
+    group: int
+    extra_groups: list[int]
 
 
 def nobody() -> User:
@@ -59,32 +59,49 @@ def acting_as(user: User) -> Iterator[None]:
     if user.uid == os.geteuid():
         yield
         return
-    for name in _LOADED_ON_DEMAND:
-        import_module(name)
     with ExitStack() as undo:
-        groups, gid, uid = os.getgroups(), os.getegid(), os.geteuid()
+        groups, gid, uid = _settable(os.getgroups()), os.getegid(), os.geteuid()
         try:
-            os.setgroups(os.getgrouplist(user.name, user.gid))
+            os.setgroups(user.groups())
             undo.callback(os.setgroups, groups)
             os.setegid(user.gid)
             undo.callback(os.setegid, gid)
             os.seteuid(user.uid)
             undo.callback(os.seteuid, uid)
-        except (OSError, OverflowError):
+        except (OSError, OverflowError, ValueError):
             raise WrongOwner(
                 "filesystem.owner",
                 f"uid {uid} cannot act as {user.name} here",
-                f"Run this command as {user.name}, or as a root that may change user.",
+                "Run this as an ordinary user who owns the app, or as a root that may change user.",
             ) from None
         yield
 
 
+def run_options(user: User) -> RunOptions:
+    """Return what `subprocess` needs so that a program never runs with root's rights for `user`."""
+    if os.geteuid() != 0:
+        # While root acts as someone, its real uid is still 0, and a program could take that back.
+        return {"user": os.geteuid(), "group": os.getegid()} if os.getuid() == 0 else {}
+    if user.uid == 0 or _is_only_user():
+        return {}
+    with acting_as(user):  # Raises if that cannot be done.
+        return {"user": user.uid, "group": user.gid, "extra_groups": user.groups()}
+
+
 def may_become(user: User) -> bool:
     """Root in a user namespace, or without CAP_SETUID, may not."""
-    if os.geteuid() != 0:
-        return False
-    try:
-        with acting_as(user):
-            return True
-    except QueenError:
-        return False
+    with suppress(WrongOwner), acting_as(user):
+        return os.getuid() == 0
+    return False
+
+
+def _is_only_user() -> bool:
+    """The root of a rootless container is an ordinary user, with nobody else to become."""
+    with suppress(OSError), open("/proc/self/uid_map", "rb") as file:
+        return file.read().split()[2:] == [b"1"]
+    return False
+
+
+def _settable(groups: list[int]) -> list[int]:
+    """macOS reports more groups than the 16 that it lets a process set."""
+    return groups[: os.sysconf("SC_NGROUPS_MAX")]

@@ -21,7 +21,7 @@ MAX_DEPTH = 32
 
 _TRIMMED = " \t\n\r\v"
 _SPACE = _TRIMMED + "\f"
-_ESCAPES = dict(zip('"\\$fnrtv', '"\\$\f\n\r\t\v', strict=True))
+_ESCAPES = {'"': '"', "\\": "\\", "$": "$", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
 def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str:
@@ -31,7 +31,7 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
             raise ValueError(limits.too_large("it", limits.DOTENV))
         if b"\0" in data:
             raise ValueError("it holds NUL bytes, as UTF-16 does; save it as UTF-8")
-        text = data.decode("utf-8-sig", "surrogateescape")
+        text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
         value = _Dotenv(text, key, environ).value(key, len(data) + 1, 0) or ""
     except ValueError as error:
         message = f"cannot read {key} from {where}: {error}"
@@ -51,6 +51,8 @@ class _Dotenv:
         self._resolved: dict[int, str] = {}
         for line, entry in _entries(text, key):
             name, equals, raw = entry.partition("=")
+            if key in name and _is_mistyped(_name(name), key):
+                raise ValueError(f"line {line} is not NAME=value, so Laravel rejects the file too")
             self._lines.setdefault(_name(name), []).append(line)
             if equals:  # A bare name unsets the key.
                 self._raw[line] = raw.strip(_TRIMMED)
@@ -95,6 +97,12 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
             # A stray quote, not a value of several lines. A pin must not vanish like that.
             raise ValueError(f"the double quote opened on line {number} swallows it")
         yield number, entry  # A comment too: no key can begin with `#`.
+
+
+def _is_mistyped(name: str, key: str) -> bool:
+    """As in `KEY: value`, or after a no-break space. A pin must not vanish like that."""
+    words = re.split(r"[^A-Za-z0-9_.]", name)
+    return key in words and name != key and not name.startswith("#")
 
 
 def _is_sound(entry: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from enum import Enum
 
+from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 
 TYPE_CHECKING = False
@@ -25,6 +26,7 @@ class Source(Enum):
     OPTION = "option"
     VARIABLE = "variable"
     ENV_FILE = "env file"
+    CONFIG = "config/queen.php"
 
 
 class Setting(Generic[T]):
@@ -38,29 +40,49 @@ class Setting(Generic[T]):
         meaning: str,
         *,
         variable: str = "",
-        in_env_file: bool = False,
-        option_only: bool = False,
+        not_in_env_file: str = "",
+        config_key: str = "",
+        stock_folder: str = "",
     ) -> None:
+        """`not_in_env_file` says why not. `stock_folder` is Queen's own value, inside storage."""
         self.name = name
         self.parse = parse
         self.metavar = metavar
         self.meaning = meaning
         self.option = f"--{name.replace('_', '-')}"
         self.variable = f"QUEEN_SUPERVISOR_{variable or name.upper()}"
-        self.in_env_file = in_env_file
-        self.option_only = option_only
+        self.not_in_env_file = not_in_env_file
+        self.config_key = config_key
+        self.stock_folder = stock_folder
+
+    def is_plainly_stock(self, config: bytes) -> bool:
+        """Spare a launch or a probe the PHP reader if its folder is unset, or as Queen wrote it."""
+        if not self.stock_folder or b"\0" in config or len(config) > limits.PHP:
+            return False
+        _, key, after = config.partition(self.config_key.partition(".")[2].encode())
+        lines = after[:1024].decode("latin-1").splitlines()
+        code = "".join(line.strip() for line in lines if not line.lstrip().startswith("//"))
+        code = code.replace("' => ", "'=>").replace("', ", "',")
+        stock = f"'=>env('{self.variable}',storage_path('{self.stock_folder}')),"
+        return not key or (key not in after and code.replace(",)", ")").startswith(stock))
 
 
 class Given(Generic[T]):
     """`origin` is for people to read. Code asks `source`."""
 
     def __init__(
-        self, value: T, origin: str, source: Source = Source.OPTION, folder: str = ""
+        self,
+        value: T,
+        origin: str,
+        source: Source = Source.OPTION,
+        folder: str = "",
+        editor: int | None = None,
     ) -> None:
         self.value = value
         self.origin = origin
         self.source = source
         self.folder = folder
+        self.editor = editor  # who owns the env file that it came from
 
     @property
     def path(self) -> str:

@@ -1,13 +1,13 @@
-"""The one lookup of settings: an option, then the environment, then the app's `.env`."""
+"""The one lookup of settings: an option, a variable, the env file, then `config/queen.php`."""
 
 from __future__ import annotations
 
 import os
 
-from queen_app.app import App
+from queen_app.app import STATE_NAME, TREE_NAME, App
 from queen_app.given import Given, Setting, Source
-from queen_host.ownership import SUPERUSER, Owners, parse_uid, require_only_root_writes
-from queen_manifests.errors import QueenError, SettingsError, quoted
+from queen_host.ownership import SUPERUSER, Owners, could_replace, parse_uid, require_only_writers
+from queen_manifests.errors import FileSystemError, ForeignSetting, quoted
 from queen_manifests.values import Sha256, Version
 
 TYPE_CHECKING = False
@@ -15,38 +15,49 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import TypeVar
 
+    from queen_host.files import AppFile
+
     T = TypeVar("T")
 
 # The settings that describe the app. Those of downloads and signatures are the installer's.
-APP_DIR = Setting("app_dir", str, "DIR", "The Laravel app. Default: the working directory.")
+APP_DIR = Setting(
+    "app_dir",
+    str,
+    "DIR",
+    "The Laravel app. Default: the working directory.",
+    not_in_env_file="that file is found through the app's folder",
+)
 INSTALL_PATH = Setting(
     "install_path",
     str,
     "DIR",
-    "The install tree. Default: storage/queen-supervisor-bin.",
-    in_env_file=True,
+    "The install tree. Default: queen-supervisor-bin in the vendor folder.",
+    config_key="supervisor_binary.install_path",
+    stock_folder=TREE_NAME,
 )
 VERSION = Setting(
     "supervisor_version",
-    Version,
+    Version.as_typed,
     "X.Y.Z",
-    "The engine's version. Default: the app's lock or client.",
+    "The engine's version. Default: that of the app's lock or Queen client.",
     variable="VERSION",
+    not_in_env_file="releases share that file, and each needs the engine of its own client",
 )
 PIN = Setting(
     "manifest_sha256",
-    Sha256,
+    Sha256.as_typed,
     "HEX",
-    "Trust the manifest that has this digest. Needs no bundle.",
-    in_env_file=True,
+    "Trust the manifest that has this SHA-256, with no signature.",
+    config_key="supervisor_binary.manifest_sha256",
 )
 STATE_DIR = Setting(
     "state_dir",
     str,
     "DIR",
-    "The master's state directory. Default: storage/queen-supervisor.",
+    "The master's state directory. Default: queen-supervisor in storage.",
     variable="STATE_DIRECTORY",
-    in_env_file=True,
+    config_key="supervisor.state_directory",
+    stock_folder=STATE_NAME,
 )
 TRUSTED_OWNER = Setting("trusted_owner", parse_uid, "USER", "One more user whose tree may start.")
 
@@ -58,69 +69,125 @@ class Settings:
         environ: Mapping[str, str],
         *,
         default_app: str = "",
+        launcher: str = "",
         any_dotenv: bool = False,
         on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
-        """`any_dotenv` lets root read another user's `.env`, to look but not to install or run."""
+        """`launcher` is the file that is running, if it is a launcher.
+
+        `any_dotenv` lets root read another user's files, to look but not to install or run.
+        """
         self.options = options
         self.environ = environ
+        self._launcher = launcher
         self._any_dotenv = any_dotenv
         self._on_found = on_found
         self._seen: set[str] = set()
         app = self.given(APP_DIR)
         self.app = App(app.value if app else default_app or ".", environ)
 
+    def get(self, setting: Setting[T]) -> Given[T] | None:
+        return self.given(setting) or self._from_env_file(setting) or self._from_config(setting)
+
     def given(self, setting: Setting[T]) -> Given[T] | None:
         """Look at the options and the environment only."""
         if text := (self.options.get(setting.name) or "").strip():
             return self._typed(setting, Given(text, setting.option))
-        if not setting.option_only and (text := self.environ.get(setting.variable, "").strip()):
+        if text := self.environ.get(setting.variable, "").strip():
             return self._typed(setting, Given(text, setting.variable, Source.VARIABLE))
         return None
 
-    def get(self, setting: Setting[T]) -> Given[T] | None:
-        return self.given(setting) or (self._from_dotenv(setting) if setting.in_env_file else None)
+    def pins(self) -> list[Given[Sha256]]:
+        """Neither of the app's two files outranks the other's pin: both must hold."""
+        if given := self.given(PIN):
+            return [given]
+        return [pin for pin in (self._from_env_file(PIN), self._from_config(PIN)) if pin]
 
     def install_path(self) -> str:
         given = self.get(INSTALL_PATH)
         if given is None:
-            return os.path.join(self.app.storage, "queen-supervisor-bin")
+            return self.app.release_tree
         # A variable must mean the same to the installer and the launcher, wherever each starts.
         folder = "" if given.source is Source.OPTION else self.app.path
         path = os.path.abspath(os.path.join(folder, given.value))
         if ".." in given.value.split("/") or not path.strip("/"):
             raise given.invalid(f"the install path {quoted(given.value)} is / or has '..'")
+        if given.source is Source.CONFIG:  # storage_path() may lead through a deploy tool's link.
+            return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         return path
+
+    def trees(self) -> list[str]:
+        """Return where to look for an engine, in order."""
+        if self.get(INSTALL_PATH):
+            return [self.install_path()]
+        return [self.app.release_tree, self.app.queens_tree]
+
+    def state_dir(self, base: str = "") -> str:
+        """Return it as the engine is told it, with no link resolved. `base` stands for the app."""
+        given = self.get(STATE_DIR)
+        path = given.value if given else os.path.join(self.app.storage_as_written, STATE_NAME)
+        return os.path.normpath(os.path.join(base or self.app.path, path))
 
     def trusted_owners(self, uid: int) -> Owners:
         """Return whose installation the user `uid` accepts."""
         extra = self.get(TRUSTED_OWNER)
-        return SUPERUSER | {uid, extra.value if extra else uid}
+        owners = SUPERUSER | {uid, extra.value if extra else uid}
+        # Whoever starts the engine is about to run the PHP of the release's owner.
+        return owners | ({self.app.owner} if uid else self._believed_by_root())
 
-    def _from_dotenv(self, setting: Setting[T]) -> Given[T] | None:
-        app = self.app
-        if not (text := app.from_env_file(setting.variable)) or not app.env_content:
+    def _believed_by_root(self) -> Owners:
+        """Root believes the release's owner only through a launcher that they could change."""
+        is_theirs = self._launcher and could_replace(self.app.owner, self._launcher)
+        return SUPERUSER | {self.app.owner} if is_theirs else SUPERUSER
+
+    def _from_env_file(self, setting: Setting[T]) -> Given[T] | None:
+        file, text = self.app.env_content, self.app.from_env_file(setting.variable)
+        if not (file and text):
             return None
-        if os.geteuid() == 0 and not self._any_dotenv:
-            _require_roots_dotenv(app.env_file, app.env_content[1], setting)
-        origin = f"{setting.variable} in {app.env_file}"
-        return self._typed(setting, Given(text, origin, Source.ENV_FILE, app.path))
+        origin = f"{setting.variable} in {file.path}"
+        given = Given(text, origin, Source.ENV_FILE, self.app.path, file.status.st_uid)
+        if setting.not_in_env_file:
+            hint = f"Remove that line. If you need the setting, pass {setting.option}."
+            raise given.invalid(f"it cannot be set there, as {setting.not_in_env_file}", hint)
+        self._require_believed(file, setting)
+        return self._typed(setting, given)
+
+    def _from_config(self, setting: Setting[T]) -> Given[T] | None:
+        file = self.app.config_content if setting.config_key else None
+        if file is None or setting.is_plainly_stock(file.data):
+            return None
+        from queen_app.config_file import lookup
+
+        used = [file]
+
+        def env(key: str) -> str:
+            if not self.environ.get(key) and self.app.from_env_file(key) and self.app.env_content:
+                used.append(self.app.env_content)
+            return self.app.env(key)
+
+        if not (text := lookup(file.data, setting, env, file.path)):
+            return None
+        for each in used:
+            self._require_believed(each, setting)
+        origin = f"{setting.config_key} in {file.path}"
+        return self._typed(setting, Given(text, origin, Source.CONFIG, self.app.path))
+
+    def _require_believed(self, file: AppFile, setting: Setting[object]) -> None:
+        """Whoever can edit or replace the file could otherwise choose what root does."""
+        if os.geteuid() != 0 or self._any_dotenv:
+            return
+        try:
+            require_only_writers(file.status, file.path, self._believed_by_root())
+        except FileSystemError as error:
+            raise ForeignSetting(
+                "settings.dotenv_unsafe",
+                f"root does not take {setting.variable} from {file.path}, which another user can "
+                f"change: {error.message}",
+                f"Set {setting.variable} in the environment, or pass {setting.option} to `queen`.",
+            ) from None
 
     def _typed(self, setting: Setting[T], text: Given[str]) -> Given[T]:
         if text.origin not in self._seen:
             self._seen.add(text.origin)
             self._on_found(setting, text)
-        return Given(text.parsed(setting.parse), text.origin, text.source, text.folder)
-
-
-def _require_roots_dotenv(path: str, status: os.stat_result, setting: Setting[object]) -> None:
-    """Whoever can edit or replace `.env` could otherwise choose what root installs and runs."""
-    try:
-        require_only_root_writes(status, path)
-    except QueenError as error:
-        raise SettingsError(
-            "settings.dotenv_unsafe",
-            f"root does not take {setting.variable} from {path}, which another user can change: "
-            f"{error.message}",
-            f"Set {setting.variable} in the environment, or pass {setting.option} to `queen`.",
-        ) from None
+        return Given(text.parsed(setting.parse), text.origin, text.source, text.folder, text.editor)

@@ -14,6 +14,15 @@ from queen_manifests.values import Sha256
 CHUNK = 256 * 1024
 
 
+class AppFile:
+    """One of the app's files. `data` is cut one byte past its limit, for its parser to refuse."""
+
+    def __init__(self, path: str, data: bytes, status: os.stat_result) -> None:
+        self.path = path
+        self.data = data
+        self.status = status
+
+
 def open_regular(path: str, flags: int = 0, dir_fd: int | None = None) -> io.BufferedReader:
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags, dir_fd=dir_fd)
     if not stat.S_ISREG(os.fstat(fd).st_mode):
@@ -22,17 +31,13 @@ def open_regular(path: str, flags: int = 0, dir_fd: int | None = None) -> io.Buf
     return open(fd, "rb")
 
 
-def read_optional(path: str, limit: int) -> tuple[bytes, os.stat_result] | None:
-    """Return one of the app's files, cut one byte past `limit` for its parser to refuse.
-
-    Only a file that is not there is absent. One that cannot be read, or a link to nothing, might
-    have held a pin.
-    """
+def read_optional(path: str, limit: int) -> AppFile | None:
+    """Only a file that is not there is absent. One that cannot be read might have held a pin."""
     try:
         with open_regular(path) as file:
-            return file.read(limit + 1), os.fstat(file.fileno())
+            return AppFile(path, file.read(limit + 1), os.fstat(file.fileno()))
     except OSError as error:
-        if error.errno == errno.ENOENT and not os.path.islink(path):
+        if error.errno in (errno.ENOENT, errno.ENOTDIR) and not os.path.islink(path):
             return None
         raise Unreadable(
             "filesystem.unreadable",

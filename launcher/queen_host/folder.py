@@ -22,6 +22,7 @@ class Folder:
     def __init__(self, name: str, owners: Owners, parent: Folder | None = None) -> None:
         """Raises FileNotFoundError if it is not there, and QueenError for any other fault."""
         self.path = f"{parent.path}/{name}" if parent else name
+        self.top: str = parent.top if parent else name
         self.owners = owners
         flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
         try:
@@ -35,7 +36,12 @@ class Folder:
             raise
 
     def admit(self, status: os.stat_result, path: str) -> None:
-        require_private(status, path, self.owners, "chown -R")
+        try:
+            require_private(status, path, self.owners)
+        except FileSystemError as error:
+            from queen_host.mending import with_tree_hint
+
+            raise with_tree_hint(error, self.top, max(self.owners)) from None
 
     def child(self, name: str) -> Folder:
         return type(self)(name, self.owners, self)

@@ -9,16 +9,14 @@ Owners = frozenset[int]
 SUPERUSER: Owners = frozenset({0})
 
 
-def require_private(
-    status: os.stat_result, path: str, owners: Owners, chown: str = "chown"
-) -> None:
+def require_private(status: os.stat_result, path: str, owners: Owners) -> None:
     """Refuse what anyone but `owners` can change. An ACL that grants writing shows as g+w."""
     if status.st_uid not in owners:
         allowed = " or ".join(map(str, sorted(owners)))
         raise WrongOwner(
             "filesystem.owner",
             f"{path} belongs to uid {status.st_uid}, not to uid {allowed}",
-            f"If you trust what it holds, run `{chown} {max(owners)} {shell_word(path)}`.",
+            f"If you trust what it holds, run `chown {max(owners)} {shell_word(path)}`.",
         )
     if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise FileSystemError(
@@ -34,11 +32,23 @@ def require_private_ancestors(path: str, owners: Owners) -> None:
         require_private(status, folder, owners)
 
 
-def require_only_root_writes(status: os.stat_result, path: str) -> None:
+def require_only_writers(status: os.stat_result, path: str, owners: Owners) -> None:
     """Refuse a file that another user can edit, or replace by its name or at a link's far end."""
-    require_private(status, path, SUPERUSER)
-    require_private_ancestors(path, SUPERUSER)
-    require_private_ancestors(os.path.realpath(path), SUPERUSER)
+    require_private(status, path, owners)
+    require_private_ancestors(path, owners)
+    require_private_ancestors(os.path.realpath(path), owners)
+
+
+def require_only_root_writes(status: os.stat_result, path: str) -> None:
+    require_only_writers(status, path, SUPERUSER)
+
+
+def could_replace(uid: int, path: str) -> bool:
+    """Does `uid` own this file, or a folder above it?"""
+    real = os.path.realpath(path)
+    if not os.path.isfile(real):
+        return False
+    return uid in (os.stat(real).st_uid, *(each.st_uid for each, _ in ancestors(real, SUPERUSER)))
 
 
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:

@@ -1,5 +1,7 @@
 """Replace this process with a checked engine, leaving no trace of Python in what it inherits."""
 
+from __future__ import annotations
+
 import os
 import signal
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
+from queen_app.settings import Settings
 from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
@@ -66,7 +67,9 @@ class Engine:
 
     def _check_pins(self, wanted: Wanted, target: Target) -> None:
         path, found = self.path, self.receipt.binary_sha256
-        wanted.require_manifest(self.receipt.manifest_sha256, f"the manifest of {path}", REINSTALL)
+        whose = ", which Queen's own installer put there," if self.receipt.is_queens else ""
+        what = f"the manifest of {path}{whose}"
+        wanted.require_manifest(self.receipt.manifest_sha256, what, REINSTALL)
         if wanted.lock and found != (locked := wanted.lock.for_target(target).binary_sha256):
             message = f"{path} has SHA-256 {found}, but the lock requires {locked}"
             raise Untrusted("pin.binary_mismatch", message, REINSTALL)
@@ -76,6 +79,17 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.folder.close()
+
+
+def find_engine(settings: Settings, wanted: Wanted, target: Target, owners: Owners) -> Engine:
+    """Take the release's own engine, or if it has none of this version, that in Queen's place."""
+    absent = []
+    for path in settings.trees():
+        try:
+            return open_engine(path, owners, wanted, target)
+        except NotInstalled as error:
+            absent.append(error)
+    raise absent[0]
 
 
 def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Target) -> Engine:

@@ -3,11 +3,12 @@
 import os
 import sys
 
+from queen_app.app import App
 from queen_app.settings import Settings
-from queen_app.version import resolve
+from queen_app.version import resolve_at_launch
 from queen_host.target import host_target, require_posix
 from queen_launcher.become import become, yield_to_signals
-from queen_launcher.engine import open_engine
+from queen_launcher.engine import find_engine
 from queen_manifests.errors import QueenError, WrongOwner, printable
 
 EXIT_FAILURE = 70
@@ -31,20 +32,20 @@ def main() -> None:
 def launch(arguments: list[str]) -> None:
     """Never returns: the process becomes the engine, or this raises."""
     target = host_target()
-    settings = Settings({}, os.environ, default_app=_artisan_folder(arguments))
-    wanted = resolve(settings)
-    install_path = settings.install_path()
+    settings = Settings({}, os.environ, default_app=_app_of(arguments), launcher=sys.argv[0])
+    wanted = resolve_at_launch(settings)
     owners = settings.trusted_owners(os.geteuid())
     for attempts_left in reversed(range(ATTEMPTS)):
         try:
-            with open_engine(install_path, owners, wanted, target) as engine:
+            with find_engine(settings, wanted, target, owners) as engine:
                 become(engine, arguments)
         except QueenError as error:
             if not attempts_left or not isinstance(error.__cause__, FileNotFoundError):
                 raise
 
 
-def _artisan_folder(arguments: list[str]) -> str:
+def _app_of(arguments: list[str]) -> str:
+    """Return the folder of `--artisan` if it is an app. Else it is the working directory."""
     folder = ""
     # Each of the engine's options takes a value, which may itself look like an option.
     words = iter(arguments)
@@ -53,7 +54,7 @@ def _artisan_folder(arguments: list[str]) -> str:
             folder = os.path.dirname(next(words, ""))
         elif word in ("--php", "--config"):
             next(words, "")
-    return folder
+    return folder if folder and App(folder, os.environ).is_app else ""
 
 
 def _fail(message: str, hint: str) -> None:

@@ -1,5 +1,7 @@
 """The engine that goes with the PHP client named in `composer.lock`."""
 
+from __future__ import annotations
+
 from queen_manifests import documents, limits
 from queen_manifests.errors import SettingsError, UnknownClient, quoted
 from queen_manifests.pins import CLIENT

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 Document = dict[str, object]
 
 
-def load(data: bytes, limit: int) -> Document:
+def load(data: bytes, limit: int, *, unique: bool = True) -> Document:
     if len(data) > limit:
         raise ValueError(limits.too_large("it", limit))
     try:
         value = json.loads(
-            data, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite
+            data,
+            object_pairs_hook=_unique_keys if unique else None,
+            parse_float=_finite,
+            parse_constant=_finite,
         )
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         if b"<<<<<<<" in data:

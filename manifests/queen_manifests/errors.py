@@ -65,6 +65,22 @@ class BadSignature(Untrusted):
     """The manifest's signature is missing or does not hold."""
 
 
+class WrongSigner(BadSignature):
+    """The bundle is not by the expected signer."""
+
+
+class NoSignature(BadSignature):
+    """There is no bundle to check."""
+
+
+class UnknownRoot(BadSignature):
+    """The bundle cannot be checked against the trust root at hand."""
+
+
+class NoVerifier(Unavailable):
+    """This copy of the program has no library to check a signature with."""
+
+
 class WrongArchive(Untrusted):
     """An archive does not have the manifest's digest."""
 
@@ -91,6 +107,14 @@ class Unreadable(FileSystemError):
 
 class UnknownClient(SettingsError):
     """`composer.lock` names a client whose engine we do not know."""
+
+
+class NoVersion(SettingsError):
+    """Nothing says which engine the app needs."""
+
+
+class ForeignSetting(SettingsError):
+    """Root was given a setting by a file that another user can change."""
 
 
 class VersionConflict(SettingsError):

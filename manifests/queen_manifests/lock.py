@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import binascii
+
 from queen_manifests import documents, limits
-from queen_manifests.documents import as_object, text
+from queen_manifests.documents import as_object, optional_text, text
 from queen_manifests.errors import LockDamaged, Unavailable, Untrusted
 from queen_manifests.signer import Signer
 from queen_manifests.targets import Target
@@ -23,11 +25,16 @@ class Lock:
         manifest_sha256: Sha256,
         signer: Signer | None,
         targets: dict[str, LockedTarget],
+        manifest: bytes | None,
+        bundle: bytes | None,
     ) -> None:
+        """`manifest` and `bundle` are its proof. `signer` is only a claim until that is checked."""
         self.version = version
         self.manifest_sha256 = manifest_sha256
         self.signer = signer
         self.targets = targets
+        self.manifest = manifest
+        self.bundle = bundle
 
     @classmethod
     def parse(cls, data: bytes, where: str) -> Lock:
@@ -45,6 +52,8 @@ class Lock:
                 text(document, "manifest_sha256", Sha256),
                 Signer.recorded_in(document),
                 _targets(as_object(document.get("targets"), '"targets"')),
+                optional_text(document, "manifest_base64", _from_base64),
+                optional_text(document, "bundle_base64", _from_base64),
             )
         except ValueError as error:
             raise LockDamaged(
@@ -58,16 +67,32 @@ class Lock:
             raise Unavailable(
                 "unavailable.target",
                 f"the lock has no {target.name} engine, only {', '.join(self.targets)}",
-                "Lock a release that has this target.",
+                f"Run `queen lock` with no --target, or with `--target {target.name}` added.",
             )
         return self.targets[target.name]
 
-    def document(self) -> documents.Document:
-        targets = {name: vars(digests) for name, digests in self.targets.items()}
-        return {**vars(self), "schema_version": 1, "targets": targets}
-
     def encode(self) -> bytes:
-        return documents.dump(self.document(), indent=2)
+        proof = {"manifest_base64": self.manifest, "bundle_base64": self.bundle}
+        document: documents.Document = {
+            "schema_version": 1,
+            "version": self.version,
+            "manifest_sha256": self.manifest_sha256,
+            "signer": self.signer,
+            "targets": {name: vars(digests) for name, digests in self.targets.items()},
+            **{key: _to_base64(data) for key, data in proof.items() if data is not None},
+        }
+        return documents.dump(document, indent=2)
+
+
+def _to_base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
+
+
+def _from_base64(encoded: str) -> bytes:
+    data = binascii.a2b_base64(encoded)  # It skips what is not base64.
+    if _to_base64(data) != encoded:
+        raise ValueError("it is not base64")
+    return data
 
 
 def _targets(entries: documents.Document) -> dict[str, LockedTarget]:

@@ -6,7 +6,6 @@ from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 from queen_manifests.values import Version
 
-OWN_PIN = Version("0.6.0")
 LOCK_NAME = "queen-supervisor.lock"
 CLIENT = "queen-mq/php-client"
 CLIENT_PIN_FILE = "src/Laravel/Supervisor/Binary/SupervisorBinary.php"
@@ -22,8 +21,8 @@ _PHP = (
 def client_pin(php: bytes, where: str) -> Version:
     """Read the client's `VERSION` constant as text. The PHP is never run."""
     try:
-        if len(php) > limits.COMPOSER_PIN:
-            raise ValueError(limits.too_large("it", limits.COMPOSER_PIN))
+        if len(php) > limits.PHP:
+            raise ValueError(limits.too_large("it", limits.PHP))
         found = [pin for pin in re.findall(_PHP, php) if pin]
         if len(found) != 1:
             raise ValueError(f"it has {len(found)} single-quoted VERSION constants, not one")

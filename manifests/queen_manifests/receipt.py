@@ -29,8 +29,12 @@ class Receipt:
         self.trusted_by = optional_text(document, "trusted_by", str)
         self.signer = Signer.recorded_in(document)
         self.bundle_sha256 = optional_text(document, "bundle_sha256", Sha256)
-        self.trust_root_sha256 = optional_text(document, "trust_root_sha256", Sha256)
         self.version_checked = document.get("version_checked") is True
+
+    @property
+    def is_queens(self) -> bool:
+        """Was it written by Queen's own installer, which keeps no evidence?"""
+        return self.trusted_by is None
 
     @classmethod
     def parse(cls, data: bytes, where: str) -> Receipt:

@@ -1,5 +1,7 @@
 """The four platforms that Queen builds for."""
 
+import re
+
 from queen_manifests.errors import quoted
 
 
@@ -21,8 +23,8 @@ BY_NAME = {target.name: target for target in TARGETS}
 
 
 def parse_target(text: str) -> Target:
-    """Take `linux-arm64`, Docker's `linux/arm64` or `linux/arm64/v8`, or the triple."""
-    name = text.replace("arm64/v8", "arm64").replace("/", "-")
+    """Take `linux-arm64`, Docker's `linux/arm64` or `linux/amd64/v2`, or the triple."""
+    name = "-".join(text.split("/")[:2]) if re.fullmatch(r"\w+/\w+(/v[0-9]+)?", text) else text
     for target in TARGETS:
         if name in (target.name, target.triple):
             return target

@@ -13,6 +13,11 @@ class Sha256(str):
             raise ValueError(f"{quoted(text)} is not a SHA-256 digest (64 hex digits)")
         return super().__new__(cls, text.lower())
 
+    @classmethod
+    def as_typed(cls, text: str) -> Sha256:
+        """GitHub's release page shows a digest as `sha256:HEX`."""
+        return cls(text[7:] if text.lower().startswith("sha256:") else text)
+
 
 class Commit(str):
     def __new__(cls, text: str) -> Commit:
@@ -29,6 +34,10 @@ class Version(str):
         if len(parts) != 3 or not all(_is_plain_number(part) for part in parts):
             raise ValueError(f"{quoted(text)} is not a version of the form X.Y.Z")
         return super().__new__(cls, text)
+
+    @classmethod
+    def as_typed(cls, text: str) -> Version:
+        return cls(text.removeprefix("v"))
 
     def numbers(self) -> tuple[int, ...]:
         return tuple(map(int, self.split(".")))

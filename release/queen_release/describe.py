@@ -20,7 +20,7 @@ def write_manifest(
 ) -> Sha256:
     """With no `targets`, all four must be there."""
     version = version or _only_version(dist)
-    wanted = sorted(targets or TARGETS, key=lambda target: target.name)
+    wanted = [target for target in TARGETS if target in (targets or TARGETS)]
     present = os.listdir(dist)
     if missing := [t.name for t in wanted if archive_name(version, t.name) not in present]:
         raise Unavailable(
@@ -53,8 +53,8 @@ def _require_queens_format(name: str, file: IO[bytes]) -> None:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     with tarfile.open(fileobj=file, mode="r:gz") as tar:
-        if tar.getnames() != MEMBERS or size > QUEENS_LIMIT:
-            message = f"{name} is not exactly {', '.join(MEMBERS)}, in at most 64 MiB"
+        if tar.getnames() != MEMBERS or size > QUEENS_LIMIT or not all(m.size for m in tar):
+            message = f"{name} is not exactly {', '.join(MEMBERS)}, none empty, in at most 64 MiB"
             raise Untrusted("archive.format", message, "Make it with `queen-release pack`.")
 
 

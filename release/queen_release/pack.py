@@ -50,6 +50,10 @@ def pack(
 ) -> str:
     """Write the archive and its `.sha256`, and return the archive's name."""
     require_fit(binary[:HEAD_SIZE], target, "the binary")
+    for member, content in (("licence", licence), ("service example", service_example)):
+        if not content:
+            message = f"the {member} is empty, and Queen's own installer refuses such an archive"
+            raise Untrusted("archive.format", message, "Name a file that has text in it.")
     name = archive_name(version, target.name)
     data = archive_bytes(binary, licence, service_example, epoch)
     if len(data) > QUEENS_LIMIT:

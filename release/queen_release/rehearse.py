@@ -11,17 +11,17 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from queen_app.app import STORAGE_VARIABLE
+from queen_app.app import LAYOUT_VARIABLES
 from queen_host.target import host_target
 from queen_launcher.main import EXIT_FAILURE
 from queen_manifests.errors import CheckFailed, QueenError
 from queen_manifests.manifest import Manifest
-from queen_manifests.pins import OWN_PIN
 from queen_manifests.targets import BY_NAME
 from queen_release.pack import bundled
 from queen_release.sign import new_key_pair
 
 SECONDS = 60
+SAMPLE_VERSION = "0.8.1"
 # The same entry points as the commands of these names, wherever the commands were installed.
 _MODULES = {
     "queen": "queen_installer",
@@ -39,15 +39,18 @@ class Stage:
         self.environ = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith("QUEEN_") and name != STORAGE_VARIABLE
+            if not name.startswith("QUEEN_") and name not in LAYOUT_VARIABLES
         }
-        (folder / "storage").mkdir()
         say(f"$ cd {shlex.quote(str(folder))}")
+
+    def want(self, version: str) -> None:
+        self.environ["QUEEN_SUPERVISOR_VERSION"] = version
+        self.say(f"$ export QUEEN_SUPERVISOR_VERSION={version}")
 
     def start(self, *command: str) -> subprocess.Popen[bytes]:
         self.say(f"$ {shlex.join(command)}")
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", _MODULES[command[0]], *command[1:]],
+            [sys.executable, "-m", _MODULES[command[0]], *command[1:]],
             cwd=self.folder,
             env=self.environ,
             stdin=subprocess.DEVNULL,
@@ -74,8 +77,7 @@ class Stage:
 
 def rehearse_release(stage: Stage, dist: str, manifest: Manifest, trust: list[str]) -> None:
     """Install every target, and start the one that this host can run."""
-    stage.environ["QUEEN_SUPERVISOR_VERSION"] = manifest.version
-    stage.say(f"$ export QUEEN_SUPERVISOR_VERSION={manifest.version}")
+    stage.want(manifest.version)
     for target in manifest.targets():
         stage.run(
             "queen", "supervisor-install", "--base-url", dist, *trust, "--target", target.name
@@ -88,18 +90,21 @@ def rehearse_sample(stage: Stage) -> None:
     stage.say("# Make a release of a sample engine, signed with a throwaway key.")
     private, public = new_key_pair()
     for name, content in {
-        "engine": bundled("sample-engine.sh").replace(b"@VERSION@", OWN_PIN.encode()),
+        "engine": bundled("sample-engine.sh").replace(b"@VERSION@", SAMPLE_VERSION.encode()),
         "LICENSE.md": b"The sample engine is under the MIT licence.\n",
         "release.key": private,
         "release.pub": public,
     }.items():
         (stage.folder / name).write_bytes(content)
     for platform in BY_NAME:
-        stage.run("queen-release", "pack", "engine", "--version", OWN_PIN, "--target", platform)
+        stage.run(
+            "queen-release", "pack", "engine", "--version", SAMPLE_VERSION, "--target", platform
+        )
     stage.run("queen-release", "manifest", "dist", "--source-commit", "0" * 40)
     stage.run("queen-release", "sign", "dist", "--key", "release.key")
 
     stage.say("# Install it.")
+    stage.want(SAMPLE_VERSION)
     output = stage.run("queen", "supervisor-install", "--base-url", "dist", "--key", "release.pub")
     binary = Path(output.splitlines()[-1])
 

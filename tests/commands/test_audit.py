@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import time
+from datetime import datetime
+from importlib import metadata
 
 import pytest
 
@@ -89,7 +92,9 @@ def test_verify_by_pin_key_and_lock(installed, release, work):
     assert installed.queen("verify", *release.pinned, "--json").ok().json["signer"] is None
     installed.queen("lock", *release.signed).ok()
     evidence = installed.queen("verify", "--json").ok().json
-    assert (evidence["signer"], evidence["locked_signer"]["identity"]) == (None, identity())
+    assert evidence["signer"] == evidence["locked_signer"] and evidence["log_entry"]
+    unknown = installed.queen("verify", "--json", env={"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}).ok()
+    assert unknown.json["signer"] is None and "lacks" in unknown.json["signer_not_proved"]
     flip_a_byte(installed.folder() / MANIFEST)
     installed.queen("verify").fails(65, "pin.mismatch")
     installed.lock.unlink()
@@ -162,14 +167,17 @@ def test_list(three, publisher, run_engine):
         tuple(map(row.get, keys)) for row in three.queen("list", "--json").ok().json["installed"]
     ]
     assert set(rows[:2]) == {
-        ("0.6.0", NATIVE, "pin", True, False, True),
+        ("0.6.0", NATIVE, None, True, False, True),
         ("0.6.0", FOREIGN, "sigstore", True, False, False),
     }
     assert rows[2:] == [
         ("0.9.0", NATIVE, None, False, False, False),
-        ("0.10.0", NATIVE, "pin", True, True, False),
+        ("0.10.0", NATIVE, None, True, True, False),
     ]
-    assert "has changed" in three.queen("list").ok().out
+    text = three.queen("list").ok().out
+    assert "has changed" in text and "0.10.0 is not proved: there is no signature" in text
+    pin = ("--manifest-sha256", sha256((three.folder("0.10.0") / MANIFEST).read_bytes()))
+    assert three.queen("list", *pin, "--json").json["installed"][-1]["trusted_by"] == "pin"
     assert "requires" in three.queen("list", "--manifest-sha256", "0" * 64).ok().out
 
 
@@ -178,7 +186,7 @@ def test_list_and_prune_with_nothing_installed(app):
     assert not app.queen("prune", "--yes", "--json").ok().json["changed"]
     (app.path / "1.2.3").mkdir()
     app.queen("prune", "--yes", "--install-path", app.path).ok()
-    assert sorted(snapshot(app.path)) == ["1.2.3", "artisan", "storage"]
+    assert sorted(os.listdir(app.path)) == ["1.2.3", "artisan", "storage", "vendor"]
 
 
 def test_prune_shows_first_and_removes_only_with_yes(three):
@@ -195,7 +203,7 @@ def test_prune_keeps_retained_apps_and_the_apps_own_pin_despite_an_override(thre
     retained = new_app("retained")
     retained.pin_client("0.9.0")
     (work / "empty").mkdir()
-    three.queen("prune", "--yes", "--keep-app", work / "empty").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", "--keep-app", work / "empty").fails(78, "settings.no_version")
     three.queen("prune", "--yes", "--keep-app", work / "typo").fails(2, "usage.invalid")
     three.queen("prune", "--yes", "--keep-app", retained.path, env=OLD).ok()
     assert len(versions(three)) == 3
@@ -241,9 +249,10 @@ def test_prune_touches_nothing_that_is_not_ours(three, work):
 
 def test_prune_in_the_shared_folder_does_not_guess_at_the_live_version(three, work):
     (work / "shared").mkdir()
+    three.tree = three.tree.rename(three.queens_tree)
     (work / "shared/storage").symlink_to(three.tree.parent)
-    three.queen("prune", "--yes", cwd=work / "shared").fails(78, "settings.app_dir")
-    three.queen("prune", "--yes", "--keep-app", work / "shared").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", cwd=work / "shared").fails(78, "settings.no_version")
+    three.queen("prune", "--yes", "--keep-app", work / "shared").fails(78, "settings.no_version")
     three.queen("prune", "--yes", "--supervisor-version", "0.10.0", cwd=work / "shared").ok()
     assert versions(three) == ["0.10.0"]
 
@@ -254,3 +263,75 @@ def test_verify_uses_a_file_that_is_named(signed, release, server):
     signed.queen("verify", "--archive", release.archive(FOREIGN)).fails(65, "archive.mismatch")
     signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").ok()
     assert server.requests == []
+
+
+def test_a_binary_and_receipt_rewritten_together_pass_no_verdict(signed, release, publisher):
+    signed.rewrite_binary_and_receipt(publisher.engine(tag="forged"))
+    (row,) = signed.queen("list", "--json").ok().json["installed"]
+    assert (row["intact"], row["trusted_by"], row["problem"]["code"]) == (
+        False,
+        None,
+        "binary.not_released",
+    )
+    (signed.folder() / BUNDLE).unlink()  # Having nothing to check the top by does not hide it.
+    assert not signed.queen("list", "--json").json["installed"][0]["intact"]
+    shutil.copy(release.bundle, signed.folder())
+    assert "both rewritten" in signed.install(*release.signed).ok().err
+    assert signed.launch("--tag").out == "genuine\n"
+
+
+def test_with_no_key_at_hand_list_says_not_proved_and_with_the_wrong_one_it_objects(
+    app, release, work
+):
+    release.sign_with(key := Key(work / "key.pub"))
+    app.install(*release.signed, "--key", key.path).ok()
+
+    def row(*options):
+        return app.queen("list", *options, "--json").ok().json["installed"][0]
+
+    assert (row()["proved"], row()["intact"]) == (False, True) and "by a key" in row()["not_proved"]
+    assert row("--key", key.path)["trusted_by"] == "key"
+    assert not row("--key", Key(work / "other.pub").path)["intact"]
+    assert not row("--certificate-identity", "a@b.test")["intact"]
+
+
+def test_fifty_reports_can_be_told_apart(signed):
+    report = signed.queen("verify", "--json").ok().json
+    assert report["host"] == os.uname().nodename
+    assert report["installer_version"] == metadata.version("queen-supervisor-installer")
+    assert abs(datetime.fromisoformat(report["verified_at"]).timestamp() - time.time()) < 600
+
+
+def test_verify_offers_no_option_that_it_would_ignore(signed):
+    for options in (
+        ["--ca-bundle", "x"],
+        ["--timeout", "1"],
+        ["--state-dir", "x"],
+        ["--sbom", "--json"],
+    ):
+        signed.queen("verify", *options).fails(2, "usage.invalid")
+
+
+def test_prune_finds_the_other_releases_that_share_a_tree(new_app, publisher, work):
+    (work / "site/shared").mkdir(parents=True)
+    releases = {}
+    for number, version in (
+        (39, "0.4.0"),
+        (40, "0.5.0"),
+        (41, "0.6.0"),
+        (42, "0.7.0"),
+        (43, "0.8.0"),
+    ):
+        releases[number] = app = new_app(f"site/releases/{number}")
+        (app.path / "storage").rmdir()
+        (app.path / "storage").symlink_to(work / "site/shared")
+        app.pin_client(version)
+        app.tree = work / "site/shared/queen-supervisor-bin"
+        app.install(*publisher.release(version).pinned, "--install-path", app.tree).ok()
+    (work / "site/current").symlink_to(releases[42].path.rename(work / "site/live"))
+    releases[39].drop_client()
+    releases[39].lock.write_text("half written")
+    (releases[40].path / "storage").unlink()  # It has a storage of its own, so it does not share.
+    result = releases[43].queen("prune", "--yes").ok()
+    assert versions(releases[43]) == ["0.6.0", "0.7.0", "0.8.0"]
+    assert "going on without" in result.err and "releases/39" in result.err

@@ -1,9 +1,25 @@
+import base64
 import json
+import shutil
 
 import pytest
 
-from support.app import edit_json, flip_a_byte
-from support.publisher import FOREIGN, NATIVE, TRIPLES, Key, header_only, identity, sha256
+from support.app import edit_json, flip_a_byte, snapshot
+from support.publisher import (
+    BUNDLE,
+    FOREIGN,
+    MANIFEST,
+    NATIVE,
+    TRIPLES,
+    Key,
+    header_only,
+    identity,
+    sha256,
+)
+
+
+def encoded(path):
+    return base64.b64encode(path.read_bytes()).decode()
 
 
 @pytest.fixture
@@ -12,12 +28,14 @@ def locked(app, release):
     return app
 
 
-def test_the_lock_holds_the_signer_and_every_digest_and_nothing_else(locked, release):
+def test_the_lock_holds_the_signer_and_every_digest_and_its_proof(locked, release):
     assert json.loads(locked.lock.read_text()) == {
         "schema_version": 1,
         "version": "0.6.0",
         "manifest_sha256": release.pin,
         "signer": {"identity": identity(), "issuer": "https://token.actions.githubusercontent.com"},
+        "manifest_base64": encoded(release.manifest),
+        "bundle_base64": encoded(release.bundle),
         "targets": {
             target: {
                 "archive_sha256": sha256(release.archive(target).read_bytes()),
@@ -36,11 +54,13 @@ def test_the_same_release_gives_the_same_bytes_from_any_source(locked, release, 
     assert not locked.queen("lock", *release.pinned, "--json").ok().json["changed"]
 
 
-def test_an_install_under_a_lock_needs_no_bundle(locked, release):
+def test_an_install_under_a_lock_needs_only_the_archive(locked, release):
     release.bundle.unlink()
+    manifest = release.manifest.rename(locked.path / "elsewhere")
     assert locked.install(*release.signed, "--locked", "--json").ok().json["trusted_by"] == "lock"
     locked.launch().ok()
     locked.install(*release.signed, "--manifest-sha256", "0" * 64).fails(65, "pin.mismatch")
+    manifest.rename(release.manifest)
     locked.queen("lock", *release.signed).fails(65, "signature.missing")
 
 
@@ -50,16 +70,19 @@ def test_a_lock_vouches_for_its_own_key_only(app, release, work):
     app.queen("lock", *release.signed, "--key", key.path).ok()
     release.bundle.unlink()
     app.install(*release.signed, "--key", key.path).ok()
-    app.install(*release.signed, "--key", other.path).fails(65, "signature.missing")
+    app.install(*release.signed, "--key", other.path).fails(65, "signature.invalid")
     app.queen("lock", "--check", "--key", key.path).ok()
-    app.queen("lock", "--check", "--key", other.path).fails(1, "signature.signer")
-    app.queen("verify").ok()
-    app.queen("verify", "--key", key.path).fails(65, "signature.missing")
+    app.queen("lock", "--check", "--key", other.path).fails(1, "signature.invalid")
+    app.queen("lock", "--check").fails(1, "signature.signer", "--key")
+    unnamed = app.queen("verify", "--json").ok().json
+    assert unnamed["signer"] is None and "--key" in unnamed["signer_not_proved"]
+    assert app.queen("verify", "--key", key.path, "--json").ok().json["signer"]
 
 
 def test_a_release_that_was_replaced_is_neither_installed_nor_locked(locked, publisher):
     before, replaced = locked.lock.read_bytes(), publisher.release(tag="replaced")
-    locked.install(*replaced.signed).fails(65, "pin.mismatch", locked.lock)
+    locked.install(*replaced.signed).fails(65, "archive.mismatch")
+    locked.install("--manifest", replaced.manifest).fails(65, "pin.mismatch", locked.lock)
     locked.queen("lock", *replaced.signed).fails(65, "pin.release_replaced")
     assert locked.lock.read_bytes() == before
 
@@ -92,6 +115,7 @@ def test_check_follows_the_composer_package(app, publisher):
 
 def test_with_nothing_else_to_go_by_the_lock_keeps_its_version(app, publisher):
     release = publisher.release("0.9.0")
+    app.drop_client()
     app.queen("lock", *release.signed, "--supervisor-version", "0.9.0").ok()
     assert not app.queen("lock", *release.signed, "--json").ok().json["changed"]
 
@@ -108,6 +132,7 @@ def test_a_damaged_lock_stops_everything_until_it_is_written_again(
     installed, release, content, cause
 ):
     installed.lock.write_text(content)
+    installed.drop_client()
     installed.install(*release.pinned).fails(65, "pin.lock_damaged", cause)
     installed.launch().fails(70, "pin.lock_damaged", cause)
     installed.queen("lock", "--check").fails(1, "pin.lock_damaged")
@@ -138,10 +163,137 @@ def test_an_edited_archive_digest_is_noticed(installed, release):
 
 def test_check_sees_past_a_stale_vendor_folder_and_a_client_that_is_too_new(locked):
     composer_lock = '{"packages": [{"name": "queen-mq/php-client", "version": "%s"}]}'
+    locked.drop_client()
     locked.write("composer.lock", composer_lock % "9.0.0")
     locked.queen("lock", "--check").fails(1, "settings.unknown_client")
     locked.queen("lock", "--check", "--supervisor-version", "0.6.0").ok()
     locked.pin_client("0.6.0")
     locked.queen("lock", "--check").ok()
     locked.write("composer.lock", composer_lock % "2.7.0")
-    locked.queen("lock", "--check").fails(1, "settings.version_conflict", "0.9.0")
+    locked.queen("lock", "--check").fails(
+        1, "settings.version_conflict", "0.9.0", "composer install"
+    )
+
+
+def test_with_a_stale_vendor_folder_every_hint_leads_to_composer(app, publisher):
+    newer = publisher.release("0.8.1")
+    app.write(
+        "composer.lock", '{"packages": [{"name": "queen-mq/php-client", "version": "2.5.0"}]}'
+    )
+    app.queen("lock", *newer.signed).fails(78, "settings.version_conflict", "`composer install`")
+    app.queen("lock", *newer.signed, "--supervisor-version", "0.8.1").ok()
+    app.install(*newer.signed).fails(78, "settings.version_conflict", "`composer install`")
+    app.queen("lock", "--check").fails(1, "settings.version_conflict", "`composer install`")
+    app.pin_client("0.8.1")
+    app.queen("lock", "--check").ok()
+
+
+def test_a_source_with_one_target_is_locked_by_naming_it(app, release):
+    app.queen("mirror", "copy", *release.signed, "--target", NATIVE).ok()
+    source = ("--base-url", "copy/v{version}")
+    app.queen("lock", *source).fails(69, "unavailable.asset", "--target")
+    app.queen("lock", *source, "--target", NATIVE).ok()
+    app.queen("lock", "--check").ok()
+    app.install(*source).ok()
+    app.install(*release.signed, "--target", FOREIGN).fails(69, "unavailable.target", FOREIGN)
+
+
+def test_check_proves_the_signer_offline_and_says_what_it_left(locked, release):
+    shutil.rmtree(release.path)
+    assert f"signed by {identity()}" in (text := locked.queen("lock", "--check").ok().out)
+    assert "digests were not checked" in text
+    assert locked.queen("lock", "--check", "--json").json["binaries_checked"] is False
+    locked.queen("lock", "--check", "--base-url", "x").fails(2, "usage.invalid", "not used")
+    shipped = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
+    locked.queen("lock", "--check", env=shipped).fails(1, "signature.unknown_log")
+
+
+GENUINE = object()
+FORGERIES = {
+    "no proof": ({"manifest_base64": None}, "pin.lock_unproved"),
+    "no bundle": ({}, "pin.lock_unproved"),
+    "no signer": ({"signer": None}, "pin.lock_unproved"),
+    "Queen's bundle": ({"bundle_base64": GENUINE}, "signature.invalid"),
+    "Queen's proof": (
+        dict.fromkeys(("bundle_base64", "manifest_base64"), GENUINE),
+        "pin.lock_mismatch",
+    ),
+    "other archives": (
+        dict.fromkeys(("bundle_base64", "manifest_base64", "manifest_sha256"), GENUINE),
+        "pin.lock_mismatch",
+    ),
+    "other manifest": (
+        dict.fromkeys(("bundle_base64", "manifest_base64", "targets"), GENUINE),
+        "pin.mismatch",
+    ),
+    "not base64": ({"bundle_base64": "e30=\n!"}, "pin.lock_damaged"),
+}
+
+
+@pytest.mark.parametrize(("changes", "code"), FORGERIES.values(), ids=FORGERIES)
+def test_a_lock_of_an_unsigned_build_in_queens_name_fails_the_check(
+    locked, publisher, changes, code
+):
+    genuine = json.loads(locked.lock.read_text())
+    locked.lock.unlink()
+    locked.queen("lock", *publisher.release(tag="unsigned", folder="other").pinned).ok()
+    changes = {"signer": GENUINE} | changes
+    edit_json(locked.lock, **{k: genuine[k] if v is GENUINE else v for k, v in changes.items()})
+    assert locked.queen("lock", "--check").fails(1, code).out == ""
+
+
+def test_check_is_for_the_expected_signer_and_not_the_one_that_the_lock_names(app, release):
+    release.sign("mallory@example.test")
+    theirs = ("--certificate-identity", "mallory@example.test")
+    app.queen("lock", *release.signed, *theirs).ok()
+    app.queen("lock", "--check").fails(1, "signature.signer", "mallory")
+    app.queen("lock", "--check", *theirs).ok()
+    edit_json(app.lock, signer={"identity": identity(), "issuer": "https://issuer.test"})
+    app.queen("lock", "--check", *theirs).fails(1, "signature.signer", "the lock names")
+
+
+def test_a_lock_whose_version_was_edited_fails_the_check(locked):
+    locked.pin_client("0.7.0")
+    edit_json(locked.lock, version="0.7.0")
+    locked.queen("lock", "--check").fails(1, "signature.signer")
+
+
+def test_a_lock_made_by_a_pin_needs_that_pin_and_names_no_signer(app, release):
+    app.queen("lock", *release.pinned).ok()
+    app.queen("lock", "--check").fails(1, "pin.lock_unproved", "--manifest-sha256")
+    pin = ("--manifest-sha256", release.pin)
+    assert app.queen("lock", "--check", *pin, "--json").ok().json["signer"] is None
+    assert "No signer was proved" in app.queen("lock", "--check", *pin).out
+
+
+def test_a_pin_does_not_let_a_false_signature_pass_or_stay(locked, release):
+    good = locked.lock.read_bytes()
+    edit_json(
+        locked.lock, bundle_base64=base64.b64encode(release.forge.sign(b"x", identity())).decode()
+    )
+    forged = locked.lock.read_bytes()
+    locked.queen("lock", "--check", "--manifest-sha256", release.pin).fails(1, "signature.invalid")
+    locked.queen("lock", *release.signed).ok()
+    assert locked.lock.read_bytes() == good
+    locked.lock.write_bytes(forged)
+    locked.queen("lock", *release.pinned).ok()
+    assert json.loads(locked.lock.read_text())["signer"] is None
+
+
+def test_a_proof_too_large_for_a_lock_writes_none(app, release):
+    release.publish(json.dumps(release.document() | {"padding": "x" * 50_000}).encode())
+    app.queen("lock", *release.signed).fails(65, "manifest.too_large", "64 KiB")
+    assert not app.lock.exists()
+
+
+def test_an_unchanged_install_under_a_lock_gets_the_locks_signature_back(locked, release):
+    locked.install(*release.signed).ok()
+    whole = snapshot(locked.tree)
+    for name in (BUNDLE, MANIFEST, release.archive().name):
+        (locked.folder() / name).write_text("{}")
+        assert locked.install(*release.signed, "--json").ok().json["changed"]
+        assert snapshot(locked.tree) == whole
+    edit_json(locked.receipt, source_commit="0" * 40)
+    assert locked.install(*release.signed, "--json").ok().json["changed"]
+    log = locked.install(*release.signed, "--verbose").ok().err
+    assert "its binary fits" not in log and "was signed by" not in log

@@ -1,8 +1,9 @@
+import json
 import shutil
 
 import pytest
 
-from support.app import flip_a_byte, snapshot
+from support.app import edit_json, flip_a_byte, snapshot
 from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, Key
 from support.servers import status
 
@@ -15,7 +16,11 @@ def copy(work):
 @pytest.fixture
 def mirror(app, publisher, release, copy):
     base = ("--base-url", publisher.path / "v{version}")
-    return lambda *options, **how: app.queen("mirror", copy, *base, *options, **how)
+
+    def mirror(*options, **how):
+        return app.queen("mirror", copy, *([] if "--check" in options else base), *options, **how)
+
+    return mirror
 
 
 def test_a_copy_is_untouched_and_works_as_a_folder_and_behind_a_server(
@@ -79,8 +84,10 @@ def test_check_wants_every_target_unless_named_and_the_apps_version(app, mirror,
     assert len(result.json["problems"]) == len(result.json["releases"]) == 1
 
 
-def test_under_a_lock_the_bundle_is_still_copied_for_others(app, mirror, copy, release, new_app):
-    app.queen("lock", *release.signed).ok()
+def test_under_a_pins_lock_the_bundle_is_still_copied_for_others(
+    app, mirror, copy, release, new_app
+):
+    app.queen("lock", *release.pinned).ok()
     mirror().ok()
     new_app("other").install("--base-url", copy / "v0.6.0").ok()
     shutil.rmtree(copy)
@@ -152,3 +159,24 @@ def test_under_a_pin_only_a_bundle_that_is_absent_or_barred_is_left_out(app, cop
     app.queen(*words).fails(69, "unavailable.http")
     server.on(BUNDLE, status(403))
     assert "gets no bundle" in app.queen(*words).ok().err
+
+
+def test_check_under_a_lock_proves_the_copys_own_bundle_or_says_that_it_did_not(
+    app, mirror, copy, release
+):
+    app.queen("lock", *release.signed).ok()
+    mirror().ok()
+    assert mirror("--check").ok().out.splitlines()[0].endswith("verified")
+    unknown = mirror("--check", env={"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}).ok().out
+    assert "not proved" in unknown and "verified" not in unknown
+    bundle = copy / "v0.6.0" / BUNDLE
+    edit_json(
+        bundle,
+        messageSignature=json.loads(bundle.read_text())["messageSignature"] | {"signature": "AAAA"},
+    )
+    mirror("--check").fails(1, "signature.invalid")
+    bundle.write_bytes(release.forge.sign(release.manifest.read_bytes(), "a@b.test"))
+    mirror("--check").fails(1, "signature.signer")
+    bundle.unlink()
+    (checked,) = mirror("--check", "--json").ok().json["releases"]
+    assert "no signature" in checked["signer_not_proved"]

@@ -1,5 +1,7 @@
 import ast
+import json
 import os
+import shutil
 import sys
 from importlib import resources
 
@@ -32,7 +34,7 @@ def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
         for node in ast.parse(text).body
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("SOURCES[")
     }
-    assert "queen_app.dotenv" in modules
+    assert "queen_app.dotenv" in modules and app.service_launcher.read_text() == text
     for name, source in modules.items():
         package, _, module = name.partition(".")
         assert (
@@ -40,13 +42,17 @@ def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
         )
 
 
-@pytest.mark.parametrize("version", ["3", "3.10"])
+@pytest.mark.parametrize("version", ["3", "3.9"])
 def test_it_makes_every_check_isolated_from_its_surroundings(installed, release, version):
     installed.queen("vendor", "--python", needs.python(version)).ok()
+    installed.drop_client()
+    installed.write(
+        "config/queen.php", "<?php return ['supervisor_binary' => ['install_path' => null]];"
+    )
     installed.write(
         "composer.lock", '{"packages": [{"name": "queen-mq/php-client", "version": "2.0.0"}]}'
     )
-    installed.write(".env", f'QUEEN_SUPERVISOR_MANIFEST_SHA256="{release.pin}"')
+    installed.write(".env", 'QUEEN_SUPERVISOR_INSTALL_PATH=""')
     for name in ("json.py", "vendor/bin/json.py", "sitecustomize.py"):
         installed.write(name, "raise SystemExit('planted')")
     hostile = {"env": {"PYTHONPATH": installed.path, "PYTHONHOME": "/none"}}
@@ -59,29 +65,88 @@ def test_it_makes_every_check_isolated_from_its_surroundings(installed, release,
     installed.run(installed.vendored, "--version", **hostile).fails(70, "binary.mismatch")
 
 
-def test_bytecode_is_for_one_python_and_every_other_uses_the_source(installed):
-    oldest = needs.python("3.10")
-    installed.queen("vendor", "--python", oldest).ok()
-    first = installed.vendored.read_text()
-    assert "BYTECODE['cpython-310', 'queen_launcher.main']" in first
-    installed.run(sys.executable, "-IS", installed.vendored, "--version").ok()
-    assert not installed.queen("vendor", "--python", oldest, "--json").json["changed"]
-    for options in (["--python", "/no/python"], ["--python", oldest, "--no-bytecode"]):
-        installed.queen("vendor", *options).ok()
-        assert "BYTECODE['" not in installed.vendored.read_text()
-    installed.run(installed.vendored, "--version").ok()
+def test_what_you_read_is_what_runs(installed):
+    text = installed.vendored.read_text()
+    installed.vendored.write_text(text.replace("    target = host_target()", "    sys.exit(42)"))
+    assert installed.run(installed.vendored, "--version").code == 42
+    installed.queen("vendor", "--no-bytecode").fails(2, "usage.invalid")
 
 
-def test_an_older_python_is_told_plainly(installed):
-    installed.queen("vendor", "--python", needs.python("3.9")).ok()
-    result = installed.run(installed.vendored, "--version")
-    assert result.code == 70 and "Python 3.10 or newer is needed" in result.err
+def python_after(work, prelude):
+    """Return a Python that has run `prelude` before it runs a script."""
+    path = work / "python"
+    start = f"import sys; {prelude}; sys.argv = sys.argv[2:]; exec(open(sys.argv[0]).read())"
+    path.write_text(f"#!/bin/sh\nexec {needs.python('3')} -IS -c '{start}' \"$@\"\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("prelude", "cause"),
+    [
+        ("sys.modules.update(json=None)", "lacks the module json"),
+        ("sys.version_info = (3, 8)", "3.8, which is too old"),
+    ],
+)
+def test_a_launcher_that_does_not_start_replaces_none_that_does(
+    installed, release, work, prelude, cause
+):
+    before, python = snapshot(installed.path), python_after(work, prelude)
+    installed.queen("vendor", "--python", python).fails(69, "unavailable.python", cause)
+    installed.queen("vendor", "--python", "/no/python").fails(69, "unavailable.python", "--force")
+    assert snapshot(installed.path) == before
+    assert cause in installed.queen("vendor", "--python", python, "--force").ok().err
+    installed.run(installed.vendored, "--version").fails(70, "unavailable.python", cause)
+
+
+def test_a_python_that_only_the_image_has_is_noted(app, release):
+    assert "not on this host" in app.queen("vendor", "--python", "/no/python").ok().err
+    app.service_launcher.unlink()
+    assert "not tried" in app.install(*release.pinned).ok().err
+
+
+def test_an_install_writes_the_launcher_and_keeps_its_python_through_composer(app, release):
+    app.queen("vendor", *PYTHON).ok()
+    ours = app.vendored.read_text()
+    app.write("vendor/bin/queen-supervisor", PROXY)
+    assert app.install(*release.pinned, "--no-launcher", "--json").ok().json["launcher"] is None
+    assert app.vendored.read_text() == PROXY
+    app.run(app.service_launcher, "--version").ok()
+    result = app.install(*release.pinned, "--json").ok().json
+    assert (result["changed"], result["launcher"]) == (True, str(app.vendored))
+    assert app.vendored.read_text() == ours
+    assert not app.install(*release.pinned, "--json").ok().json["changed"]
+
+
+def test_an_install_that_cannot_write_the_launcher_says_so_and_succeeds(app, release):
+    app.write("vendor/bin/queen-supervisor", "mine")
+    assert "was left as it is" in app.install(*release.pinned).ok().err
+    assert app.vendored.read_text() == "mine"
+    shutil.rmtree(app.vendored.parent)
+    app.write("vendor/bin", "a file")
+    assert "was not written" in app.install(*release.pinned).ok().err
+
+
+def test_root_runs_no_python_that_another_user_could_have_named(app, release, work):
+    needs.root()
+    python = python_after(work, f'open({json.dumps(str(work / "ran"))}, "w")')
+    app.queen("vendor", "--python", python).ok()
+    (work / "ran").unlink()
+    for path in (app.vendored, app.service_launcher):
+        path.chmod(0o777)
+    app.install(*release.pinned).ok()
+    assert not (work / "ran").exists() and app.vendored.read_text().startswith(
+        "#!/usr/bin/python3 "
+    )
 
 
 def test_composers_proxy_is_replaced_and_reported(app):
     app.write("vendor/bin/queen-supervisor", PROXY)
     assert "Composer's launcher" in app.queen("vendor", *PYTHON).ok().out
-    assert app.queen("vendor", "--json").ok().json["replaced"] == "ours"
+    assert (
+        app.queen("vendor", "--python", "/usr/bin/../bin/python3", "--json").json["replaced"]
+        == "ours"
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,11 +172,15 @@ def test_any_other_file_needs_force(app, script):
     app.queen("vendor", "--output", mine, "--force").ok()
 
 
-def test_a_linked_bin_folder_is_not_followed(app, work):
-    (work / "elsewhere").mkdir()
-    (app.path / "vendor").symlink_to(work / "elsewhere")
-    app.queen("vendor").fails(73, "filesystem.not_real")
-    assert os.listdir(work / "elsewhere") == []
+def test_root_follows_no_link_of_another_users_to_a_folder_of_its_own(app, release, work):
+    needs.root()
+    (app.path / "vendor").symlink_to((app.path / "vendor").rename(work / "etc"))
+    os.chown(app.path, needs.STRANGER, -1)
+    app.queen("vendor").fails(78, "settings.dotenv_unsafe", "outside the app")
+    app.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "outside the app")
+    assert os.listdir(work / "etc") == ["queen-mq"]
+    os.chown(app.path, 0, -1)
+    app.install(*release.pinned).ok()
 
 
 @pytest.mark.parametrize("python", ["python3", "/a b/python", "/bin/sh\nrm", "/" + "x" * 200])

@@ -2,8 +2,10 @@
 
 import contextlib
 import gzip
+import os
 import re
 import struct
+import sys
 import tarfile
 from pathlib import Path
 
@@ -13,8 +15,23 @@ from queen_installer.payload.header import require_fit
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import BY_NAME
 from support import needs
-from support.app import eventually, snapshot
-from support.publisher import FOREIGN, NATIVE, TRIPLES, header_only, member, queen_archive, tar_gz
+from support.app import chown_tree, eventually, snapshot
+from support.publisher import (
+    FOREIGN,
+    TRIPLES,
+    header_only,
+    member,
+    queen_archive,
+    sha256,
+    tar_gz,
+)
+
+
+def pax(name, **records):
+    info = tarfile.TarInfo(name)
+    info.pax_headers = records
+    return info.tobuf(tarfile.PAX_FORMAT)
+
 
 SCRIPT = b"#!/bin/sh\necho queen-supervisor 0.6.0\n"
 GOOD = member("queen-supervisor", SCRIPT)
@@ -26,7 +43,19 @@ MALFORMED = {
     "pipe": tar_gz(GOOD, member("x", type=tarfile.FIFOTYPE)),
     "sparse": tar_gz(member("queen-supervisor", SCRIPT, type=tarfile.GNUTYPE_SPARSE)),
     "PAX": tar_gz(member("x", type=tarfile.XHDTYPE, size=2**32), GOOD),
-    "long-name": tar_gz(member("x" * 200), GOOD),
+    "long-name": tar_gz(member("x" * 20_000), GOOD),
+    "is repeated": tar_gz(pax("x", a="1")[:1024], pax("x", a="1"), GOOD),
+    "has no member": tar_gz(GOOD, pax("x", a="1")[:1024]),
+    "holds a sparse": tar_gz(GOOD, pax("x", **{"GNU.sparse.major": "1"})),
+    "two names": tar_gz(
+        tarfile.TarInfo.create_pax_global_header({"path": "queen-supervisor"}), GOOD
+    ),
+    "two names or": tar_gz(GOOD, pax("x", path="y")[:1024], member("x" * 200)),
+    "or sizes": tar_gz(GOOD, pax("x", size="512")),
+    "header is damaged": tar_gz(member("x", b"99 a=1\n", type=tarfile.XHDTYPE), GOOD),
+    "PAX header is": tar_gz(member("x", b"6 a=1\n6 a=2\n", type=tarfile.XHDTYPE), GOOD),
+    "'queen-supervisor' twice": tar_gz(GOOD, pax("x", path="queen-supervisor")),
+    "'../y' is not": tar_gz(GOOD, pax("x", path="../y")),
     "twice": tar_gz(GOOD, member("./queen-supervisor", b"other")),
     "'../x' is not": tar_gz(GOOD, member("../x")),
     "'/x' is not": tar_gz(GOOD, member("/x")),
@@ -142,7 +171,7 @@ def test_root_runs_the_version_unprivileged_with_a_bare_environment(app, publish
     result.fails(65, "binary.version", f"'{uid} {uid} []")
 
 
-def test_a_root_that_cannot_change_user_still_installs(app, release):
+def test_the_root_of_a_rootless_container_has_nobody_to_become_and_installs(app, release):
     needs.namespaces()
     app.install(*release.pinned, wrap=["unshare", "--map-root-user"]).ok()
 
@@ -152,7 +181,7 @@ def test_a_binary_that_fails_a_digest_is_never_run(app, publisher, work):
     script = f"#!/bin/sh\ntouch {work}/ran\necho queen-supervisor 0.6.0\n"
     release = publisher.release(binary=script.encode())
     app.queen("lock", *release.pinned).ok()
-    digest = app.queen("lock", "--check", "--json").json["targets"][NATIVE]["binary_sha256"]
+    digest = sha256(script.encode())
     app.lock.write_text(app.lock.read_text().replace(digest, "0" * 64))
     app.install(*release.signed).fails(65, "pin.lock_mismatch")
     assert not (work / "ran").exists()
@@ -169,3 +198,79 @@ def test_what_the_version_leaves_running_is_ended(app, publisher):
         return True
 
     eventually(has_ended, seconds=10)
+
+
+@pytest.mark.parametrize("packer", ["tarfile", "posix", "gnu"])
+def test_archives_with_extended_headers_install(app, release, work, packer):
+    names = ["queen-supervisor", "caf\xe9", "x" * 200]
+    (work / "files" / names[2]).mkdir(parents=True)
+    for name in names[:2]:
+        (work / "files" / name).write_bytes(SCRIPT)
+    if packer == "tarfile":
+        with tarfile.open(work / "packed", "w:gz", pax_headers={"comment": "for all"}) as tar:
+            tar.add(work / "files", ".")
+    else:
+        tar = (needs.program("tar"), f"--format={packer}", "-czf", work / "packed", *names)
+        app.run(*tar, cwd=work / "files").ok()
+    release.replace_archive((work / "packed").read_bytes())
+    app.install(*release.pinned).ok()
+    assert app.binary.read_bytes() == SCRIPT
+
+
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        'mv "$here" "$here/../.scratch-moved" && mkdir "$here"',
+        'mv "$here" "$here/../.scratch-moved"',
+        'echo more >> "$here/receipt.json"',
+        'touch "$here/extra"',
+        'chmod o+w "$here"',
+    ],
+)
+def test_a_version_that_meddles_with_the_staging_folder_publishes_nothing(
+    installed, release, meddling
+):
+    user = None
+    if os.geteuid() == 0:
+        needs.commands_for_other_users()
+        chown_tree(installed.path, user := needs.WORKER)
+    script = f'#!/bin/sh\nhere=$(dirname "$(readlink -f "$0")")\n{meddling}\necho queen-supervisor 0.6.0\n'
+    before = snapshot(installed.tree)
+    release.replace_archive(queen_archive(script.encode()))
+    installed.install(*release.pinned, user=user).fails(65, "binary.interfered")
+    assert snapshot(installed.tree) == before
+
+
+AS_ON_MACOS = """
+import errno, os, pwd, runpy
+real = os.setgroups, os.sysconf
+def setgroups(groups):
+    if len(groups) > 16:
+        raise OSError(errno.EINVAL, "Invalid argument")
+    real[0](groups)
+os.setgroups, os.getgroups = setgroups, lambda: list(range(20))
+os.sysconf = lambda name: 16 if name == "SC_NGROUPS_MAX" else real[1](name)
+nobody = pwd.struct_passwd(("nobody", "*", 2**32 - 2, 2**32 - 2, "", "/", ""))
+pwd.getpwnam = pwd.getpwuid = lambda _: nobody
+def getgrouplist(_, gid):
+    if gid >= 2**31:
+        raise OverflowError("signed integer is greater than maximum")
+    return [gid]
+os.getgrouplist = getgrouplist
+runpy.run_module("queen_installer")
+"""
+
+
+def test_with_the_groups_and_the_nobody_of_macos_root_still_drops_its_rights(app, publisher):
+    needs.root()
+    release = publisher.release(binary=b'#!/bin/sh\necho "uid $(id -u)"\n')
+    result = app.run(sys.executable, "-c", AS_ON_MACOS, "supervisor-install", *release.pinned)
+    result.fails(65, "binary.version", "uid 4294967294")
+
+
+def test_a_root_that_may_not_change_user_runs_nothing(app, publisher, work):
+    needs.root()
+    release = publisher.release(binary=f"#!/bin/sh\ntouch {work}/ran\n".encode())
+    wrap = ["setpriv", "--bounding-set=-setuid,-setgid"]
+    app.install(*release.pinned, wrap=wrap).fails(73, "filesystem.owner", "cannot act as nobody")
+    assert not (work / "ran").exists()

@@ -25,6 +25,14 @@ from support.servers import stall
 QUEEN, LAUNCHER = SCRIPTS / "queen", SCRIPTS / "queen-supervisor"
 
 
+@pytest.fixture
+def in_storage(app, release):
+    """Installed by root in Queen's place, where --owner installs."""
+    app.use_tree(app.queens_tree)
+    app.install(*release.pinned).ok()
+    return app
+
+
 def owners(folder):
     return {path.lstat().st_uid for path in (folder, *folder.rglob("*"))}
 
@@ -36,9 +44,7 @@ def test_an_unsafe_level_is_named_and_never_repaired(installed, release, level, 
     path = installed.tree / level
     path.chmod(0o777)
     before = snapshot(installed.tree.parent)
-    installed.install(*release.pinned, "--force").fails(
-        73, "filesystem.writable", f"chmod go-w {path}`"
-    )
+    installed.install(*release.pinned, "--force").fails(73, "filesystem.writable", path)
     assert snapshot(installed.tree.parent) == before
     path.chmod(0o755)
     path.symlink_to(path.rename(work / "moved"))
@@ -54,7 +60,8 @@ def test_the_parent_must_be_a_real_folder(app, release, work):
 
 def test_a_full_disk(app, release):
     needs.namespaces()
-    wrap = in_mounts(f"mount -t tmpfs -o size=200k,mode=755 none {app.tree.parent}")
+    wrap = in_mounts(f"mount -t tmpfs -o size=200k,mode=755 none {app.tree}")
+    app.tree.mkdir()
     result = app.run(
         "sh",
         "-c",
@@ -97,13 +104,14 @@ def test_an_offline_install_needs_no_home_and_writes_none(app, release, work, ho
     (work / "home").mkdir()
     env = {"HOME": work / home if home else None}
     app.install(*release.signed, env=env).ok()
-    app.install(*release.signed, env=env | {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}).fails(
-        65, "signature.unknown_log"
-    )
+    app.install(
+        *release.signed, "--force", env=env | {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
+    ).fails(65, "signature.unknown_log")
     app.launch(env=env).ok()
     assert os.listdir(work / "home") == [] and sorted(os.listdir(app.path)) == [
         "artisan",
         "storage",
+        "vendor",
     ]
 
 
@@ -157,36 +165,38 @@ def test_an_ordinary_user_installs_in_their_own_tree_only(installed, release):
         78, "settings.invalid", "only root"
     )
     shutil.rmtree(installed.tree)
-    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.denied")
+    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner", "--install-path")
+    elsewhere = ("--install-path", installed.queens_tree)
+    installed.install(*release.pinned, *elsewhere, user=WORKER).fails(73, "filesystem.denied")
     chown_tree(installed.path, WORKER)
     installed.install(*release.signed, user=WORKER).ok()
     installed.launch(user=WORKER).ok()
 
 
-def test_owner_hands_over_and_later_updates_as_that_user(installed, release, publisher):
+def test_owner_hands_over_and_later_updates_as_that_user(in_storage, release, publisher):
     needs.root()
     hand = (*release.pinned, "--owner", WORKER, "--json")
-    assert installed.install(*hand, "--dry-run").ok().json["changed"]
-    assert owners(installed.tree) == {0}
-    assert installed.install(*hand).ok().json["changed"]
-    assert owners(installed.tree) == {WORKER}
-    assert not installed.install(*hand).ok().json["changed"]
-    installed.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
-    installed.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
+    assert in_storage.install(*hand, "--dry-run").ok().json["changed"]
+    assert owners(in_storage.tree) == {0}
+    assert in_storage.install(*hand).ok().json["changed"]
+    assert owners(in_storage.tree) == {WORKER}
+    assert not in_storage.install(*hand).ok().json["changed"]
+    in_storage.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
+    in_storage.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
 
-    (installed.tree / "their notes").touch()
-    (installed.tree / "0.6.0/.scratch-left").mkdir()
-    chown_tree(installed.tree, WORKER)
-    assert not installed.install(*hand).ok().json["changed"]
+    (in_storage.tree / "their notes").touch()
+    (in_storage.tree / "0.6.0/.scratch-left").mkdir()
+    chown_tree(in_storage.tree, WORKER)
+    assert not in_storage.install(*hand).ok().json["changed"]
 
     newer = publisher.release("0.7.0")
     publisher.path.chmod(0o700)  # The source may be root's alone.
-    installed.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
-    installed.install(*hand, "--force").ok()
-    assert owners(installed.tree) == {WORKER}
+    in_storage.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
+    in_storage.install(*hand, "--force").ok()
+    assert owners(in_storage.tree) == {WORKER}
 
 
-def test_owner_works_when_our_own_code_is_roots_alone(installed, release):
+def test_owner_works_when_our_own_code_is_roots_alone(in_storage, release):
     """As after `sudo pipx install`: an import made as the other user would fail."""
     needs.root()
     code = (
@@ -196,21 +206,21 @@ def test_owner_works_when_our_own_code_is_roots_alone(installed, release):
     )
     for _ in range(2):
         arguments = ("supervisor-install", *release.signed, "--owner", WORKER, "--force")
-        installed.run(sys.executable, "-c", code, *arguments).ok()
-    installed.pin_client("0.7.0")
-    installed.run(sys.executable, "-c", code, "prune", "--yes").ok()
-    assert os.listdir(installed.tree) == [".install.lock"]
+        in_storage.run(sys.executable, "-c", code, *arguments).ok()
+    in_storage.pin_client("0.7.0")
+    in_storage.run(sys.executable, "-c", code, "prune", "--yes").ok()
+    assert os.listdir(in_storage.tree) == [".install.lock"]
 
 
 @pytest.mark.parametrize("place", ["notes", "0.6.0/notes", f"0.6.0/{NATIVE}/notes", "link"])
-def test_owner_never_hands_over_anything_else(installed, release, place, work):
+def test_owner_never_hands_over_anything_else(in_storage, release, place, work):
     needs.root()
     if place == "link":
-        os.link(installed.receipt, work / "elsewhere")
+        os.link(in_storage.receipt, work / "elsewhere")
     else:
-        (installed.tree / place).write_text("root's own")
-    installed.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.foreign")
-    assert owners(installed.tree) == {0}
+        (in_storage.tree / place).write_text("root's own")
+    in_storage.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.foreign")
+    assert owners(in_storage.tree) == {0}
 
 
 def test_owner_writes_nothing_in_a_folder_that_is_not_a_tree(app, release):
@@ -224,40 +234,40 @@ def test_owner_writes_nothing_in_a_folder_that_is_not_a_tree(app, release):
     assert snapshot(app.path) == before
 
 
-def test_a_failed_install_hands_nothing_over(installed, release):
+def test_a_failed_install_hands_nothing_over(in_storage, release):
     needs.root()
     flip_a_byte(release.archive())
-    installed.install(*release.pinned, "--owner", WORKER, "--force").fails(65, "archive.mismatch")
-    assert owners(installed.tree) == {0}
+    in_storage.install(*release.pinned, "--owner", WORKER, "--force").fails(65, "archive.mismatch")
+    assert owners(in_storage.tree) == {0}
 
 
 def test_a_failed_first_install_does_not_bar_the_owner(app, work):
     needs.root()
     app.install("--base-url", work, "--owner", WORKER).fails(69, "unavailable.release")
-    assert owners(app.tree) == {WORKER}
+    assert owners(app.queens_tree) == {WORKER}
 
 
 @pytest.mark.parametrize("level", ["0.6.0", f"0.6.0/{NATIVE}"])
 def test_a_resumed_hand_over_gives_nothing_away_from_a_folder_that_is_theirs(
-    installed, release, level
+    in_storage, release, level
 ):
     """They could have moved a file of root's into it since."""
     needs.root()
-    os.chown(installed.tree / level, WORKER, WORKER)
-    installed.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.owner")
-    assert installed.receipt.stat().st_uid == 0
+    os.chown(in_storage.tree / level, WORKER, WORKER)
+    in_storage.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.owner")
+    assert in_storage.receipt.stat().st_uid == 0
 
 
-def test_a_leftover_that_cannot_be_removed_delays_the_hand_over(installed, release):
+def test_a_leftover_that_cannot_be_removed_delays_the_hand_over(in_storage, release):
     needs.namespaces()
-    stuck = installed.tree / "0.6.0/.scratch-stuck"
+    stuck = in_storage.tree / "0.6.0/.scratch-stuck"
     stuck.mkdir()
     hand = (*release.pinned, "--owner", WORKER)
-    installed.install(*hand, wrap=in_mounts(f"mount -t tmpfs none {stuck}")).fails(
+    in_storage.install(*hand, wrap=in_mounts(f"mount -t tmpfs none {stuck}")).fails(
         75, "temporary.busy"
     )
-    installed.install(*hand).ok()
-    assert owners(installed.tree) == {WORKER}
+    in_storage.install(*hand).ok()
+    assert owners(in_storage.tree) == {WORKER}
 
 
 def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(

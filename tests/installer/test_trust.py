@@ -7,6 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from support import needs
 from support.app import edit_json, flip_a_byte, snapshot
 from support.forge import Forge
 from support.needs import PROJECT
@@ -115,6 +116,12 @@ def test_a_pin_needs_no_bundle_and_is_checked_before_parsing(app, release):
         (lambda data: data + b"\n", "white space"),
         (lambda data: b"\n" + data, "white space"),
         (lambda data: data.replace(b"c0de", b"c0da"), "Do not use this copy"),
+        (lambda data: data.replace(b"c0de", b"c0da").strip(), "Do not use this copy"),
+        (
+            lambda data: data.replace(b"c0de", b"c0da").replace(b"\n", b"\r\n"),
+            "Do not use this copy",
+        ),
+        (lambda data: data.strip(), "white space"),
         (lambda data: data[:50], "Do not use this copy"),
     ],
 )
@@ -186,7 +193,7 @@ def test_a_second_run_is_held_to_todays_demand(app, release, publisher, work):
         return app.install(*options, "--json").ok().json["changed"]
 
     assert changed(*release.pinned)
-    assert not {"signer", "trust_root_sha256"} & set(json.loads(app.receipt.read_text()))
+    assert not {"signer", "bundle_sha256"} & set(json.loads(app.receipt.read_text()))
     assert changed(*release.signed), "a pin never proved the signer"
     assert not changed(*release.signed)
     assert not changed(*release.pinned)
@@ -232,7 +239,7 @@ def test_public_sigstore_vectors(app, case):
     assert ("legacy" in result.err) == (facts["kind"] == "legacy-cosign")
 
 
-def test_a_key_may_be_a_pipe_but_a_trust_root_may_not(app, publisher, key, work):
+def test_a_key_or_a_trust_root_may_be_a_pipe(app, publisher, key, work):
     versions = []
     for version in ("0.6.0", "0.7.0"):
         publisher.release(version).sign_with(key)
@@ -240,8 +247,8 @@ def test_a_key_may_be_a_pipe_but_a_trust_root_may_not(app, publisher, key, work)
     base = ("--base-url", publisher.path / "v{version}")
     piped = ["sh", "-c", f'cat {key.path} | "$@"', "sh"]
     app.queen("mirror", "copy", *base, *versions, "--key", "/dev/stdin", wrap=piped).ok()
-    os.mkfifo(work / "pipe")
-    app.install(*base, "--trusted-root", work / "pipe").fails(78, "settings.invalid", "regular")
+    piped[2] = f'cat {publisher.trusted_root} | "$@"'
+    app.install(*publisher.release().signed, "--trusted-root", "/dev/stdin", wrap=piped).ok()
     app.install(*base, "--trusted-root", work / "absent").fails(78, "settings.invalid", "No such")
 
 
@@ -249,3 +256,38 @@ def test_an_issuer_that_was_named_beside_a_pin_can_also_hold(app, release):
     release.sign(issuer="https://issuer.test")
     app.install(*release.pinned, "--certificate-oidc-issuer", "https://issuer.test").ok()
     assert json.loads(app.receipt.read_text())["signer"]["issuer"] == "https://issuer.test"
+
+
+@pytest.mark.parametrize(
+    ("part", "lacking"),
+    [
+        ("tlogs", "a log"),
+        ("ctlogs", "a certificate log"),
+        ("certificateAuthorities", "a certificate authority"),
+    ],
+)
+def test_a_key_that_the_trust_root_lacks_is_not_called_tampering(
+    app, release, publisher, part, lacking
+):
+    edit_json(publisher.trusted_root, **{part: json.loads(Forge().trusted_root())[part]})
+    app.install(*release.signed).fails(65, "signature.unknown_log", lacking, "queen trust-update")
+
+
+def test_a_clock_that_is_a_year_behind_is_named_and_one_ahead_does_no_harm(app, release):
+    faketime = needs.program("faketime")
+    app.install(*release.signed, wrap=[faketime, "1 year ago"]).fails(
+        65, "signature.clock", "clock"
+    )
+    app.install(*release.signed, wrap=[faketime, "1 year"]).ok()
+
+
+def test_a_version_and_a_pin_may_be_typed_as_github_shows_them(app, release):
+    typed = ("--supervisor-version", "v0.6.0", "--manifest-sha256", f"sha256:{release.pin}")
+    assert app.install(*release.signed, *typed, "--json").ok().json["trusted_by"] == "pin"
+    app.queen("mirror", "copy", *release.signed, *typed).ok()
+
+
+def test_the_hint_for_a_legacy_bundle_names_cosigns_option(app, release, key):
+    release.bundle.write_text('{"base64Signature": ""}')
+    result = app.install(*release.signed, "--key", key.path)
+    result.fails(65, "signature.legacy", "--new-bundle-format")

@@ -58,7 +58,8 @@ def test_damage(installed, spoil, code):
 def test_a_level_that_others_can_write(installed, level, bit):
     path = installed.tree / level
     path.chmod(path.stat().st_mode | bit | 0o1000)
-    installed.launch().fails(70, "filesystem.writable", f"chmod go-w {path}`")
+    installed.launch().fails(70, "filesystem.writable", path).follow_hint(installed)
+    installed.launch().ok()
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -92,13 +93,16 @@ def test_a_trusted_owner_that_is_nobody_at_all(installed, owner):
     installed.launch(env=env).fails(70, "settings.invalid", "no user")
 
 
-def test_a_pin_is_held_in_either_case_from_the_environment_or_dotenv(installed, release):
+def test_a_pin_in_the_environment_binds_a_launch_and_one_in_dotenv_only_an_install(
+    installed, release
+):
     name = "QUEEN_SUPERVISOR_MANIFEST_SHA256"
     installed.launch(env={name: release.pin.upper()}).ok()
     installed.launch(env={name: "0" * 64}).fails(70, "pin.mismatch", name, release.pin)
     installed.launch(env={name: "abc"}).fails(70, "settings.invalid", name)
     installed.write(".env", f"{name}={'0' * 64}\n")
-    installed.launch().fails(70, "pin.mismatch", ".env")
+    installed.launch().ok()
+    installed.install(*release.signed).fails(65, "pin.mismatch", ".env")
 
 
 def test_a_lock_stops_a_binary_and_receipt_rewritten_together(installed, release, publisher):
@@ -138,7 +142,7 @@ def test_a_tree_made_by_queens_installer_starts_and_ours_has_what_theirs_needs(a
     }
     app.receipt.write_text(json.dumps(theirs, indent=4))
     assert app.launch().ok().out == "queen-supervisor 0.6.0\n"
-    assert app.queen("list", "--json").json["installed"][0]["trusted_by"] == "unrecorded"
+    assert "Queen's own" in app.queen("list", "--json").json["installed"][0]["not_proved"]
     app.queen("verify").fails(65, "manifest.missing")
     app.queen("verify", *release.signed).ok()
 

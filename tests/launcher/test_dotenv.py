@@ -19,7 +19,13 @@ CASES = {
     "exportK=1": "",
     "  K = spaced  ": "spaced",
     '"K"=quoted-name': "quoted-name",
-    "'K\"=mixed": "",
+    "'K\"=mixed": ERROR,
+    "K: yaml": ERROR,
+    "K value": ERROR,
+    "\xa0K=after-a-no-break-space": ERROR,
+    "K\xa0=before-one": ERROR,
+    "set K=1": ERROR,
+    "K.x=1": "",
     "K=x#y": "x",
     "K=x # y": "x",
     'K="a # b" # c': "a # b",
@@ -102,8 +108,7 @@ def test_known_values(text, value):
 
 
 def test_laravel_agrees_on_the_known_values(tmp_path):
-    cases = {text: value for text, value in CASES.items() if text != "'K\"=mixed"}
-    assert dict(zip(cases, laravels(list(cases), tmp_path), strict=True)) == cases
+    assert dict(zip(CASES, laravels(list(CASES), tmp_path), strict=True)) == CASES
 
 
 def test_laravel_agrees_on_generated_files(tmp_path):

@@ -115,7 +115,8 @@ def test_the_app_is_the_folder_of_artisan_unless_the_variable_names_one(installe
     assert installed.launch(*artisan, cwd="/").ok().out == "genuine\n"
     elsewhere = {"QUEEN_SUPERVISOR_APP_DIR": new_app("other").path}
     installed.launch(*artisan, env=elsewhere).fails(70, "unavailable.not_installed")
-    installed.launch("--artisan", "/no/such/artisan").fails(70, "settings.app_dir")
+    installed.launch("--tag", "--artisan", installed.write("o/artisan", "")).ok()
+    installed.launch("--artisan", "/no/such/artisan", cwd="/").fails(70, "settings.no_version")
 
 
 def test_with_stderr_closed_an_error_stays_off_stdout(app):
@@ -133,9 +134,9 @@ def test_roots_tree_starts_under_any_uid_with_no_home_and_nothing_writable(insta
 
 def test_a_noexec_mount_is_named(installed):
     needs.namespaces()
-    storage = installed.tree.parent
-    wrap = in_mounts(f"mount -o bind,noexec {storage} {storage}")
-    installed.launch(wrap=wrap).fails(70, "filesystem.noexec", f"is on {storage},")
+    vendor = installed.tree.parent
+    wrap = in_mounts(f"mount -o bind,noexec {vendor} {vendor}")
+    installed.launch(wrap=wrap).fails(70, "filesystem.noexec", f"is on {vendor},")
 
 
 def test_without_proc_every_ancestor_must_be_private(installed):
@@ -192,14 +193,14 @@ def test_as_pid_1_an_ignored_signal_stays_ignored(installed):
 
 def test_a_noexec_mount_inside_another_is_the_one_named(installed):
     needs.namespaces()
-    storage = installed.tree.parent
+    vendor = installed.tree.parent
     mounts = (
         f"mount -o bind,noexec {installed.path} {installed.path}",
         f"mount -t tmpfs -o noexec none {installed.path}/m",
     )
     (installed.path / "m").mkdir()
-    wrap = in_mounts("; ".join([*mounts, f"cp -a {storage} {installed.path}/m"]))
-    result = installed.launch(wrap=wrap, env={"LARAVEL_STORAGE_PATH": "m/storage"})
+    wrap = in_mounts("; ".join([*mounts, f"cp -a {vendor} {installed.path}/m"]))
+    result = installed.launch(wrap=wrap, env={"COMPOSER_VENDOR_DIR": "m/vendor"})
     result.fails(70, "filesystem.noexec", f"is on {installed.path}/m,")
 
 
@@ -222,7 +223,17 @@ def test_without_proc_a_folder_replaced_after_the_hash_is_checked_anew(installed
     result.fails(70, "binary.mismatch")
 
 
-def test_an_unforeseen_failure_is_still_one_line_and_70(installed, work):
-    (work / "gone").mkdir()
-    result = installed.launch(cwd=work / "gone", preexec_fn=(work / "gone").rmdir)
-    assert result.code == 70 and "FileNotFoundError" in result.err
+def test_a_deleted_working_directory_is_named_and_the_app_can_still_be(installed, release, work):
+    def in_deleted():
+        (work / "gone").mkdir()
+        return {"cwd": work / "gone", "preexec_fn": (work / "gone").rmdir}
+
+    installed.launch(**in_deleted()).fails(70, "settings.app_dir", "has been deleted")
+    installed.install(**in_deleted()).fails(78, "settings.app_dir", "has been deleted", "--app-dir")
+    installed.install(*release.pinned, "--app-dir", installed.path, "--force", **in_deleted()).ok()
+
+
+def test_an_unforeseen_failure_is_still_one_line_and_70(installed):
+    code = "import os; from queen_launcher.main import main; del os.statvfs; main()"
+    result = installed.run(sys.executable, "-c", code)
+    assert result.code == 70 and result.err.startswith("queen-supervisor: AttributeError")

@@ -5,9 +5,8 @@ import os
 
 import pytest
 
-from queen_app.settings import VERSION, Settings
+from queen_app.settings import Settings
 from queen_app.version import resolve
-from queen_installer import config
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER, WORKER
@@ -32,9 +31,10 @@ def refusal(call, *arguments):
 
 
 def test_the_first_source_of_a_version_wins(app):
-    assert resolve(settings(app)).version == "0.6.0"
+    app.drop_client()
+    assert refusal(resolve, settings(app)).code == "settings.no_version"
     app.write("composer.lock", '{"packages": [], "packages-dev": null}')
-    assert resolve(settings(app)).version == "0.6.0"
+    assert refusal(resolve, settings(app)).code == "settings.no_version"
     composer_lock(app, "v2.1.0", "packages-dev")
     assert resolve(settings(app)).version == "0.7.0"
     pin_file = app.pin_client("0.8.1")
@@ -70,12 +70,14 @@ def test_the_first_source_of_a_version_wins(app):
     }.items(),
 )
 def test_the_clients_engine(app, client, engine):
+    app.drop_client()
     composer_lock(app, client)
     assert resolve(settings(app)).version == engine
 
 
 @pytest.mark.parametrize("client", ["1.6.0", "1.7.1", "2.10.1", "3.0.0", "dev-main", "2.4.3-beta1"])
 def test_an_unknown_client_is_not_guessed_at(app, client):
+    app.drop_client()
     composer_lock(app, client)
     assert refusal(resolve, settings(app)).code == "settings.unknown_client"
 
@@ -92,8 +94,10 @@ def test_files_read_the_same_however_they_were_saved(app, release, save):
     def resave(path):
         path.write_bytes(save(path.read_text()))
 
+    app.drop_client()
     resave(composer_lock(app, "2.7.0"))
     assert resolve(settings(app)).version == "0.9.0"
+    (app.path / "composer.lock").unlink()
     resave(app.pin_client("0.6.0"))
     resave(app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={release.pin.upper()}\nA=1\n"))
     app.queen("lock", *release.signed).ok()
@@ -112,24 +116,25 @@ def test_a_lock_that_disagrees_names_both_sides(app, release):
     assert f"{pin_file} wants 0.8.1" in refusal(resolve, settings(app)).message
 
 
-@pytest.mark.parametrize("name", ["queen-supervisor.lock", ".env", "composer.lock"])
+@pytest.mark.parametrize(
+    "name", ["queen-supervisor.lock", ".env", "composer.lock", "composer.json", "config/queen.php"]
+)
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to("gone")])
 def test_a_file_that_cannot_be_read_is_not_absent(app, name, make):
+    app.drop_client()
+    app.write("config/other.php", "")
+    version = {} if name == "composer.lock" else {"supervisor_version": "0.6.0"}
     make(app.path / name)
-    assert refusal(resolve, settings(app)).code == "filesystem.unreadable"
+    assert refusal(resolve, settings(app, version)).code == "filesystem.unreadable"
 
 
 def test_option_then_environment_then_dotenv(app):
     assert settings(app).install_path() == str(app.tree)
-    app.write(
-        ".env", f"{INSTALL_PATH}=dotenv\nQUEEN_SUPERVISOR_VERSION=9.9.9\nQUEEN_SUPERVISOR_KEY=k\n"
-    )
+    app.write(".env", f"{INSTALL_PATH}=dotenv\n")
     assert settings(app, **{INSTALL_PATH: ""}).install_path() == f"{app.path}/dotenv"
     assert settings(app, **{INSTALL_PATH: "env"}).install_path() == f"{app.path}/env"
     both = settings(app, {"install_path": "option/"}, **{INSTALL_PATH: "env"})
     assert both.install_path() == f"{os.getcwd()}/option"
-    assert settings(app).get(VERSION) is settings(app).get(config.KEY) is None
-    assert settings(app, QUEEN_SUPERVISOR_ARCHIVE="x").get(config.ARCHIVE) is None
 
 
 @pytest.mark.parametrize("path", ["/", "//", "/.", "/opt/../queen", ".."])
@@ -137,9 +142,9 @@ def test_install_paths_that_are_refused(app, path):
     assert refusal(settings(app, {"install_path": path}).install_path).code == "settings.invalid"
 
 
-def test_the_default_tree_is_in_the_real_storage(app, work):
+def test_queens_tree_is_in_the_real_storage(app, work):
     (work / "link").symlink_to(work / "shared")
-    found = settings(app, LARAVEL_STORAGE_PATH=f"{work}/link").install_path()
+    found = settings(app, LARAVEL_STORAGE_PATH=f"{work}/link").trees()[1]
     assert found == f"{work}/shared/queen-supervisor-bin"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -34,18 +35,36 @@ class Result:
             assert str(word) in self.err, self.err
         return self
 
+    def follow_hint(self, app, **how):
+        """Run the first command that the hint gives."""
+        command = self.err.partition("hint: ")[2].split("`")[1]
+        path = {"PATH": f"{SCRIPTS}:{SEARCH_PATH}"}
+        return app.run("sh", "-c", command, **(how | {"env": path | how.get("env", {})})).ok()
+
 
 class App:
     def __init__(self, path, env):
         self.path, self.env = path, dict(env)
         (path / "storage").mkdir(parents=True)
         (path / "artisan").touch()
-        self.tree = path / "storage/queen-supervisor-bin"
+        self.pin_client(VERSION)
+        self.tree = path / "vendor/queen-supervisor-bin"
+        self.queens_tree = path / "storage/queen-supervisor-bin"
         self.state = path / "storage/queen-supervisor"
         self.lock = path / "queen-supervisor.lock"
         self.vendored = path / "vendor/bin/queen-supervisor"
-        self.binary = self.folder() / "queen-supervisor"
-        self.receipt = self.folder() / "receipt.json"
+        self.service_launcher = path / "vendor/bin/queen-supervisor-launcher"
+
+    @property
+    def binary(self):
+        return self.folder() / "queen-supervisor"
+
+    @property
+    def receipt(self):
+        return self.folder() / "receipt.json"
+
+    def use_tree(self, path):
+        self.tree = self.env["QUEEN_SUPERVISOR_INSTALL_PATH"] = path
 
     def folder(self, version=VERSION, target=NATIVE):
         return self.tree / version / target
@@ -83,6 +102,9 @@ class App:
         php = f"<?php\nclass Binary\n{{\n    public const VERSION = '{version}';\n}}\n"
         return self.write(PIN_FILE, php)
 
+    def drop_client(self):
+        shutil.rmtree(self.path / "vendor/queen-mq")
+
     def events(self):
         """Return what the sample master has logged."""
         return (self.path / "storage/events").read_text().splitlines()
@@ -98,6 +120,7 @@ def base_environment(home):
         "PATH": SEARCH_PATH,
         "HOME": home,
         "HTTPS_PROXY": "http://127.0.0.1:1",
+        "PYTHONWARNINGS": "error::DeprecationWarning,error::PendingDeprecationWarning",
         "NO_PROXY": "localhost,127.0.0.1",
     }
     return env | {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}

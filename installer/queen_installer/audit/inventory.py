@@ -1,4 +1,4 @@
-"""What an install tree holds."""
+"""What an install tree holds, and how much of it can be proved."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from typing import NamedTuple
 from queen_app.settings import Settings
 from queen_host.folder import Folder
 from queen_host.target import is_native
+from queen_installer import config
+from queen_installer.audit.chain import follow
+from queen_installer.audit.kept import Kept, LocalCopy, NoEvidence
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.master.processes import running_versions
-from queen_installer.master.state import open_state, state_path
+from queen_installer.master.state import open_state
 from queen_installer.master.status import observe
 from queen_launcher.engine import Engine, successor_name
 from queen_manifests.errors import QueenError
@@ -24,43 +27,50 @@ class Installed(NamedTuple):
     version: Version
     target: Target
     path: str
-    trusted_by: str | None
-    problem: QueenError | None
-    wanted: bool
     running: bool
 
 
-def inventory(settings: Settings, top: Folder, wanted: Wanted) -> list[Installed]:
+class Verdict(NamedTuple):
+    """Exactly one of the three is set."""
+
+    trusted_by: str | None = None
+    not_proved: str | None = None
+    problem: QueenError | None = None
+
+
+def inventory(settings: Settings, top: Folder) -> list[Installed]:
     running = _running(settings, top.path)
     found = []
     for version in layout.versions_among(top.names()):
         for target in TARGETS:
             path = f"{top.path}/{version}/{target.name}"
-            successor = f"{top.path}/{version}/{successor_name(target)}"
-            if exists(path) or exists(successor):
-                trusted_by, problem = _examine(top, version, target, wanted)
+            if exists(path) or exists(f"{top.path}/{version}/{successor_name(target)}"):
                 runs = version in running and is_native(target)
-                is_wanted = version == wanted.version
-                found.append(Installed(version, target, path, trusted_by, problem, is_wanted, runs))
+                found.append(Installed(version, target, path, runs))
     return found
 
 
-def _examine(
-    top: Folder, version: Version, target: Target, wanted: Wanted
-) -> tuple[str | None, QueenError | None]:
+def judge(settings: Settings, top: Folder, installed: Installed, wanted: Wanted) -> Verdict:
+    """The app's lock and pins speak only of its own version. Any other needs its signature."""
+    version, target = installed.version, installed.target
     if version != wanted.version:
         wanted = Wanted(version, "its folder's name", None, {})
+    policy, roots = config.policy(settings, wanted).for_audit(), config.root_choice(settings)
     try:
         with top.child(version) as folder, Engine(folder, wanted, target) as engine:
-            return engine.receipt.trusted_by or "unrecorded", None
+            proof = follow(engine, Kept(engine, LocalCopy()), policy, roots, target)
+    except NoEvidence as error:
+        return Verdict(not_proved=error.message)
     except QueenError as error:
-        return None, error
+        return Verdict(problem=error)
+    return Verdict(not_proved=proof.not_proved) if proof.not_proved else Verdict(proof.trusted_by)
 
 
 def _running(settings: Settings, tree: str) -> set[str]:
     versions = running_versions(tree)
     # A master in another container is not in our /proc, but it may share the state directory.
-    with suppress(QueenError), open_state(state_path(settings)) as state:
+    looking = Settings(settings.options, settings.environ, any_dotenv=True)
+    with suppress(QueenError), open_state(looking.state_dir()) as state:
         status = observe(state)
         if status.lock_held and isinstance(version := status.document.get("engine_version"), str):
             versions.add(version)

@@ -7,7 +7,7 @@ import click
 from queen_app.settings import APP_DIR, INSTALL_PATH, VERSION
 from queen_app.version import require_lock, resolve
 from queen_installer import config
-from queen_installer.audit.verify import verify
+from queen_installer.audit.chain import prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import progress, report, warn
@@ -41,10 +41,10 @@ def command(
     settings = options.settings_from({**given, INSTALL_PATH.name: path})
     wanted = resolve(settings)
     if locked:
-        require_lock(settings, wanted)
+        require_lock(settings.app, wanted)
     supply, platform = Supply.of(settings, wanted, progress, warn), options.chosen_target(target)
     job = Job(supply, platform, Tree(settings.install_path(), None), config.lock_seconds(settings))
-    proof, changed = export(job, lambda: verify(settings, supply.policy, platform), force=force)
+    proof, changed = export(job, lambda: prove(settings, wanted, platform).required(), force=force)
 
     signature, trusted_by = proof.release.signature, supply.policy.trusted_by
     document = {

@@ -1,58 +1,81 @@
 from __future__ import annotations
 
-from queen_app.settings import PIN, STATE_DIR
+from contextlib import suppress
+
+from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
 from queen_installer import config
-from queen_installer.audit.inventory import inventory
-from queen_installer.audit.verify import auditing_owners
+from queen_installer.audit.chain import auditing_owners
+from queen_installer.audit.inventory import Installed, Verdict, inventory, judge
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import describe, report, table
+from queen_installer.disk.files import exists
 
 
 @subcommand("list")
-@options.setting_options(*config.APP, PIN, STATE_DIR)
+@options.setting_options(*config.APP, *config.TRUST, STATE_DIR)
 @options.json_option
 def command(as_json: bool, **given: str | None) -> None:
-    """Show the installed engines.
+    """Show the installed engines, and prove each one.
 
     \b
     Example:
       queen list --json
     """
     settings = options.settings_from(given, any_dotenv=True)
-    wanted, path = resolve(settings), settings.install_path()
-    try:
-        top = Folder(path, auditing_owners(settings))
-    except FileNotFoundError:
-        found = []
-    else:
-        with top:
-            found = inventory(settings, top, wanted)
+    wanted, trees = resolve(settings), settings.trees()
+    found: list[tuple[Installed, Verdict]] = []
+    for path in filter(exists, trees):
+        with suppress(FileNotFoundError), Folder(path, auditing_owners(settings)) as top:
+            found += [
+                (each, judge(settings, top, each, wanted)) for each in inventory(settings, top)
+            ]
 
-    rows: list[tuple[object, ...]] = [
-        ("VERSION", "TARGET", "TRUSTED BY", "INTACT", "WANTED", "RUNNING")
-    ]
-    for each in found:
-        marks = ("yes" if mark else "no" for mark in (not each.problem, each.wanted, each.running))
-        rows.append((each.version, each.target.name, each.trusted_by, *marks))
-    lines = table(rows) if found else [f"No engine is installed in {path}."]
-    lines += [describe(each.problem)["message"] for each in found if each.problem]
+    rows: list[tuple[object, ...]] = [("VERSION", "TARGET", "PROVED", "WANTED", "RUNNING", "IN")]
+    remarks = []
+    for each, verdict in found:
+        proved = (
+            f"by {verdict.trusted_by}"
+            if verdict.trusted_by
+            else "FAILED"
+            if verdict.problem
+            else "not proved"
+        )
+        marks = ("yes" if mark else "no" for mark in (each.version == wanted.version, each.running))
+        place = (
+            "the release" if each.path.startswith(f"{settings.app.release_tree}/") else "storage"
+        )
+        rows.append(
+            (each.version, each.target.name, proved, *marks, place if trees[1:] else trees[0])
+        )
+        if verdict.problem:
+            remarks.append(f"{each.version} failed: {describe(verdict.problem)['message']}.")
+        elif verdict.not_proved:
+            remarks.append(f"{each.version} is not proved: {verdict.not_proved}.")
     installed = [
         {
             **each._asdict(),
             "target": each.target.triple,
             "platform": each.target.name,
-            "intact": each.problem is None,
-            "problem": each.problem and describe(each.problem),
+            "wanted": each.version == wanted.version,
+            "intact": verdict.problem is None,
+            "proved": verdict.trusted_by is not None,
+            **verdict._asdict(),
+            "problem": verdict.problem and describe(verdict.problem),
         }
-        for each in found
+        for each, verdict in found
     ]
     document = {
-        "install_path": path,
+        "install_path": trees[0],
         "version": wanted.version,
         "version_from": wanted.origin,
         "installed": installed,
     }
-    report(as_json, document, [*lines, f"This app wants {wanted.version}, from {wanted.origin}."])
+    lines = table(rows) if found else [f"No engine is installed in {trees[0]}."]
+    report(
+        as_json,
+        document,
+        [*lines, *remarks, f"This app wants {wanted.version}, from {wanted.origin}."],
+    )

@@ -8,15 +8,15 @@ import click
 from queen_app.given import Given
 from queen_app.settings import (
     APP_DIR,
+    VERSION,
 )
 from queen_host.ownership import shell_word
 from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
-from queen_installer.mirror import Mirror
+from queen_installer.mirror import Copy, Mirror
 from queen_manifests.errors import QueenError, SettingsError
-from queen_manifests.values import Version
 
 
 @subcommand("mirror")
@@ -47,9 +47,13 @@ def command(
       queen mirror /srv/queen --supervisor-version 0.8.1 --target linux-amd64
       queen supervisor-install --base-url '/srv/queen/v{version}'
     """
-    mirror = Mirror(options.settings_from(given), folder, options.chosen_targets(targets), warn)
+    if check:
+        offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
+        options.refuse_with("--check, which reads only DIR", given, offline)
+    settings = options.settings_from(given)
+    mirror = Mirror(settings, folder, options.chosen_targets(targets), warn)
     named = [Given(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]
-    choices = [(setting.parsed(Version), setting.origin) for setting in named]
+    choices = [(setting.parsed(VERSION.parse), setting.origin) for setting in named]
     copies, problems = [], []
     if check:
         for choice in choices or mirror.choices_to_check():
@@ -67,7 +71,7 @@ def command(
     base = os.path.join(os.path.abspath(folder), "v{version}")
     lines = [
         f"{copy.path}: {', '.join(copy.targets)}; trusted by {copy.trusted_by}; "
-        + ("verified" if check else f"{len(copy.added)} files added")
+        + (_verdict(copy) if check else f"{len(copy.added)} files added")
         for copy in copies
     ]
     document: dict[str, object] = {
@@ -79,3 +83,9 @@ def command(
         report(as_json, document | {"error": problems[0], "problems": problems}, lines)
         sys.exit(CHECK_FAILED)
     report(as_json, document, [*lines, f"Install with --base-url {shell_word(base)}"])
+
+
+def _verdict(copy: Copy) -> str:
+    if copy.signer_not_proved:
+        return f"its files hold, but its signature is not proved: {copy.signer_not_proved}"
+    return "verified"

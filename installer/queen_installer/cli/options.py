@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import click
 
+from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given, Setting
-from queen_app.settings import APP_DIR, Settings
+from queen_app.settings import APP_DIR, PIN, Settings
 from queen_host.target import host_target
 from queen_installer import config, verbose
 from queen_installer.cli.command import Rare
+from queen_installer.users import User, acting_as
+from queen_manifests.errors import ForeignSetting
 from queen_manifests.targets import BY_NAME, Target, parse_target
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -51,6 +55,7 @@ def target_option(text: str, *, multiple: bool = False) -> Callable[[F], F]:
     return click.option(
         "--target",
         "targets" if multiple else "target",
+        cls=Rare,
         metavar="OS-ARCH",
         multiple=multiple,
         help=text,
@@ -60,6 +65,64 @@ def target_option(text: str, *, multiple: bool = False) -> Callable[[F], F]:
 
 def settings_from(options: Mapping[str, str | None], *, any_dotenv: bool = False) -> Settings:
     return Settings(options, os.environ, any_dotenv=any_dotenv, on_found=_show_source)
+
+
+@contextmanager
+def following_the_app(
+    options: Mapping[str, str | None],
+    uses: tuple[Setting[object], ...],
+    *,
+    may_change_user: bool = True,
+) -> Iterator[Settings]:
+    """Check every setting that a command uses, before it does anything.
+
+    If one is in a file that another user can change, root does the rest as the release's owner.
+    """
+    settings = settings_from(options)
+    settings.app.require()
+    with ExitStack() as stack:
+        try:
+            _require_usable(settings, uses)
+        except ForeignSetting as refusal:
+            if not may_change_user or settings.app.owner == 0:
+                raise
+            stack.enter_context(_as_owner(User.of(settings.app.owner), refusal))
+            _require_usable(settings := settings_from(options), uses)
+        yield settings
+
+
+def _require_usable(settings: Settings, uses: tuple[Setting[object], ...]) -> None:
+    for setting in (*uses, *([config.MIRROR_TOKEN] if config.CA_BUNDLE in uses else [])):
+        settings.get(setting)
+    if PIN in uses:
+        settings.pins()
+    require_one_env_file(settings, uses)
+
+
+@contextmanager
+def _as_owner(owner: User, refusal: ForeignSetting) -> Iterator[None]:
+    verbose.say(f"acting as {owner.name}, who owns the release, because {refusal.message}")
+    with acting_as(owner):
+        # The work ahead loads more of Python and of this package.
+        ours = getattr(__spec__.loader, "archive", __file__)
+        if not all(os.access(path, os.R_OK, effective_ids=True) for path in (os.__file__, ours)):
+            raise refusal
+        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+            os.environ.pop(name, None)
+        os.environ["HOME"] = owner.home
+        yield
+
+
+def refuse_with(
+    mode: str,
+    given: Mapping[str, str | None],
+    unused: Iterable[Setting[object]],
+    others: Mapping[str, object] = {},
+) -> None:
+    """An option that would be ignored is refused."""
+    typed = {**{setting.option: given[setting.name] for setting in unused}, **others}
+    if names := [name for name, value in typed.items() if value]:
+        raise click.UsageError(f"{names[0]} is not used with {mode}.")
 
 
 def chosen_target(text: str | None) -> Target:

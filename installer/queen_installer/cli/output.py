@@ -152,5 +152,8 @@ def progress(name: str, size: int | None) -> Iterator[Callable[[int], None]]:
 
 def _safe(text: str) -> str:
     """Our own URLs print without secrets. This also covers one typed in the wrong place."""
-    text = re.sub(r"(?<![^\s/(='])[^\s/:]+:[^\s/]+@|(?<=://)[^\s/]+@", "***@", text)
-    return printable(re.sub(r"(?<=\S)\?\S+", "?***", text))
+    return printable(re.sub(r"(?i)\b(https?|s3|ftp):/+[^\s`']+", _without_secrets, text))
+
+
+def _without_secrets(url: re.Match[str]) -> str:
+    return re.sub(r"\?.+", "?***", re.sub(r"(?<=/)[^/]+@", "***@", url[0]))

@@ -6,7 +6,7 @@ from queen_app.settings import STATE_DIR
 from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import report, table
+from queen_installer.cli.output import report, table, warn
 from queen_installer.prune import prune
 
 
@@ -18,18 +18,19 @@ from queen_installer.prune import prune
     metavar="DIR",
     multiple=True,
     type=click.Path(exists=True, file_okay=False),
-    help="Also keep the engine of this app, such as a retained release. Repeatable.",
+    help="Also keep the engine of an unrelated app that shares the tree. Repeatable.",
 )
 @click.option("--yes", is_flag=True, help="Remove them. Without it, only show them.")
 @options.json_option
 def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str | None) -> None:
-    """Remove the engines that no app wants and no process runs.
+    """Remove the engines that no release wants and no process runs.
 
     \b
     Example:
-      queen prune --keep-app ../41 --keep-app ../42 --yes
+      queen prune --yes
     """
-    verdicts = prune(options.settings_from(given), keep_apps, remove=yes)
+    with options.following_the_app(given, config.APP) as settings:
+        verdicts = prune(settings, keep_apps, warn, remove=yes)
     rows, kept, unneeded = [], [], []
     for installed, reason in verdicts:
         name = installed.target.name

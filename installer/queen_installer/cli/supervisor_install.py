@@ -1,36 +1,46 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 import click
 
+from queen_app.ambiguity import require_usual_places
 from queen_app.given import Given, Setting
-from queen_app.settings import (
-    INSTALL_PATH,
-    VERSION,
-    Settings,
-)
+from queen_app.settings import INSTALL_PATH, PIN, VERSION, Settings
 from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
 from queen_installer import config
+from queen_installer.cache import Cache
 from queen_installer.cli import options
-from queen_installer.cli.command import subcommand
+from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
-from queen_installer.disk.tree import Tree
 from queen_installer.install import install
+from queen_installer.install.in_app import cache_for, tree_for, write_launchers
 from queen_installer.install.job import Job
 from queen_installer.obtain import Supply
 from queen_installer.users import User
 from queen_manifests.wanted import Wanted
 
+_USES = (*config.APP, *config.RELEASE, config.CACHE_DIR)
+
 
 @subcommand("supervisor-install")
-@options.setting_options(*config.APP, *config.RELEASE)
-@options.target_option("Install for another platform, such as linux/arm64. It is not run.")
-@click.option("--owner", metavar="USER", help="As root, hand the tree to this user.")
 @click.option("--locked", is_flag=True, help="Fail unless the app has a queen-supervisor.lock.")
-@click.option("--force", is_flag=True, help="Install again even if nothing has changed.")
-@click.option("--dry-run", is_flag=True, help="Check the release, but write nothing.")
+@click.option("--force", is_flag=True, help="Download and install again even if nothing changed.")
+@click.option("--dry-run", is_flag=True, help="Check the engine's release, but write nothing.")
+@options.setting_options(*_USES)
+@options.target_option("Install for another platform, such as linux/arm64. It is not run.")
+@click.option(
+    "--owner",
+    cls=Rare,
+    metavar="USER",
+    help="As root, install for Queen's own launcher, which this user runs.",
+)
+@click.option("--no-launcher", cls=Rare, is_flag=True, help="Leave the launcher as it is.")
+@click.option(
+    "--no-cache", cls=Rare, is_flag=True, help="Neither read nor fill the download cache."
+)
 @options.json_option
 def command(
     target: str | None,
@@ -38,58 +48,81 @@ def command(
     locked: bool,
     force: bool,
     dry_run: bool,
+    no_launcher: bool,
+    no_cache: bool,
     as_json: bool,
     **given: str | None,
 ) -> None:
-    """Install the engine that this app pins, verified.
+    """Install this app's engine, verified, and its launcher.
+
+    Run it after each `composer install`.
 
     \b
     Example:
       queen supervisor-install
-      queen supervisor-install --locked --base-url 'https://mirror.example/queen/v{version}'
+      queen supervisor-install --base-url 'https://mirror.example/v{version}'
     """
-    settings = options.settings_from(given)
-    wanted = resolve(settings)
-    if locked:
-        require_lock(settings, wanted)
-    supply = Supply.of(settings, wanted, progress, warn)
-    policy, tree = supply.policy, Tree(settings.install_path(), _owner(owner))
-    job = Job(supply, options.chosen_target(target), tree, config.lock_seconds(settings))
-    outcome = install(job, force=force, dry_run=dry_run)
+    if no_cache:
+        options.refuse_with("--no-cache", given, (config.CACHE_DIR,))
+    receiver, platform = _owner(owner), options.chosen_target(target)
+    # Where root itself chose the place, the release's owner has no say in what goes there.
+    is_roots = receiver or given[INSTALL_PATH.name] or os.environ.get(INSTALL_PATH.variable)
+    with options.following_the_app(given, _USES, may_change_user=not is_roots) as settings:
+        app, wanted = settings.app, resolve(settings)
+        if locked:
+            require_lock(app, wanted)
+        if not (wanted.lock or settings.given(PIN)):
+            require_usual_places(settings)
+        supply = Supply.of(settings, wanted, progress, warn)
+        cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
+        job = Job(
+            supply, platform, tree_for(settings, receiver), config.lock_seconds(settings), cache
+        )
+        outcome = install(job, force=force, dry_run=dry_run)
+        leaves_launcher = dry_run or no_launcher or receiver or not app.is_app
+        launcher, is_new = (None, False) if leaves_launcher else write_launchers(app, warn)
 
+    if outcome.replaced_because:
+        was = "would be" if dry_run else "was"
+        warn(f"the engine that was there {was} replaced, because {outcome.replaced_because}")
     if outcome.changed and not as_json:
         _remind_of_launcher_settings(settings, wanted)
     verb = ("Would install" if dry_run else "Installed") if outcome.changed else "Already have"
-    summary = f"{verb} queen-supervisor {wanted.version} for {job.target.name}"
+    trusted_by = supply.policy.trusted_by
     document = {
         **outcome._asdict(),
+        "changed": outcome.changed or is_new,
         "version": wanted.version,
         "version_from": wanted.origin,
-        "target": job.target.triple,
-        "platform": job.target.name,
+        "target": platform.triple,
+        "platform": platform.name,
         "binary": job.binary,
-        "trusted_by": policy.trusted_by,
+        "launcher": launcher,
+        "trusted_by": trusted_by,
         "dry_run": dry_run,
     }
-    report(as_json, document, [f"{summary}, trusted by {policy.trusted_by}.", job.binary])
+    lines = [
+        f"{verb} queen-supervisor {wanted.version} for {platform.name}, trusted by {trusted_by}."
+    ]
+    report(as_json, document, [*lines, *([f"Wrote the launcher {launcher}."] * is_new), job.binary])
 
 
 def _owner(name: str | None) -> User | None:
     if not name:
         return None
-    setting = Given(name, "--owner")
+    given = Given(name, "--owner")
     if os.geteuid() != 0:
-        raise setting.invalid("only root can hand a tree over", "Run as root, or leave it out.")
-    return setting.parsed(User.parse)
+        raise given.invalid("only root can hand a tree over", "Run as root, or leave it out.")
+    return given.parsed(User.parse)
 
 
 def _remind_of_launcher_settings(settings: Settings, wanted: Wanted) -> None:
     """The launcher has no options, so it cannot know what was passed here as one."""
-    values: dict[Setting[object], str] = {INSTALL_PATH: settings.install_path()}
-    if wanted.lock is None:
+    values: dict[Setting[object], str] = {}
+    if settings.options[INSTALL_PATH.name] and settings.install_path() != settings.app.queens_tree:
+        values[INSTALL_PATH] = settings.install_path()
+    if settings.options[VERSION.name] and wanted.lock is None:
         values[VERSION] = wanted.version
-    needed = [
-        f"{n.variable}={shell_word(v)}" for n, v in values.items() if settings.options[n.name]
-    ]
-    if needed:
+    if values:
+        needed = (f"{setting.variable}={shell_word(value)}" for setting, value in values.items())
         warn(f"start the launcher with {' '.join(needed)}")

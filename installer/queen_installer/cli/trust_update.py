@@ -10,6 +10,7 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, warn
 from queen_installer.disk.output import write_file
+from queen_installer.trust.verifiers import loading_verifier
 
 
 @subcommand("trust-update")
@@ -30,7 +31,8 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
       queen trust-update --output trusted_root.json
     """
     # It loads tuf and sigstore, which `queen --help` should not wait for.
-    from queen_installer.trust_root.refresh import refresh
+    with loading_verifier():
+        from queen_installer.trust_root.refresh import refresh
 
     settings = options.settings_from(given)
     choice = config.tuf_choice(settings)

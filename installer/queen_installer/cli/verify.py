@@ -1,51 +1,70 @@
 from __future__ import annotations
 
+import os
 import sys
 import time
 
 import click
 
-from queen_app.settings import STATE_DIR
-from queen_app.version import resolve
-from queen_installer import config
-from queen_installer.audit.verify import Proof, verify
+from queen_app.settings import STATE_DIR, Settings
+from queen_app.version import resolve, wanted_as
+from queen_installer import __version__, config
+from queen_installer.audit.chain import Proof, prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
+from queen_installer.image import export, sbom
 from queen_installer.master.running import compare_running
-from queen_installer.master.state import state_path
-from queen_installer.trust.policy import Policy
-from queen_manifests.errors import CheckFailed
+from queen_manifests.errors import CheckFailed, NoVersion
+
+_USES = (*config.APP, *config.SOURCE, *config.TRUST)
 
 
 @subcommand("verify")
-@options.setting_options(*config.APP, *config.RELEASE, STATE_DIR)
+@click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that engine.")
+@click.option("--sbom", "as_sbom", is_flag=True, help="Print the proof as a CycloneDX SBOM.")
+@options.setting_options(*_USES, STATE_DIR)
 @options.target_option("Verify the installation for another platform.")
-@click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that binary.")
 @options.json_option
-def command(target: str | None, running: bool, as_json: bool, **given: str | None) -> None:
-    """Prove offline that the installed engine descends from the trusted release.
+def command(
+    target: str | None, running: bool, as_sbom: bool, as_json: bool, **given: str | None
+) -> None:
+    """Prove offline that the installed engine is the one that was signed.
 
     \b
     Example:
       queen verify --running
     """
-    settings = options.settings_from(given)
-    policy = config.policy(settings, resolve(settings)).for_audit()
-    proof = verify(settings, policy, options.chosen_target(target))
-    evidence = _evidence(proof, policy)
+    if as_sbom:
+        options.refuse_with("--sbom", given, (), {"--running": running, "--json": as_json})
+    if not running:
+        options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
+    with options.following_the_app(given, _USES) as settings:
+        proof = _prove(settings, target)
+    if as_sbom:
+        click.echo(sbom.render(proof), nl=False)
+        return
+    evidence = _evidence(proof)
     rows = [(f"{key.replace('_', ' ')}:", _text(value)) for key, value in evidence.items() if value]
     lines = [*table(rows), "The binary on disk is the one in the trusted release."]
-    evidence["owner_uid"] = proof.owner_uid
+    evidence |= {
+        # What the lock says, which only `signer` proves.
+        "locked_signer": proof.release.lock and proof.release.lock.signer,
+        "owner_uid": proof.owner_uid,
+        "host": os.uname().nodename,
+        "verified_at": _utc(time.time()),
+        "installer_version": __version__,
+    }
     if running:
-        master = compare_running(state_path(settings), proof.binary, proof.binary_sha256)
+        state_dir = options.settings_from(given, any_dotenv=True).state_dir()
+        master = compare_running(state_dir, proof.binary, proof.binary_sha256)
         evidence["running"] = master._asdict()
         if master.needs_restart:
             error = CheckFailed(
                 "check.needs_restart",
-                f"the master (PID {master.pid}) runs other bytes, with SHA-256 "
+                f"the master (PID {master.pid}) runs another engine, with SHA-256 "
                 f"{master.binary_sha256}, and needs a restart",
-                "Run `queen supervisor terminate --wait`, and the service manager starts this one.",
+                "Run `queen supervisor restart`.",
             )
             report(as_json, evidence | {"error": describe(error)}, lines)
             show_error(error)
@@ -54,21 +73,35 @@ def command(target: str | None, running: bool, as_json: bool, **given: str | Non
     report(as_json, evidence, lines)
 
 
-def _evidence(proof: Proof, policy: Policy) -> dict[str, object]:
+def _prove(settings: Settings, target: str | None) -> Proof:
+    """An export holds one engine, and so needs neither an app nor a target to be named."""
+    path = settings.install_path()
+    version, exported_for = export.exported(path) or (None, None)
+    try:
+        wanted = resolve(settings)
+    except NoVersion:
+        if version is None:
+            raise
+        wanted = wanted_as(settings.app, (version, f"the export in {path}"), None, settings.pins())
+    platform = exported_for if exported_for and not target else options.chosen_target(target)
+    proof = prove(settings, wanted, platform).required()
+    export.require_intact(path, proof)
+    return proof
+
+
+def _evidence(proof: Proof) -> dict[str, object]:
     release, signature = proof.release, proof.release.signature
     log_entry: dict[str, object] | None = None
     if signature and (entry := signature.log_entry):
         log_entry = entry._asdict()
         if entry.integrated_time:
-            when = time.gmtime(entry.integrated_time)
-            log_entry["integrated_time"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", when)
+            log_entry["integrated_time"] = _utc(entry.integrated_time)
     return {
         "version": release.manifest.version,
         "target": proof.artifact.target,
-        "trusted_by": policy.trusted_by,
+        "trusted_by": proof.trusted_by,
         "signer": signature and signature.signer,
-        # Checked by whoever wrote the lock, not now.
-        "locked_signer": release.lock and release.lock.signer,
+        "signer_not_proved": proof.signer_not_proved,
         "log_entry": log_entry,
         "source_commit": release.manifest.source_commit,
         "certificate_commit": signature and signature.certificate_commit,
@@ -77,6 +110,10 @@ def _evidence(proof: Proof, policy: Policy) -> dict[str, object]:
         "binary_sha256": proof.binary_sha256,
         "binary": proof.binary,
     }
+
+
+def _utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _text(value: object) -> str:

@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -21,6 +22,10 @@ _REFUSALS: dict[int, tuple[Code, str]] = {
 }
 
 
+class Unsupported(OSError):
+    """The file system lacks something that a safe write needs."""
+
+
 def create_file(dir_fd: int, name: str, mode: int) -> IO[bytes]:
     """O_EXCL never follows a link and never opens a file that someone else put there."""
     with _no_umask():
@@ -36,35 +41,61 @@ def synced(file: IO[bytes], mode: int) -> Iterator[IO[bytes]]:
         os.fsync(file.fileno())
 
 
-def make_folder(dir_fd: int, name: str) -> None:
-    """Leave one that exists as it is."""
+def make_folder(dir_fd: int, name: str) -> bool:
+    """Leave one that exists as it is. Return False if the mount ignored a new one's mode."""
     try:
         with _no_umask():
             os.mkdir(name, 0o755, dir_fd=dir_fd)
     except FileExistsError:
-        return
+        return True
     fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=dir_fd)
     try:
         os.fchmod(fd, 0o755)  # Undoes a default ACL's mask and an inherited setgid bit.
+        is_private = not os.fstat(fd).st_mode & 0o022
     finally:
         os.close(fd)
-    os.fsync(dir_fd)
+    sync_folder(dir_fd)
+    return is_private
+
+
+def sync_folder(fd: int) -> None:
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        if error.errno in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise Unsupported("sync a folder, so a power cut could lose the change") from None
+        raise
+
+
+def remove_tree(dir_fd: int, name: str) -> None:
+    """Never follows a link. shutil.rmtree takes a descriptor only from Python 3.11."""
+    if not stat.S_ISDIR(os.lstat(name, dir_fd=dir_fd).st_mode):
+        os.unlink(name, dir_fd=dir_fd)
+        return
+    for _, folders, names, fd in os.fwalk(name, topdown=False, dir_fd=dir_fd):
+        for each in (*names, *folders):
+            is_folder = stat.S_ISDIR(os.lstat(each, dir_fd=fd).st_mode)
+            (os.rmdir if is_folder else os.unlink)(each, dir_fd=fd)
+    os.rmdir(name, dir_fd=dir_fd)
 
 
 @contextmanager
-def replacing(dir_fd: int, name: str, mode: int) -> Iterator[IO[bytes]]:
+def replacing(
+    dir_fd: int, name: str, mode: int, before_rename: Callable[[], None] = lambda: None
+) -> Iterator[IO[bytes]]:
     """Give `name` new content in one rename. The caller holds a lock that covers the name."""
     partial = partial_name(name)
     discard(dir_fd, partial)
     try:
         with synced(create_file(dir_fd, partial, mode), mode) as file:
             yield file
+        before_rename()
         os.rename(partial, name, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
     except BaseException:
         with suppress(OSError):
             discard(dir_fd, partial)
         raise
-    os.fsync(dir_fd)
+    sync_folder(dir_fd)
 
 
 def exists(path: str, dir_fd: int | None = None) -> bool:
@@ -96,6 +127,9 @@ def writing_in(path: str) -> Iterator[None]:
 
 
 def refusal(error: OSError, what: str) -> QueenError:
+    if isinstance(error, Unsupported):
+        message = f"{what}: its file system cannot {error}"
+        return FileSystemError("filesystem.unsupported", message, "Use a folder on a local disk.")
     code, hint = _REFUSALS.get(error.errno or 0, _OTHER_REFUSAL)
     return FileSystemError(code, f"{what}: {error.strerror or error}", hint)
 

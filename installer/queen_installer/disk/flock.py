@@ -1,8 +1,10 @@
 """flock(2), which the kernel releases when its holder dies, so no lock is ever stale."""
 
+import errno
 import fcntl
 import time
 
+from queen_installer.disk.files import Unsupported
 from queen_manifests.errors import TemporaryError
 
 
@@ -11,6 +13,10 @@ def try_flock(fd: int, kind: int = fcntl.LOCK_EX) -> bool:
         fcntl.flock(fd, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+            raise Unsupported("lock a file, which keeps two writers apart") from None
+        raise
     return True
 
 

@@ -46,13 +46,18 @@ class OutputFolder:
 
     def write(self, name: str, data: bytes, mode: int = 0o644) -> bool:
         """Return whether anything had to change."""
-        is_alike = self.has(name) and os.lstat(name, dir_fd=self.fd).st_mode == stat.S_IFREG | mode
-        if is_alike and self.holds(name, data):
-            files.discard(self.fd, files.partial_name(name))
+        if self.is_as_wanted(name, data, mode):
             return False
         with self.replacing(name, mode) as file:
             file.write(data)
         return True
+
+    def is_as_wanted(self, name: str, data: bytes, mode: int) -> bool:
+        """If it is, also clear what a killed write of it has left."""
+        is_alike = self.has(name) and os.lstat(name, dir_fd=self.fd).st_mode == stat.S_IFREG | mode
+        if is_wanted := is_alike and self.holds(name, data):
+            files.discard(self.fd, files.partial_name(name))
+        return is_wanted
 
     def holds(self, name: str, data: bytes) -> bool:
         with open_regular(name, os.O_NOFOLLOW, self.fd) as file:

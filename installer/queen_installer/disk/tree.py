@@ -13,10 +13,11 @@ from queen_manifests.errors import FileSystemError, WrongOwner
 
 
 class Tree:
-    def __init__(self, path: str, owner: User | None) -> None:
+    def __init__(self, path: str, owner: User | None, *, makes_parent: bool = False) -> None:
         """`owner` is the user that root installs for."""
         self.path = path
         self.owner = owner
+        self.makes_parent = makes_parent
 
     def require_parent(self) -> None:
         parent = os.path.dirname(self.path)
@@ -24,7 +25,7 @@ class Tree:
             real = os.path.join(os.path.realpath(parent), os.path.basename(self.path))
             message = f"{parent}, the parent of the install path, is a symbolic link"
             raise FileSystemError("filesystem.not_real", message, f"Use the real path, {real}.")
-        if not os.path.isdir(parent):
+        if not os.path.isdir(parent) and (os.path.lexists(parent) or not self.makes_parent):
             raise FileSystemError(
                 "filesystem.no_parent",
                 f"{parent}, the parent of the install path, is not a folder that can be reached",
@@ -46,7 +47,11 @@ class Tree:
         try:
             return Folder(self.path, self.owners())
         except WrongOwner as error:
-            error.hint += " Or run this as its owner, or as root with --owner."
+            theirs = User.of(os.lstat(self.path).st_uid).name
+            error.hint += (
+                f" If it was handed over with --owner, here or by Queen's own installer, run this "
+                f"as {theirs}, or as root with `--owner {theirs}`."
+            )
             raise
 
     def is_settled(self) -> bool:

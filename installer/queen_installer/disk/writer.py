@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import IO
 
 from queen_host.folder import Folder
+from queen_host.mending import ignores_modes
 from queen_installer.disk import files, layout
 from queen_installer.disk.exchange import exchange
 from queen_installer.disk.flock import flock
+from queen_installer.disk.output import OutputFolder
 from queen_installer.disk.tree import Tree
 from queen_installer.users import User, acting_as
 from queen_launcher.engine import successor_name
@@ -52,10 +53,7 @@ class TreeWriter:
         """Make the tree if need be, lock it, and finish whatever a killed run left."""
         with files.writing_in(tree.path), ExitStack() as stack:
             if not files.exists(tree.path):
-                parent, name = os.path.split(tree.path)
-                parent_fd = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-                stack.callback(os.close, parent_fd)
-                files.make_folder(parent_fd, name)
+                _make_top(tree)
             top = stack.enter_context(tree.open())
             fd = _open_lock_file(top)
             stack.callback(os.close, fd)
@@ -82,12 +80,12 @@ class TreeWriter:
 
     def publish(self, staging: Staging, target: Target) -> None:
         versions = staging.versions
-        os.fsync(staging.folder.fd)
+        files.sync_folder(staging.folder.fd)
         with _as_owner_of(versions):
             if target.name not in versions.names():
                 _rename(versions, staging.name, target.name)
             elif exchange(versions.fd, staging.name, target.name):
-                os.fsync(versions.fd)
+                files.sync_folder(versions.fd)
             else:
                 # The launcher prefers a successor, so this rename publishes it. _tidy then
                 # gives it the proper name.
@@ -108,11 +106,30 @@ class TreeWriter:
             for name in versions.names():
                 if name.startswith(layout.SCRATCH_PREFIX):
                     # NFS keeps the file of a running engine. A later run gets it.
-                    shutil.rmtree(name, ignore_errors=True, dir_fd=versions.fd)
+                    with suppress(OSError):
+                        files.remove_tree(versions.fd, name)
             is_empty = not versions.names()
         if is_empty:
             with _as_owner_of(self.top):
                 os.rmdir(version, dir_fd=self.top.fd)
+
+
+def _make_top(tree: Tree) -> None:
+    """In the owner's own folder it is made as them. Elsewhere root makes it, and hands it over."""
+    parent, name = os.path.split(tree.path)
+    myself = User.of(os.geteuid())
+    if tree.makes_parent and not files.exists(parent):
+        with acting_as(tree.owner or myself), OutputFolder.create(parent):
+            pass
+    fd = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        is_theirs = tree.owner and os.fstat(fd).st_uid == tree.owner.uid
+        with acting_as(tree.owner if tree.owner and is_theirs else myself):
+            if not files.make_folder(fd, name):
+                os.rmdir(name, dir_fd=fd)
+                raise ignores_modes(parent)
+    finally:
+        os.close(fd)
 
 
 def _open_lock_file(top: Folder) -> int:
@@ -130,12 +147,12 @@ def _retire(versions: Folder, name: str) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        shutil.rmtree(name, dir_fd=versions.fd)  # overlayfs cannot move a lower layer's folder.
+        files.remove_tree(versions.fd, name)  # overlayfs cannot move a lower layer's folder.
 
 
 def _rename(folder: Folder, old: str, new: str) -> None:
     os.rename(old, new, src_dir_fd=folder.fd, dst_dir_fd=folder.fd)
-    os.fsync(folder.fd)
+    files.sync_folder(folder.fd)
 
 
 def _scratch_name() -> str:

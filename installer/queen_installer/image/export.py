@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from queen_host.folder import Folder
-from queen_installer.audit.verify import Proof
+from queen_installer.audit.chain import Proof
 from queen_installer.disk import files, layout
 from queen_installer.disk.output import OutputFolder
 from queen_installer.disk.writer import TreeWriter
@@ -86,7 +86,7 @@ def _other_engines(top: Folder, job: Job) -> list[tuple[Version, Target]]:
             for name in folder.names():
                 if layout.is_leftover(name):
                     continue
-                if (version, name) == (job.policy.wanted.version, job.target.name):
+                if (version, name) == (job.supply.policy.wanted.version, job.target.name):
                     continue
                 # A host's install tree has other engines too, and its releases need them.
                 if not is_export or name not in BY_NAME:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import quote
 
-from queen_installer.audit.verify import Proof
+from queen_installer.audit.chain import Proof
 from queen_manifests import limits
 from queen_manifests.receipt import BINARY_NAME
 

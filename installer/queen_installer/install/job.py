@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from queen_host.files import sha256_of_file
 from queen_host.target import is_native
+from queen_installer.audit import chain
+from queen_installer.audit.kept import Kept, LocalCopy
+from queen_installer.cache import Cache
 from queen_installer.disk.tree import Tree
 from queen_installer.obtain import Supply
-from queen_installer.trust.policy import Policy
-from queen_installer.trust_root import is_signer_of
+from queen_installer.payload.archive import verified_in_place
+from queen_installer.trust.decision import trust
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
-from queen_manifests.errors import FileSystemError, QueenError
-from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
-from queen_manifests.receipt import BINARY_NAME, Receipt
+from queen_manifests.errors import FileSystemError, NotInstalled, QueenError, Untrusted
+from queen_manifests.receipt import BINARY_NAME, REINSTALL, Receipt
 from queen_manifests.targets import Target
 from queen_manifests.values import Sha256
 
@@ -24,18 +26,12 @@ class Job(NamedTuple):
     target: Target
     tree: Tree
     lock_seconds: float
-
-    @property
-    def policy(self) -> Policy:
-        return self.supply.policy
-
-    @property
-    def root_sha256(self) -> Sha256 | None:
-        return self.supply.roots.sha256
+    cache: Callable[[], Cache] = Cache  # An unchanged install never asks for it.
 
     @property
     def binary(self) -> str:
-        return f"{self.tree.path}/{self.policy.wanted.version}/{self.target.name}/{BINARY_NAME}"
+        version = self.supply.policy.wanted.version
+        return f"{self.tree.path}/{version}/{self.target.name}/{BINARY_NAME}"
 
     @property
     def is_native(self) -> bool:
@@ -46,45 +42,50 @@ class Outcome(NamedTuple):
     changed: bool
     manifest_sha256: Sha256
     binary_sha256: Sha256 | None
+    replaced_because: str | None = None
 
 
-def current_receipt(job: Job) -> Receipt | None:
-    """Return the installation's receipt if it is whole and meets today's policy."""
+class Found(NamedTuple):
+    """An installation that was proved just now, or its fault. Neither, if there is none."""
+
+    proved: Receipt | None = None
+    fault: str | None = None
+
+
+def examine(job: Job) -> Found:
     try:
         with launchable(job) as engine:
-            if job.policy.needs_signature and not is_signer_of(
-                job.policy, job.supply.roots, engine.receipt
-            ):
-                return None
-            return engine.receipt if _has_its_evidence(engine, job.target) else None
+            _prove(job, engine)
+            return Found(engine.receipt)
     except FileSystemError:
         raise
-    except QueenError:
-        return None
+    except NotInstalled:
+        return Found()
+    except QueenError as error:
+        return Found(fault=error.message)
 
 
 def launchable(job: Job) -> Engine:
     """Make the launcher's own checks, so that "installed" means "will start"."""
-    engine = open_engine(job.tree.path, job.tree.owners(), job.policy.wanted, job.target)
+    engine = open_engine(job.tree.path, job.tree.owners(), job.supply.policy.wanted, job.target)
     if job.is_native:
         require_exec_mount(engine.folder)
     return engine
 
 
-def _has_its_evidence(engine: Engine, target: Target) -> bool:
-    """Are the files that `queen verify` needs as they were installed?"""
-    receipt = engine.receipt
-    kept = {
-        MANIFEST_NAME: receipt.manifest_sha256,
-        archive_name(receipt.version, target.name): receipt.archive_sha256,
-    }
-    if receipt.signer:
-        kept[BUNDLE_NAME] = receipt.bundle_sha256
-    try:
-        for name, digest in kept.items():
-            with engine.folder.open(name) as file:
-                if sha256_of_file(file) != digest:
-                    return False
-    except FileNotFoundError:
-        return False
-    return True
+def _prove(job: Job, engine: Engine) -> None:
+    policy, kept = job.supply.policy, Kept(engine, LocalCopy())
+    lock = policy.wanted.lock
+    if lock is None or policy.needs_signature:
+        chain.follow(engine, kept, policy, job.supply.roots, job.target).required()
+        return
+    # The Engine has held the binary to the lock, so nothing is unpacked. What `verify` will need
+    # must be whole too.
+    release = trust(kept.evidence(), policy, None)
+    artifact = release.manifest.artifact(job.target)
+    with kept.archive(artifact.filename) as file:
+        verified_in_place(artifact, file)
+    chain.require_true_receipt(engine, release, artifact)
+    if lock.bundle and release.evidence.bundle != lock.bundle:
+        message = f"{engine.folder.path} does not hold the lock's signature"
+        raise Untrusted("signature.missing", message, REINSTALL)

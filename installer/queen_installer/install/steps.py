@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import tempfile
+import os
 from functools import partial
 
-from queen_host.files import sha256
+from queen_host.files import sha256, sha256_of_file
+from queen_installer.cache import NO_CACHE
 from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.writer import Staging, TreeWriter
-from queen_installer.install.job import Job, Outcome, current_receipt, launchable
-from queen_installer.obtain import obtain
+from queen_installer.install.job import Job, Outcome, examine, launchable
+from queen_installer.obtain import obtain, receive_archive
 from queen_installer.payload import archive, probe
-from queen_installer.payload.binary import verified_binary
+from queen_installer.payload.binary import VerifiedBinary, verified_binary
 from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, QueenError, Unreadable, Untrusted
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
 from queen_manifests.values import Sha256
@@ -26,39 +27,96 @@ def install_anew(job: Job, force: bool) -> Outcome:
     is_new = not exists(job.tree.path)
     with TreeWriter.acquire(job.tree, job.lock_seconds) as writer:
         try:
-            # Another installer may have done the work while we waited.
-            changed = force or current_receipt(job) is None
+            found = examine(job)  # Another installer may have done the work while we waited.
+            changed = force or found.proved is None
             if changed:
-                _replace(writer, job)
+                _replace(writer, job, force)
         except QueenError:
-            if is_new:  # An empty tree of root's would bar the owner from their own storage.
+            if is_new:  # An empty tree of root's would bar the owner from their own folder.
                 _hand_over(writer, job)
             raise
         changed |= _hand_over(writer, job)
         with launchable(job) as engine:
-            return Outcome(changed, engine.receipt.manifest_sha256, engine.receipt.binary_sha256)
+            receipt = engine.receipt
+            return Outcome(changed, receipt.manifest_sha256, receipt.binary_sha256, found.fault)
 
 
-def dry_run(job: Job) -> Outcome:
-    """Trust the manifest and check the archive's digest, keeping neither."""
+def dry_run(job: Job, fault: str | None) -> Outcome:
+    """Trust the manifest and check the source's archive against it, keeping neither."""
     _require_fit_to_hand_over(job)
     release = obtain(job.supply, dry_run=True)
     artifact = release.manifest.artifact(job.target)
-    if release.lock is None:
-        job.supply.source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
-        return Outcome(True, release.sha256, None)
-    with tempfile.TemporaryFile() as file:
-        verified = job.supply.source.archive(artifact, partial(archive.receive, artifact, file))
-        return Outcome(True, release.sha256, verified_binary(release, verified).sha256)
+    job.supply.source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
+    locked = release.lock.for_target(job.target).binary_sha256 if release.lock else None
+    return Outcome(True, release.sha256, locked, fault)
 
 
-def _replace(writer: TreeWriter, job: Job) -> None:
+def _replace(writer: TreeWriter, job: Job, force: bool) -> None:
     if job.is_native:
         require_exec_mount(writer.top)
-    release = obtain(job.supply)
+    cache = job.cache()
+    readable = NO_CACHE if force else cache
+    release = obtain(job.supply, readable)
+    artifact = release.manifest.artifact(job.target)
     with writer.stage(release.manifest.version) as staging:
-        _fill(staging, job, release)
+        with (
+            staging.new_file(artifact.filename) as kept,
+            staging.new_file(BINARY_NAME, 0o755) as file,
+        ):
+            verified, was_downloaded = receive_archive(job.supply, readable, artifact, kept)
+            binary = verified_binary(release, verified, file)
+        digests = {artifact.filename: artifact.sha256, BINARY_NAME: binary.sha256}
+        for name, data in _records(job, release, binary).items():
+            staging.write(name, data)
+            digests[name] = sha256(data)
+        # Only now, with every digest held and the file closed for writing, does it run.
+        if job.is_native:
+            probe.require_version(staging.folder, release.manifest.version, job.tree.owner)
+            _require_untouched(staging, digests)
         writer.publish(staging, job.target)
+        if was_downloaded:
+            with staging.folder.open(artifact.filename) as downloaded:
+                cache.keep(str(job.supply.source.manifest_at), release, artifact, downloaded)
+
+
+def _records(job: Job, release: Release, binary: VerifiedBinary) -> dict[str, bytes]:
+    evidence, signature = release.evidence, release.signature
+    receipt: dict[str, object] = {
+        "version": release.manifest.version,
+        "target": job.target.triple,
+        "source_commit": release.manifest.source_commit,
+        "manifest_sha256": release.sha256,
+        "archive_filename": binary.artifact.filename,
+        "archive_sha256": binary.artifact.sha256,
+        "binary_sha256": binary.sha256,
+        "trusted_by": job.supply.policy.trusted_by,
+        "signer": signature and signature.signer,
+        "bundle_sha256": sha256(evidence.bundle) if evidence.bundle else None,
+        "version_checked": job.is_native,
+    }
+    records = {MANIFEST_NAME: evidence.manifest, RECEIPT_NAME: Receipt(receipt).encode()}
+    return records | ({BUNDLE_NAME: evidence.bundle} if evidence.bundle else {})
+
+
+def _require_untouched(staging: Staging, digests: dict[str, Sha256]) -> None:
+    """Unless root installs for itself, the binary ran as the user who owns this folder."""
+    try:
+        named = os.lstat(staging.name, dir_fd=staging.versions.fd)
+        found = {}
+        for name in staging.folder.names():
+            with staging.folder.open(name) as file:
+                found[name] = sha256_of_file(file)
+        staging.folder.admit(named, staging.folder.path)
+        if os.path.samestat(named, os.fstat(staging.folder.fd)) and found == digests:
+            return
+    except (FileNotFoundError, FileSystemError) as error:
+        if isinstance(error, Unreadable):
+            raise
+    raise Untrusted(
+        "binary.interfered",
+        f"the release's `{BINARY_NAME} --version` changed the files that were being installed",
+        "Nothing was installed. Tell the release's publisher.",
+    )
 
 
 def _hand_over(writer: TreeWriter, job: Job) -> bool:
@@ -66,44 +124,6 @@ def _hand_over(writer: TreeWriter, job: Job) -> bool:
         return False
     hand_over(writer, job.tree.owner)
     return True
-
-
-def _fill(staging: Staging, job: Job, release: Release) -> None:
-    artifact = release.manifest.artifact(job.target)
-    with (
-        staging.new_file(artifact.filename) as kept,
-        staging.new_file(BINARY_NAME, 0o755) as binary,
-    ):
-        verified = job.supply.source.archive(artifact, partial(archive.receive, artifact, kept))
-        binary_sha256 = verified_binary(release, verified, binary).sha256
-    receipt = _receipt(job, release, binary_sha256)
-    # Only now, with every digest held and the file closed for writing, does it run.
-    if job.is_native:
-        probe.require_version(staging.folder, receipt.version, job.tree.owner)
-    staging.write(MANIFEST_NAME, release.data)
-    if release.signature:
-        staging.write(BUNDLE_NAME, release.signature.bundle)
-    staging.write(RECEIPT_NAME, receipt.encode())
-
-
-def _receipt(job: Job, release: Release, binary_sha256: Sha256) -> Receipt:
-    artifact, signature = release.manifest.artifact(job.target), release.signature
-    return Receipt(
-        {
-            "version": release.manifest.version,
-            "target": job.target.triple,
-            "source_commit": release.manifest.source_commit,
-            "manifest_sha256": release.sha256,
-            "archive_filename": artifact.filename,
-            "archive_sha256": artifact.sha256,
-            "binary_sha256": binary_sha256,
-            "trusted_by": job.policy.trusted_by,
-            "signer": signature and signature.signer,
-            "bundle_sha256": signature and sha256(signature.bundle),
-            "trust_root_sha256": signature and job.root_sha256,
-            "version_checked": job.is_native,
-        }
-    )
 
 
 def _require_fit_to_hand_over(job: Job) -> None:

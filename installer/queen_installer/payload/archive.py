@@ -11,11 +11,13 @@ import hashlib
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO, NamedTuple
 
 from queen_host.files import CHUNK
 from queen_installer.payload.header import HEAD_SIZE, require_fit
+from queen_installer.payload.tar_headers import next_member
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, Untrusted, WrongArchive, quoted
 from queen_manifests.manifest import Artifact
@@ -83,8 +85,7 @@ def _walk(stream: gzip.GzipFile, artifact: Artifact, binary: IO[bytes] | None) -
     names: set[str] = set()
     digest = None
     others = 0
-    while any(header := b"".join(_read(stream, tarfile.BLOCKSIZE))):
-        member = tarfile.TarInfo.frombuf(header, "utf-8", "surrogateescape")
+    while member := next_member(partial(_read_whole, stream)):
         name = _accepted_name(member)
         if name in names:
             raise ValueError(f"it holds {quoted(name)} twice")
@@ -114,7 +115,7 @@ def _walk(stream: gzip.GzipFile, artifact: Artifact, binary: IO[bytes] | None) -
 
 def _accepted_name(member: tarfile.TarInfo) -> str:
     if member.type not in (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.DIRTYPE):
-        kind = _REFUSED.get(member.type, "an extended (PAX or long-name) or unknown header")
+        kind = _REFUSED.get(member.type, "of an unknown kind")
         raise ValueError(f"{quoted(member.name)} is {kind}")
     if member.size < 0 or (member.isdir() and member.size):
         raise ValueError(f"{quoted(member.name)} has an impossible size")
@@ -123,6 +124,10 @@ def _accepted_name(member: tarfile.TarInfo) -> str:
     if not is_top and {"", ".", ".."} & set(name.split("/")):
         raise ValueError(f"{quoted(member.name)} is not a plain path inside the archive")
     return name
+
+
+def _read_whole(stream: gzip.GzipFile, size: int) -> bytes:
+    return b"".join(_read(stream, size))
 
 
 def _read(stream: gzip.GzipFile, size: int) -> Iterator[bytes]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import IO, NamedTuple
 
+from queen_installer import verbose
 from queen_installer.payload.archive import VerifiedArchive, unpack
-from queen_installer.trust.decision import Release
-from queen_manifests.errors import Untrusted
+from queen_installer.trust.decision import Release, lock_mismatch
 from queen_manifests.manifest import Artifact
 from queen_manifests.targets import BY_NAME
 from queen_manifests.values import Sha256
@@ -23,12 +23,7 @@ def verified_binary(
     release: Release, archive: VerifiedArchive, copy: IO[bytes] | None = None
 ) -> VerifiedBinary:
     artifact, digest = archive.artifact, unpack(archive, copy)
-    if release.lock:
-        locked = release.lock.for_target(BY_NAME[artifact.platform])
-        if (locked.archive_sha256, locked.binary_sha256) != (artifact.sha256, digest):
-            raise Untrusted(
-                "pin.lock_mismatch",
-                f"the lock's digests for {artifact.platform} are not those of the release it names",
-                "The lock was edited. Restore it from version control, or run `queen lock`.",
-            )
+    if release.lock and release.lock.for_target(BY_NAME[artifact.platform]).binary_sha256 != digest:
+        raise lock_mismatch(artifact.platform)
+    verbose.say(f"check: {artifact.filename} has the manifest's SHA-256, and its binary fits")
     return VerifiedBinary(artifact, digest)

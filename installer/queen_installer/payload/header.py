@@ -21,11 +21,11 @@ def require_fit(head: bytes, target: Target, what: str) -> None:
     try:
         found = _platforms(head)
     except struct.error:
-        found = ["nothing: its header is cut short"]
-    if target.name not in found:
+        found = ["cut short"]
+    if _built_for(target.name) not in found:
         raise Untrusted(
             "binary.target",
-            f"{what} does not fit {target.name}: it is built for {' and '.join(found)}",
+            f"{what} does not fit {target.name}: it is {' and '.join(found)}",
             f"It must be built for {target.triple}.",
         )
 
@@ -36,20 +36,27 @@ def _platforms(head: bytes) -> list[str]:
     if head.startswith(b"\xcf\xfa\xed\xfe"):
         cpu, _, kind = struct.unpack_from("<III", head, 4)
         if kind == _MACHO_EXECUTABLE:
-            return [_MACHO_CPUS.get(cpu, "another processor")]
-    if head.startswith(b"\xca\xfe\xba\xbe") and 0 < (count := int.from_bytes(head[4:8])) <= 8:
+            return [_built_for(_MACHO_CPUS.get(cpu))]
+    if (
+        head.startswith(b"\xca\xfe\xba\xbe")
+        and 0 < (count := int.from_bytes(head[4:8], "big")) <= 8
+    ):
         cpus = (struct.unpack_from(">I", head, 8 + 20 * slice_)[0] for slice_ in range(count))
-        return [_MACHO_CPUS.get(cpu, "another processor") for cpu in cpus]
-    return ["no known target"]
+        return [_built_for(_MACHO_CPUS.get(cpu)) for cpu in cpus]
+    return ["not a 64-bit program for Linux or macOS"]
+
+
+def _built_for(platform: str | None) -> str:
+    return f"built for {platform or 'another processor'}"
 
 
 def _elf_platform(head: bytes) -> str:
     kind, machine, table, entry_size, entries = struct.unpack_from("<HH12xQ14xHH", head, 16)
     if kind not in (_ELF_EXECUTABLE, _ELF_POSITION_INDEPENDENT):
-        return "linking, not running"
-    platform = _ELF_MACHINES.get(machine, "another processor")
+        return "an object file, not a program"
+    platform = _built_for(_ELF_MACHINES.get(machine))
     for index in range(entries):
         at = min(table + index * entry_size, len(head))
         if struct.unpack_from("<I", head, at)[0] == _ELF_INTERPRETER:
-            return f"{platform} with shared libraries, where a static binary is needed"
+            return f"{platform}, but it needs shared libraries and must be static"
     return platform

@@ -10,7 +10,8 @@ import time
 from contextlib import suppress
 
 from queen_host.folder import Folder
-from queen_installer.users import User, may_become, nobody
+from queen_installer import verbose
+from queen_installer.users import User, nobody, run_options
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, Untrusted, quoted
 from queen_manifests.receipt import BINARY_NAME
@@ -36,10 +37,13 @@ def require_version(folder: Folder, version: Version, owner: User | None) -> Non
         raise _failed(f"ended with status {process.returncode} after printing {quoted(output)}")
     if output != expected:
         raise _failed(f"printed {quoted(output)}, not {quoted(expected)}")
+    verbose.say(f"check: the binary calls itself {version}")
 
 
 def _start(folder: Folder, user: User) -> subprocess.Popen[bytes]:
-    drop = may_become(user)
+    rights = run_options(user)
+    if "extra_groups" in rights:
+        rights["extra_groups"] = []
     try:
         return subprocess.Popen(
             [BINARY_NAME, "--version"],
@@ -52,9 +56,7 @@ def _start(folder: Folder, user: User) -> subprocess.Popen[bytes]:
             stderr=subprocess.STDOUT,
             bufsize=0,
             start_new_session=True,
-            user=user.uid if drop else None,
-            group=user.gid if drop else None,
-            extra_groups=[] if drop else None,
+            **rights,
         )
     except OSError as error:
         raise _failed(f"could not be started: {error.strerror}") from None

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import codecs
-from base64 import b64encode
+from base64 import b64decode
+from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
+from queen_host.files import sha256
 from queen_manifests import documents, limits
 from queen_manifests.errors import BadSignature, QueenError
 from queen_manifests.signer import Signer
 from queen_manifests.values import Sha256
+
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
 class LogEntry(NamedTuple):
@@ -36,19 +45,29 @@ def load_bundle(bundle: bytes) -> documents.Document:
         raise BadSignature(
             "signature.legacy",
             "the bundle is in cosign's legacy format, which has no log proof",
-            "Have it signed again with cosign 3, or pin the manifest with --manifest-sha256.",
+            "Have it signed again with cosign 3, or with cosign 2 and --new-bundle-format. Or "
+            "pin the manifest with --manifest-sha256.",
         )
     return document
 
 
 def require_about(bundle: bytes, manifest_sha256: Sha256) -> None:
     """Refuse what is plainly no bundle of this manifest. This verifies nothing."""
-    message = load_bundle(bundle).get("messageSignature")
-    if not isinstance(message, dict):
+    if not isinstance(load_bundle(bundle).get("messageSignature"), dict):
         raise malformed("it has no message signature")
-    digest = b64encode(bytes.fromhex(manifest_sha256)).decode()
-    if isinstance(stated := message.get("messageDigest"), dict) and stated.get("digest") != digest:
+    if _stated_digests(bundle) not in ([], [manifest_sha256]):
         raise malformed("it is about another file")
+
+
+def _stated_digests(bundle: bytes) -> list[str]:
+    """Return the digest of what the bundle says that it signs, if it says."""
+    message = load_bundle(bundle).get("messageSignature")
+    stated = message.get("messageDigest") if isinstance(message, dict) else None
+    if not isinstance(stated, dict):
+        return []
+    with suppress(ValueError):
+        return [b64decode(documents.field(stated, "digest", str)).hex()]
+    return [""]
 
 
 def is_keyed(document: documents.Document) -> bool:
@@ -61,22 +80,31 @@ def malformed(reason: str) -> QueenError:
     return BadSignature("signature.malformed", message, "Fetch the release's bundle again.")
 
 
-def invalid(data: bytes, reason: str) -> QueenError:
+def invalid(data: bytes, bundle: bytes, reason: str) -> QueenError:
     return BadSignature(
         "signature.invalid",
         f"the manifest's signature does not hold: {reason}",
-        resaved_hint(data) or "Do not use this copy. Fetch the manifest and its bundle again.",
+        resaved_hint(data, _stated_digests(bundle))
+        or "Do not use this copy. Fetch the manifest and its bundle again.",
     )
 
 
-def resaved_hint(data: bytes) -> str | None:
-    """Name the likely cause of a mismatch. The bytes themselves are never normalised."""
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        cause = "a byte-order mark"
-    elif b"\r" in data:
-        cause = "CRLF or CR line ends"
-    elif data.rstrip().endswith(b"}") and not (data.startswith(b"{") and data.endswith(b"}\n")):
-        cause = "added or missing white space at its start or end"
-    else:
+def resaved_hint(data: bytes, expected: Collection[str]) -> str | None:
+    """Blame an editor only if undoing its work gives the digest. This only explains a failure."""
+    causes = []
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            causes.append("a byte-order mark")
+            data = data.decode(encoding, "replace").encode()
+    if b"\r" in data:
+        causes.append("CRLF or CR line ends")
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if sha256(data) not in expected:
+        causes.append("added or missing white space at its start or end")
+        if not {sha256(data.strip() + end) for end in (b"\n", b"")} & set(expected):
+            return None
+    if not causes:
         return None
-    return f"The manifest has {cause}, so an editor or git may have changed it. Copy it again."
+    return (
+        f"The manifest has {' and '.join(causes)}, so an editor or git changed it. Copy it again."
+    )

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from queen_host.files import sha256
+from queen_installer import verbose
 from queen_installer.trust.bundle import Signature, resaved_hint
 from queen_installer.trust.policy import Policy, TrustRoot
-from queen_manifests.errors import BadSignature, Untrusted
+from queen_installer.trust.verifiers import loading_verifier
+from queen_manifests.errors import NoSignature, Untrusted
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import Manifest
 from queen_manifests.values import Sha256
@@ -25,7 +27,7 @@ class Release(NamedTuple):
     """A manifest that met the policy. Whatever uses a manifest asks for one of these."""
 
     manifest: Manifest
-    data: bytes
+    evidence: Evidence  # Its bundle was checked only if there is a signature.
     sha256: Sha256
     signature: Signature | None
     lock: Lock | None
@@ -35,8 +37,11 @@ def trust(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Release
     """`root` is needed only if the policy needs a keyless signature."""
     where, data, wanted = evidence.where, evidence.manifest, policy.wanted
     digest = sha256(data)
-    hint = resaved_hint(data) or "Do not use this copy. Check the source, the version and the pin."
-    wanted.require_manifest(digest, where, hint)
+    if set(wanted.digests.values()) - {digest}:
+        hint = resaved_hint(data, wanted.digests.values())
+        wanted.require_manifest(digest, where, hint or _WRONG_COPY)
+    for origin in wanted.digests:
+        verbose.say(f"check: {where} has the SHA-256 that {origin} requires")
     signature = check_signature(evidence, policy, root) if policy.needs_signature else None
     # Only now is it parsed.
     manifest = Manifest.parse(data, where)
@@ -47,24 +52,49 @@ def trust(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Release
             f"{where} is release {manifest.version}, but {wanted.origin} wants {wanted.version}",
             "Use that version's manifest, or name the version with --supervisor-version.",
         )
-    return Release(manifest, data, digest, signature, wanted.lock)
+    if wanted.lock:
+        _require_locked_archives(manifest, wanted.lock)
+    verbose.say(f"check: {where} is release {manifest.version}, as {wanted.origin} wants")
+    return Release(manifest, evidence, digest, signature, wanted.lock)
 
 
 def check_signature(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Signature:
     """The verifiers are slow to import, so only the needed one is."""
     if evidence.bundle is None:
-        raise BadSignature(
+        raise NoSignature(
             "signature.missing",
             f"there is no signature for {evidence.where}",
-            "Verify by the lock, pin or signer that it was installed by, or name a local copy of "
-            "the release with --base-url.",
+            "Give the lock or pin that it was installed by, or run `queen supervisor-install`.",
         )
     if policy.key_der:
-        from queen_installer.trust.keyed import verify_keyed
+        with loading_verifier():
+            from queen_installer.trust.keyed import verify_keyed
 
-        return verify_keyed(evidence.manifest, evidence.bundle, policy.key_der)
-    from queen_installer.trust.keyless import verify_keyless
+        signature = verify_keyed(evidence.manifest, evidence.bundle, policy.key_der)
+    else:
+        with loading_verifier():
+            from queen_installer.trust.keyless import verify_keyless
 
-    if root is None:
-        raise ValueError("a keyless signature cannot be checked without a trust root")
-    return verify_keyless(evidence.manifest, evidence.bundle, policy.signer, root)
+        if root is None:
+            raise ValueError("a keyless signature cannot be checked without a trust root")
+        signature = verify_keyless(evidence.manifest, evidence.bundle, policy.signer, root)
+    verbose.say(f"check: {evidence.where} was signed by {signature.signer}")
+    return signature
+
+
+def lock_mismatch(platform: str) -> Untrusted:
+    return Untrusted(
+        "pin.lock_mismatch",
+        f"the lock's digests for {platform} are not those of the release that it names",
+        "The lock was edited. Restore it from version control, or run `queen lock`.",
+    )
+
+
+def _require_locked_archives(manifest: Manifest, lock: Lock) -> None:
+    released = {artifact.platform: artifact.sha256 for artifact in manifest.artifacts}
+    for platform, locked in lock.targets.items():
+        if released.get(platform) != locked.archive_sha256:
+            raise lock_mismatch(platform)
+
+
+_WRONG_COPY = "Do not use this copy. Check the source, the version and the pin."

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_der_public_key
 from queen_host.files import sha256
 from queen_installer.trust.bundle import Signature, invalid, is_keyed, load_bundle, malformed
 from queen_manifests.documents import as_object, field, text
-from queen_manifests.errors import BadSignature
+from queen_manifests.errors import BadSignature, WrongSigner
 from queen_manifests.signer import Signer
 
 
@@ -21,13 +21,13 @@ def verify_keyed(data: bytes, bundle: bytes, key_der: bytes) -> Signature:
     document = load_bundle(bundle)
     try:
         if not field(document, "mediaType", str).startswith("application/vnd.dev.sigstore.bundle"):
-            raise ValueError("its mediaType is another's")
+            raise ValueError("its mediaType names another format")
         message = as_object(document.get("messageSignature"), '"messageSignature"')
         signature = text(message, "signature", lambda value: b64decode(value, validate=True))
     except ValueError as error:
         raise malformed(str(error)) from None
     if not is_keyed(document):
-        raise BadSignature(
+        raise WrongSigner(
             "signature.signer",
             "the bundle is signed keylessly, not by a key",
             "Leave out --key, and name the signer with --certificate-identity if it is not Queen.",
@@ -35,7 +35,7 @@ def verify_keyed(data: bytes, bundle: bytes, key_der: bytes) -> Signature:
     try:
         key.verify(signature, data, ec.ECDSA(hashes.SHA256()))
     except InvalidSignature:
-        raise invalid(data, f"these bytes were not signed by {signer}") from None
+        raise invalid(data, bundle, f"these bytes were not signed by {signer}") from None
     return Signature(bundle, signer)
 
 

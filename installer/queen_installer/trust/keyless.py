@@ -6,6 +6,8 @@ sigstore raises many kinds of error on malformed input, so any exception at all 
 import json
 import logging
 from base64 import b64decode
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 
 from cryptography import x509
 from sigstore.errors import VerificationError
@@ -23,7 +25,7 @@ from queen_installer.trust.bundle import (
     malformed,
 )
 from queen_installer.trust.policy import TrustRoot
-from queen_manifests.errors import BadSignature, QueenError, quoted
+from queen_manifests.errors import BadSignature, QueenError, UnknownRoot, WrongSigner, quoted
 from queen_manifests.signer import Signer
 
 # Fulcio's extensions with plain text in them.
@@ -34,10 +36,9 @@ logging.getLogger("sigstore").addHandler(logging.NullHandler())
 
 
 def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) -> Signature:
-    verifier = verifier_for(root)
     document = load_bundle(bundle)
     if is_keyed(document):
-        raise BadSignature(
+        raise WrongSigner(
             "signature.signer",
             f"the bundle is signed by a key, not by {signer}",
             "If you trust its publisher, give their public key with --key.",
@@ -48,19 +49,22 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
     except Exception as error:
         raise malformed(quoted(str(error))) from None
     try:
-        verifier.verify_artifact(data, parsed, _ExpectedSigner(signer))
+        verifier_for(root).verify_artifact(data, parsed, _ExpectedSigner(signer))
         return Signature(bundle, signer, entry, _claim(parsed.signing_certificate, _COMMIT))
-    except QueenError:
+    except WrongSigner:
         raise
     except Exception as error:
-        if entry.log_id not in _log_ids(root):
-            raise BadSignature(
+        _require_clock(parsed.signing_certificate)
+        if isinstance(error, QueenError):
+            raise
+        if lacking := _lacking_in(root, parsed.signing_certificate, entry):
+            raise UnknownRoot(
                 "signature.unknown_log",
-                f"the bundle is from a log ({entry.log_id[:16]}) that {root.name} lacks",
+                f"the bundle is from {lacking} that {root.name} lacks",
                 "Run `queen trust-update`. Behind an air gap, run it outside with --output and "
                 "pass that file as --trusted-root.",
             ) from None
-        raise invalid(data, quoted(str(error))) from None
+        raise invalid(data, bundle, quoted(str(error))) from None
 
 
 class _ExpectedSigner:
@@ -75,7 +79,7 @@ class _ExpectedSigner:
         except VerificationError:
             names = cert.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
             found = ", ".join(str(name.value) for name in names)
-            raise BadSignature(
+            raise WrongSigner(
                 "signature.signer",
                 f"the bundle's signer is {quoted(found)} (issuer "
                 f"{quoted(_claim(cert, _ISSUER) or '')}), not {self._signer}",
@@ -96,8 +100,37 @@ def verifier_for(root: TrustRoot) -> Verifier:
         ) from None
 
 
-def _log_ids(root: TrustRoot) -> list[str]:
-    return [b64decode(log["logId"]["keyId"]).hex() for log in json.loads(root.data)["tlogs"]]
+def _require_clock(cert: x509.Certificate) -> None:
+    """sigstore passes over each key whose time has not come yet by this host's clock."""
+    now, signed = datetime.now(timezone.utc), cert.not_valid_before_utc
+    if now < signed - timedelta(hours=1):
+        raise BadSignature(
+            "signature.clock",
+            f"the signature cannot be checked: it is dated {signed:%Y-%m-%d %H:%M} UTC, and this "
+            f"host's clock says {now:%Y-%m-%d %H:%M} UTC",
+            "Set the clock. If it is right, do not use this copy.",
+        ) from None
+
+
+def _lacking_in(root: TrustRoot, cert: x509.Certificate, entry: LogEntry) -> str | None:
+    """Sigstore adds keys over time. This only explains a failure, and never decides anything."""
+    known = trustroot.TrustedRoot.from_json(root.data)
+    if entry.log_id not in (log.log_id.key_id.hex() for log in known.tlogs):
+        return f"a log ({entry.log_id[:16]})"
+    with suppress(Exception):
+        stamps = cert.extensions.get_extension_for_class(
+            x509.PrecertificateSignedCertificateTimestamps
+        )
+        if not {stamp.log_id for stamp in stamps.value} & {
+            log.log_id.key_id for log in known.ctlogs
+        }:
+            return "a certificate log"
+    for authority in known.certificate_authorities:
+        for issuer in authority.cert_chain.certificates:
+            with suppress(Exception):
+                cert.verify_directly_issued_by(x509.load_der_x509_certificate(issuer.raw_bytes))
+                return None
+    return "a certificate authority"
 
 
 def _log_entry(bundle: Bundle) -> LogEntry:

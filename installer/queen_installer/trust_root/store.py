@@ -6,15 +6,13 @@ import json
 import os
 import re
 from importlib import resources
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
-
-import platformdirs
 
 from queen_host.files import sha256
 from queen_host.folder import Folder
 from queen_host.ownership import SUPERUSER
+from queen_installer.home import own_folder
 from queen_installer.trust.policy import TrustRoot
 from queen_manifests import documents, limits
 from queen_manifests.errors import BadSignature, SettingsError
@@ -82,13 +80,8 @@ def tuf_version(root_json: bytes) -> int:
 def cache_path(tuf_root: bytes | None) -> str | None:
     """Each TUF root has its own folder, so a private one cannot stand in for Sigstore's."""
     name = "sigstore" if tuf_root is None else sha256(tuf_root)[:32]
-    try:
-        path = os.path.join(platformdirs.user_data_dir("queen-supervisor-installer"), name)
-    except RuntimeError:  # There is no home.
-        return None
-    # Under `sudo -E`, the home is someone else's: not to be believed, and not to be littered.
-    home = next(folder for folder in Path(path).parents[1:] if os.path.exists(folder))
-    return path if home.stat().st_uid in (0, os.geteuid()) else None
+    folder = own_folder("data")
+    return os.path.join(folder, name) if folder else None
 
 
 def open_cache(path: str) -> Folder:

@@ -1,33 +1,42 @@
-"""The text of the vendored launcher: our modules' source, and their bytecode for one Python."""
+"""The text of the one-file launcher: our modules' source, unchanged. What you read is what runs."""
 
 from __future__ import annotations
 
-import json
-import subprocess
 from importlib import resources
 
 MARK = "# The launcher of queen-supervisor, written by `queen vendor`."
+OLDEST_PYTHON = "3.9"
 
-_LEFT_OUT = ("queen_launcher/__main__.py", "queen_manifests/manifest.py")
+_PACKAGES = ("queen_launcher", "queen_app", "queen_host", "queen_manifests")
+_LEFT_OUT = (
+    "queen_launcher/__main__.py",
+    "queen_app/ambiguity.py",
+    "queen_manifests/codes.py",
+    "queen_manifests/manifest.py",
+)
 # Any Python 3 can parse the file, because the modules are strings until they are imported.
 _HEAD = """\
-# It checks the installed engine, then becomes it. Do not edit: run `queen vendor` again.
+# It checks the installed engine, then becomes it. Do not edit: an install writes it again.
 # From queen-supervisor-installer, under the MIT licence.
 import gc
-import marshal
 import sys
 
-if sys.version_info < (3, 10):
+
+def refuse(reason):
     sys.stderr.write(
-        "queen-supervisor: Python 3.10 or newer is needed, but %s is %d.%d\\n"
-        "hint: Install a newer one, and run `queen vendor --python PATH`.\\n"
-        % ((sys.executable,) + sys.version_info[:2])
+        "queen-supervisor: %s %s [unavailable.python]\\n"
+        "hint: Install the whole of Python 3.9 or newer (on Debian, python3 and not only "
+        "python3-minimal), or name another with `queen vendor --python PATH`.\\n"
+        % (sys.executable, reason)
     )
     sys.exit(70)
 
+
+if sys.version_info < (3, 9):
+    refuse("is Python %d.%d, which is too old" % sys.version_info[:2])
+
 gc.disable()  # This process lives for milliseconds.
 SOURCES = {}
-BYTECODE = {}
 
 
 class Importer:
@@ -39,55 +48,28 @@ class Importer:
         return None
 
     def exec_module(self, module):
-        compiled = BYTECODE.get((sys.implementation.cache_tag, module.__name__))
-        code = marshal.loads(bytes.fromhex(compiled)) if compiled else SOURCES[module.__name__]
-        exec(code, module.__dict__)
+        exec(SOURCES[module.__name__], module.__dict__)
 
 """
-_BYTECODE = "\n# The same modules, compiled to save time. Another Python uses the source above.\n"
 _TAIL = """
 sys.meta_path.insert(0, Importer())
-__import__("queen_launcher.main").main.main()
-"""
-# Bytecode can still change before a final release, under the same tag.
-_COMPILE = """\
-import json, marshal, sys
-assert sys.version_info >= (3, 10) and sys.version_info.releaselevel == "final"
-for name, source in json.load(sys.stdin).items():
-    code = marshal.dumps(compile(source, name, "exec", optimize=2))
-    print("BYTECODE[%r, %r] = %r" % (sys.implementation.cache_tag, name, code.hex()))
+try:
+    from queen_launcher.main import main
+except ImportError as error:
+    refuse("lacks the module %s" % error.name)
+main()
 """
 
 
-def build(python: str, *, with_bytecode: bool) -> bytes:
-    bytecode = _bytecode(python) if with_bytecode else b""
-    return _source_part(python) + bytecode + _TAIL.encode()
-
-
-def is_current(content: bytes, python: str) -> bool:
-    """Bytecode is left out of it, so that an update of Python does not make a file stale."""
-    return content.startswith(_source_part(python)) and content.endswith(_TAIL.encode())
-
-
-def _source_part(python: str) -> bytes:
+def build(python: str) -> bytes:
     modules = (f"\nSOURCES[\"{name}\"] = r'''\n{text}'''\n" for name, text in _sources().items())
-    return f"#!{python} -IS\n{MARK}\n{_HEAD}{''.join(modules)}".encode()
+    return f"#!{python} -IS\n{MARK}\n{_HEAD}{''.join(modules)}{_TAIL}".encode()
 
 
 def _sources() -> dict[str, str]:
     return {
         f"{package}.{file.name[:-3]}".removesuffix(".__init__"): file.read_text("utf-8")
-        for package in ("queen_launcher", "queen_app", "queen_host", "queen_manifests")
+        for package in _PACKAGES
         for file in sorted(resources.files(package).iterdir(), key=lambda file: file.name)
         if file.name.endswith(".py") and f"{package}/{file.name}" not in _LEFT_OUT
     }
-
-
-def _bytecode(python: str) -> bytes:
-    """Only the Python that will run it can compile for it. If that is not here, do without."""
-    try:
-        command, sources = [python, "-IS", "-c", _COMPILE], json.dumps(_sources()).encode()
-        done = subprocess.run(command, input=sources, capture_output=True, timeout=60, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return b""
-    return _BYTECODE.encode() + done.stdout if done.stdout.startswith(b"BYTECODE[") else b""

@@ -3,25 +3,105 @@
 from __future__ import annotations
 
 import os
-from typing import Literal
+import subprocess
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
-from queen_app.settings import (
-    Settings,
-)
+from queen_app.app import App
+from queen_app.settings import APP_DIR
 from queen_host.files import open_regular
-from queen_installer.disk.files import exists
+from queen_host.ownership import require_only_root_writes
+from queen_installer import verbose
+from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
+from queen_installer.users import User, acting_as, run_options
 from queen_installer.vendoring import single_file
 from queen_manifests import limits
-from queen_manifests.errors import FileSystemError
+from queen_manifests.errors import FileSystemError, Unavailable, quoted
 from queen_manifests.pins import CLIENT
 
 DEFAULT_PYTHON = "/usr/bin/python3"
+TRIAL_SECONDS = 30
 Occupant = Literal["nothing", "ours", "composer", "other"]
 
 
-def default_path(app: str) -> str:
-    return os.path.join(app, "vendor", "bin", "queen-supervisor")
+class Written(NamedTuple):
+    path: str
+    changed: bool
+    before: Occupant
+    untried: str | None = None  # why it could not be tried on this host
+
+
+class Launcher:
+    """The file for one Python. It replaces nothing until it has been seen to start."""
+
+    def __init__(self, python: str, user: User, *, force: bool = False) -> None:
+        self.python = python
+        self._content = single_file.build(python)
+        self._user = user
+        self._force = force
+        self._has_started = False
+
+    def write(self, path: str) -> Written:
+        parent, name = os.path.split(path)
+        with acting_as(self._user), OutputFolder.create(parent) as folder:
+            before = occupant(path)
+            if before == "other" and not self._force:
+                raise FileSystemError(
+                    "filesystem.foreign",
+                    f"{path} is neither Composer's launcher nor ours",
+                    "To replace it, run `queen vendor --force`.",
+                )
+            if folder.is_as_wanted(name, self._content, 0o755):
+                return Written(path, False, before)
+            untried = []
+
+            def try_it() -> None:
+                try:
+                    self._try(os.path.join(parent, files.partial_name(name)))
+                except Unavailable as error:
+                    # An image's build stage may lack the Python that the image will have.
+                    is_harmless = before == "nothing" and not os.path.lexists(self.python)
+                    if not (is_harmless or self._force):
+                        raise
+                    untried.append(error.message)
+
+            with files.replacing(folder.fd, name, 0o755, before_rename=try_it) as file:
+                file.write(self._content)
+            return Written(path, True, before, *untried)
+
+    def _try(self, path: str) -> None:
+        """Start it on an app that cannot exist. To say so, it must have loaded and run."""
+        if self._has_started:
+            return
+        try:
+            said = subprocess.run(
+                [path],
+                cwd="/",
+                env={APP_DIR.variable: f"{os.devnull}/app"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=TRIAL_SECONDS,
+                check=False,
+                **run_options(self._user),
+            ).stderr.decode(errors="replace")
+        except (OSError, subprocess.TimeoutExpired) as error:
+            said = getattr(error, "strerror", None) or "it did not answer"
+        if "[settings.app_dir]" not in said:
+            reason = (
+                quoted(said.partition("\n")[0])
+                if os.path.lexists(self.python)
+                else "it is not on this host"
+            )
+            raise Unavailable(
+                "unavailable.python",
+                f"the new launcher does not start with {self.python}: {reason}",
+                f"Install the whole of Python {single_file.OLDEST_PYTHON} or newer there, or name "
+                "another with `queen vendor --python PATH`. If the launcher is for another host, "
+                "add --force.",
+            )
+        self._has_started = True
+        verbose.say(f"check: the new launcher starts with {self.python}")
 
 
 def interpreter(path: str) -> str:
@@ -31,33 +111,19 @@ def interpreter(path: str) -> str:
     return path
 
 
-def vendor(
-    settings: Settings, output: str | None, content: bytes, force: bool
-) -> tuple[str, bool, Occupant]:
-    """Return the file's path, whether it changed, and what was there before."""
-    path = os.path.abspath(output) if output else default_path(settings.app.path)
-    parent, name = os.path.split(path)
-    if not output:
-        settings.app.require()
-        if (real := os.path.realpath(parent)) != parent:
-            raise FileSystemError(
-                "filesystem.not_real",
-                f"{parent} leads through a symbolic link to {real}",
-                "If the launcher belongs there, name the real path with --output.",
-            )
-    with OutputFolder.create(parent) as folder:
-        before = occupant(path)
-        if before == "other" and not force:
-            raise FileSystemError(
-                "filesystem.foreign",
-                f"{path} is neither Composer's launcher nor ours",
-                "Pass --force to replace it, or choose another --output.",
-            )
-        return path, folder.write(name, content, 0o755), before
+def kept_interpreter(app: App, user: User) -> str:
+    """Return the Python of the app's launcher. Root runs none that another user has chosen."""
+    for path in (app.service_launcher, app.launcher):
+        with suppress(OSError, ValueError, FileSystemError), acting_as(user):
+            if occupant(path) == "ours":
+                if user.uid == 0:
+                    require_only_root_writes(os.stat(path), path)
+                return interpreter(interpreter_of(path))
+    return DEFAULT_PYTHON
 
 
 def occupant(path: str) -> Occupant:
-    if not exists(path):
+    if not files.exists(path):
         return "nothing"
     if os.path.islink(path):
         return "composer" if f"/{CLIENT}/" in f"/{os.readlink(path)}" else "other"
@@ -73,7 +139,7 @@ def interpreter_of(path: str) -> str:
 
 
 def is_current(path: str) -> bool:
-    return single_file.is_current(_read(path), interpreter_of(path))
+    return _read(path) == single_file.build(interpreter_of(path))
 
 
 def _read(path: str) -> bytes:

@@ -1,0 +1,64 @@
+"""What an install in an app adds to one in a tree: whose tree it is, the cache, the launcher."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from queen_app.app import App
+from queen_app.settings import INSTALL_PATH, Settings
+from queen_host.ownership import shell_word
+from queen_installer import config
+from queen_installer.cache import Cache
+from queen_installer.disk.tree import Tree
+from queen_installer.home import own_folder
+from queen_installer.release_owner import writing_user
+from queen_installer.users import User
+from queen_installer.vendoring.vendor import Launcher, kept_interpreter
+from queen_manifests.errors import QueenError, WrongOwner
+from queen_manifests.targets import Target
+from queen_manifests.values import Version
+
+
+def tree_for(settings: Settings, owner: User | None) -> Tree:
+    """`owner` is `--owner`, which serves Queen's own launcher and so installs in its place."""
+    app = settings.app
+    if settings.get(INSTALL_PATH):
+        return Tree(settings.install_path(), owner)
+    if owner:
+        return Tree(app.queens_tree, owner)
+    user = writing_user(app)
+    if user.uid != app.owner:
+        theirs, other = User.of(app.owner).name, shell_word(app.queens_tree)
+        raise WrongOwner(
+            "filesystem.owner",
+            f"the engine goes in {app.vendor}, which belongs to {theirs} and not to {user.name}",
+            f"Run this as {theirs} or as root. Or install in storage, with --install-path {other} "
+            "--no-launcher.",
+        )
+    return Tree(app.release_tree, user if user.uid != os.geteuid() else None, makes_parent=True)
+
+
+def cache_for(settings: Settings, version: Version, target: Target) -> Cache:
+    named, trees = settings.get(config.CACHE_DIR), {*settings.trees(), settings.app.queens_tree}
+    folder = os.path.abspath(named.path) if named else own_folder("cache")
+    return Cache(folder, tuple(f"{tree}/{version}/{target.name}" for tree in sorted(trees)))
+
+
+def write_launchers(app: App, warn: Callable[[str], None]) -> tuple[str | None, bool]:
+    """Return the launcher that is now in place, and whether it changed. The engine is installed."""
+    try:
+        user = writing_user(app)
+        launcher = Launcher(kept_interpreter(app, user), user)
+        second = launcher.write(app.service_launcher)
+    except QueenError as error:
+        warn(f"the launcher was not written, as {error.message}. {error.hint}")
+        return None, False
+    if second.untried:
+        warn(f"the launcher was written but not tried, as {second.untried}.")
+    try:
+        first = launcher.write(app.launcher)
+    except QueenError as error:
+        warn(f"{app.launcher} was left as it is, as {error.message}. {error.hint}")
+        return second.path, second.changed
+    return first.path, first.changed or second.changed
