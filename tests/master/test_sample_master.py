@@ -1,5 +1,6 @@
 """The sample master is no kinder than Queen's: it is held to recordings of the real one."""
 
+import functools
 import json
 import os
 import signal
@@ -8,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from support import needs, sample_master
+from support import needs
 from support import sample_master_recordings as recordings
-from support.app import eventually, finish
+from support.app import eventually
 from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
 
 QUEUES = {"queues": ["high", "default"]}
@@ -29,17 +30,8 @@ REFUSED = {
 
 
 @pytest.fixture
-def run(app, stack):
-    binary = app.write("engine", sample_master.engine("0.8.1"))
-    binary.chmod(0o755)
-
-    def run(*arguments, **options):
-        process = app.start(binary, *arguments, **options)
-        stack.callback(finish, process)
-        stack.callback(process.kill)
-        return process
-
-    return run
+def run(app, run_master):
+    return functools.partial(run_master, app)
 
 
 def status(app, condition=lambda status: status["ready"]):

@@ -311,6 +311,8 @@ final class Pool
         foreach (['sleep', 'timeout', 'tries', 'memory'] as $option) {
             $command[] = "--$option={$this->options[$option]}";
         }
+        // The master may die before its child has asked to die with it.
+        $if_alive = '[ $PPID = ' . getmypid() . ' ] && exec "$@"';
         // A signal must not reach the child while it still has the master's handlers.
         pcntl_sigprocmask(SIG_BLOCK, STOP_SIGNALS);
         if (($pid = pcntl_fork()) === 0) {
@@ -318,7 +320,7 @@ final class Pool
             pcntl_sigprocmask(SIG_UNBLOCK, STOP_SIGNALS);
             posix_setpgid(0, 0);
             chdir($this->config['cwd']);
-            pcntl_exec('/usr/bin/setpriv', ['--pdeathsig', 'KILL', ...$command]);
+            pcntl_exec('/usr/bin/setpriv', ['--pdeathsig', 'KILL', '/bin/sh', '-c', $if_alive, 'sh', ...$command]);
         }
         pcntl_sigprocmask(SIG_UNBLOCK, STOP_SIGNALS);
         $this->running[$pid] = microtime(true);

@@ -3,7 +3,13 @@
 import fcntl
 import json
 import os
+import pty
+import struct
+import termios
 import time
+from contextlib import suppress
+
+from support.app import SCRIPTS
 
 INSTANCE = "a1b2c3"
 
@@ -47,6 +53,22 @@ def status_document(**changes):
     } | changes
 
 
+def in_terminal(app, *words, **options):
+    """Return what `queen supervisor` shows on a terminal of 80 columns, less its empty progress."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    command, shown = (SCRIPTS / "queen", "supervisor", *words), b""
+    with (
+        open(ours, "rb", 0) as screen,
+        app.start(*command, stdout=theirs, stderr=theirs, **options),
+    ):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := screen.read(4096):
+                shown += chunk
+    return shown.decode().replace("\r\n", "\n").removeprefix("\r\x1b[K")
+
+
 class StateFolder:
     def __init__(self, path, stack):
         self.path, self._stack = path, stack
@@ -65,8 +87,10 @@ class StateFolder:
         self.write("supervisor.lock", {"pid": pid, "instance_id": INSTANCE})
         self.status(pid=pid, **changes)
 
-    def status(self, **changes):
-        return self.write("status.json", status_document(**changes))
+    def status(self, *, without=(), **changes):
+        """By rename, as a master writes it."""
+        document = {k: v for k, v in status_document(**changes).items() if k not in without}
+        return self.write(".next", document).rename(self.path / "status.json")
 
     def hold(self, name="supervisor.lock"):
         fd = os.open(self.path / name, os.O_RDWR)

@@ -10,55 +10,70 @@ import os
 import time
 from typing import NamedTuple
 
-from queen_installer.master.errors import ControlPending, OtherInstance
+from queen_installer.master.errors import ControlPending, NotLive, OtherInstance
+from queen_installer.master.health import Health
 from queen_installer.master.state import CONTROL, Held, State
 from queen_installer.master.status import Status, observe, observe_held
-from queen_manifests.documents import Document
+from queen_manifests.documents import Document, field
 from queen_manifests.errors import CheckFailed, quoted
 
-_STATE_AFTER = {"pause": "paused", "continue": "running"}
+# A control must outlast the time that its master takes to read it.
+_LEAST_LIFE = 10
 
 
 class Sent(NamedTuple):
     command: str
     instance_id: str
-    nonce: str
+    # None if the master was draining already, so that nothing had to be written.
+    nonce: str | None
 
 
-def send(state: State, command: str, instance: str | None) -> Sent:
+def send(state: State, command: str, instance: str, *, may_join: bool) -> Sent:
+    """With `may_join`, a master that is already draining counts as having been told."""
     # Looked at first, so that nothing is created for a control that would be refused.
-    _require_target(observe(state), instance)
+    _require_target(observe(state), instance, may_join)
     with state.control_lock() as held:
         # Again: a master may have come or gone since, and none can start while we hold this lock.
         status = observe_held(held)
-        _require_target(status, instance)
+        _require_target(status, instance, may_join)
+        if not status.live:
+            return Sent(command, instance, None)
         if state.has(CONTROL):
             raise ControlPending(
                 "control.pending",
                 "the master has not yet read an earlier control",
                 "Try again in a few seconds, or pass --wait.",
             )
-        ttl = status.control_ttl
-        assert ttl is not None  # It is live.
-        sent = Sent(command, str(status.instance_id), os.urandom(16).hex())
-        held.write_control(_control(sent, status.now, ttl))
+        sent = Sent(command, instance, os.urandom(16).hex())
+        held.write_control(_control(sent, status))
     return sent
 
 
-def has_taken_effect(state: State, sent: Sent) -> bool:
-    """There is no acknowledgement: the file goes and the state changes."""
+def remaining(state: State, sent: Sent) -> str | None:
+    """Say what is left of the control's effect. There is no acknowledgement but that effect."""
     with state.control_lock() as held:
         status = observe_held(held)
         is_gone = status.master is None or status.master.get("instance_id") != sent.instance_id
         is_unread = _is_unread(held, sent)
         if is_gone and is_unread:
             held.withdraw_control()  # The next master must not find one that names another.
-    if sent.command == "terminate":
-        return is_gone
+    if is_gone and sent.command == "terminate":
+        return None
     if is_gone:
         message = f"the master exited before `{sent.command}` took effect"
         raise CheckFailed("control.lost", message, "See its log, then send the control again.")
-    return not is_unread and status.state == _STATE_AFTER[sent.command]
+    if is_unread:
+        return "the master has not yet read the request"
+    health = Health(status, {})
+    if sent.command == "terminate":
+        return "the master is waiting for its workers to finish their jobs"
+    if status.state != ("paused" if sent.command == "pause" else "running"):
+        return f"the master's state is {quoted(str(status.state))}"
+    if sent.command == "pause":
+        busy = sum(pool.workers for pool in health.pools)
+        return f"workers are finishing their jobs ({busy} left)" if busy else None
+    is_empty = any("pool_zero_capacity" in pool.readiness() for pool in health.pools)
+    return "the workers have not started yet" if is_empty else None
 
 
 def require_instance(status: Status, instance: str | None) -> None:
@@ -70,20 +85,33 @@ def require_instance(status: Status, instance: str | None) -> None:
         )
 
 
-def _require_target(status: Status, instance: str | None) -> None:
-    if reason := status.why_not_live():
-        raise CheckFailed("control.not_live", f"no master is live: {reason}", "Start the service.")
+def _require_target(status: Status, instance: str, may_join: bool) -> None:
+    if status.is_draining and not may_join:
+        message = "the master is already stopping, and takes no control"
+        hint = "`queen supervisor terminate --wait` waits until it has stopped."
+        raise NotLive("control.not_live", message, hint)
+    if not status.is_draining and (reason := status.why_not_live()):
+        hint = "`queen doctor` says what keeps the service down."
+        raise NotLive("control.not_live", f"no master is live: {reason}", hint)
     require_instance(status, instance)
 
 
 def _is_unread(held: Held, sent: Sent) -> bool:
-    return (held.state.read(CONTROL) or {}).get("nonce") == sent.nonce
+    return sent.nonce is not None and (held.state.read(CONTROL) or {}).get("nonce") == sent.nonce
 
 
-def _control(sent: Sent, now: int, ttl: int) -> Document:
+def _control(sent: Sent, status: Status) -> Document:
+    # Our clock may be ahead of the master's, and a control from its future would stop it.
+    dated, ttl = (
+        min(status.now, field(status.document, "updated_at_epoch", int)),
+        status.control_ttl,
+    )
+    if ttl is None or dated + ttl < status.now + _LEAST_LIFE:
+        message = f"the master's heartbeat is {status.now - dated} s old: a control would expire"
+        raise NotLive("control.not_live", message, "See its log, and restart its service.")
     return {
         **sent._asdict(),
-        "requested_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)),
-        "requested_at_epoch": now,
-        "expires_at_epoch": now + ttl,
+        "requested_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(dated)),
+        "requested_at_epoch": dated,
+        "expires_at_epoch": dated + ttl,
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,20 +15,23 @@ from queen_manifests.documents import Document
 from queen_manifests.errors import QueenError
 
 NOT_LIVE = "supervisor_not_live"
-IGNORABLE = (
-    "supervisor_not_running",
-    "pool_health_unavailable",
-    "pool_health_malformed",
-    "pool_capacity_malformed",
-    "pool_zero_capacity",
-    "queue_depth_unavailable",
-    "pool_not_consuming",
-    "pool_below_desired_capacity",
-    "worker_restart_circuit_unhealthy",
-    "pool_worker_not_consuming",
-)
+_MEANINGS = {
+    NOT_LIVE: "no master is live",
+    "supervisor_not_running": "the master is paused or not running",
+    "pool_health_unavailable": "the status lists no pools",
+    "pool_health_malformed": "a pool in the status cannot be read",
+    "pool_capacity_malformed": "has no valid count of workers",
+    "pool_zero_capacity": "wants workers and has none",
+    "queue_depth_unavailable": "has no queue depth from the broker",
+    "pool_not_consuming": "has no worker that can fetch jobs",
+    "pool_below_desired_capacity": "has fewer workers than it wants",
+    "worker_restart_circuit_unhealthy": "has workers that crashed lately",
+    "pool_worker_not_consuming": "has a worker that cannot fetch jobs",
+}
+IGNORABLE = tuple(code for code in _MEANINGS if code != NOT_LIVE)
 FAILING_SECONDS = 60
 _POP_FAILURES_LIMIT = 2 * limits.KIB
+_ERROR_BYTES = 512
 
 
 class Failing(NamedTuple):
@@ -36,7 +40,7 @@ class Failing(NamedTuple):
     pid: int
     seconds: int
     failures: int
-    error: object
+    error: str | None
 
 
 class Pool:
@@ -48,6 +52,31 @@ class Pool:
             (failing[pid] for pid in self.pids & failing.keys()), key=lambda f: (-f.seconds, f.pid)
         )
         self._stuck = {worker.pid for worker in self.failing if worker.seconds >= FAILING_SECONDS}
+
+    @property
+    def name(self) -> str:
+        return f"{self._text('supervisor')}/{self._text('queue')}"
+
+    @property
+    def workers(self) -> int:
+        return self._count("running") + self._count("draining")
+
+    @property
+    def crashes(self) -> int:
+        return self._count("restart_failures")
+
+    @property
+    def was_polled(self) -> bool:
+        """A master's first status has no depth and wants no workers."""
+        return self.entry.get("depth_available") is True or self._count("desired") > 0
+
+    def _count(self, key: str) -> int:
+        value = self.entry.get(key)
+        return value if is_int(value, 0) else 0
+
+    def _text(self, key: str) -> str:
+        value = self.entry.get(key)
+        return value if isinstance(value, str) else "?"
 
     def readiness(self) -> Iterator[str]:
         get = self.entry.get
@@ -73,7 +102,7 @@ class Pool:
             yield "pool_worker_not_consuming"
 
     def issue(self, code: str) -> Document:
-        return {"code": code, **{key: self.entry.get(key) for key in ("supervisor", "queue")}}
+        return {"code": code, **{key: self._text(key) for key in ("supervisor", "queue")}}
 
     def document(self) -> Document:
         return self.entry | {
@@ -123,10 +152,16 @@ class Health:
         return document
 
 
+def describe(issue: Document) -> str:
+    pool = f"{issue['supervisor']}/{issue['queue']} " if "queue" in issue else ""
+    return f"{pool}{_MEANINGS[str(issue['code'])]} ({issue['code']})"
+
+
 def assess(state: State) -> Health:
     status = observe(state)
     # Another host's PIDs say nothing about the files that are here.
-    is_local = status.document.get("hostname") in (None, os.uname().nodename)
+    host = status.document.get("hostname")
+    is_local = not isinstance(host, str) or host in ("", os.uname().nodename)
     return Health(status, _failing_workers(state, status.now) if is_local else {})
 
 
@@ -143,5 +178,13 @@ def _failing_workers(state: State, now: int) -> dict[int, Failing]:
                 since, failures = report.get("failing_since"), report.get("failures")
                 if is_int(since, 1) and since <= now + CLOCK_SKEW and is_int(failures, 1):
                     seconds = max(now - since, 0)
-                    failing[int(pid)] = Failing(int(pid), seconds, failures, report.get("error"))
+                    failing[int(pid)] = Failing(int(pid), seconds, failures, _error(report))
     return failing
+
+
+def _error(report: Document) -> str | None:
+    """As Queen shows it: one line, of at most 512 bytes."""
+    if not isinstance(error := report.get("error"), str):
+        return None
+    line = re.sub(r"[\x00-\x1f\x7f]+", " ", error).encode(errors="replace")
+    return line[:_ERROR_BYTES].decode(errors="ignore")

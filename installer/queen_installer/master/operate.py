@@ -3,102 +3,140 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
-from queen_installer.master import control
-from queen_installer.master.errors import ControlPending, NoStatus, OtherInstance, StateBusy
-from queen_installer.master.health import NOT_LIVE, Health, assess
-from queen_installer.master.state import State, open_state
-from queen_installer.master.status import observe
+from queen_app.app import App
+from queen_installer.master import control, holder
+from queen_installer.master.checks import Check, Steady
+from queen_installer.master.errors import (
+    ControlPending,
+    NoStatus,
+    NotReady,
+    OtherInstance,
+    StateBusy,
+)
+from queen_installer.master.health import Health, assess
+from queen_installer.master.holder import Holder
+from queen_installer.master.state import MASTER_LOCK, open_state
+from queen_installer.master.status import is_int
 from queen_installer.master.timing import STOP_MARGIN, from_status
-from queen_manifests.documents import Document
-from queen_manifests.errors import CheckFailed, QueenError
-
-T = TypeVar("T")
+from queen_manifests.errors import CheckFailed
 
 DEFAULT_WAIT = 120.0
-_PAUSE = 0.1
+_PAUSE = 0.05
 
 
-class Check(NamedTuple):
-    liveness: bool
-    readiness: bool
-    capacity: bool
-    ignored: Collection[str]
-
-    @property
-    def is_asked(self) -> bool:
-        return self.liveness or self.readiness or self.capacity
-
-    def failures(self, health: Health) -> list[Document]:
-        if self.capacity or self.readiness:
-            issues = health.capacity_issues if self.capacity else health.readiness_issues
-            return [issue for issue in issues if issue["code"] not in self.ignored]
-        return [{"code": NOT_LIVE}] if self.liveness and not health.status.live else []
+class Seen(NamedTuple):
+    health: Health
+    holder: Holder | None
 
 
-def inspect(path: str, check: Check, instance: str | None, wait: float) -> Health:
-    """Return the first health that passes the check, or the last one seen."""
+class Master(NamedTuple):
+    """The master of one app. Every look refuses another app's."""
 
-    def look(state: State) -> Health:
-        health = assess(state)
+    state_dir: str
+    app: App
+    # Is told what a wait is still waiting for.
+    progress: Callable[[str], None] = lambda _: None
+
+    def look(self, instance: str | None = None) -> Seen:
+        with open_state(self.state_dir) as state:
+            health = assess(state)
+        pid = (health.status.master or {}).get("pid")
+        found = holder.find(pid, f"{self.state_dir}/{MASTER_LOCK}") if is_int(pid, 1) else None
+        holder.require_same_app(found, self.state_dir, self.app)
         control.require_instance(health.status, instance)
-        return health
+        return Seen(health, found)
 
-    coming_up = (NoStatus, StateBusy, OtherInstance)
-    deadline = time.monotonic() + wait
-    return _poll(path, look, deadline, coming_up, lambda health: not check.failures(health))
+    def inspect(self, check: Check, instance: str | None, wait: float) -> tuple[Health, str | None]:
+        """Return the health that passed the check, or the last one and why it did not."""
+        judge = Steady(check) if wait and (check.readiness or check.capacity) else check
+        for is_last in _attempts(wait):
+            try:
+                health = self.look(instance).health
+            except (NoStatus, StateBusy, OtherInstance) as error:
+                if is_last:
+                    raise
+                self.progress(error.message)
+                continue
+            if not (reason := judge.why_not(health)):
+                break
+            self.progress(reason)
+        return health, reason
 
+    def wait_until_ready(self, seconds: float, ignored: Collection[str] = ()) -> Health:
+        """Return once a master of this very release has steady workers, or raise NotReady."""
+        steady = Steady(Check(readiness=True, ignored=ignored))
+        for _ in _attempts(seconds):
+            try:
+                health, found = self.look()
+            except (NoStatus, StateBusy) as error:
+                self.progress(cause := error.message)
+                is_live = False
+                continue
+            if found and found.release != self.app.path:
+                raise NotReady(f"the master runs {found.release}, not {self.app.path}", True)
+            if not (reason := steady.why_not(health)):
+                return health
+            self.progress(cause := reason)
+            is_live = health.status.live
+            if is_live and any(pool.entry.get("restart_state") == "open" for pool in health.pools):
+                raise NotReady(cause, is_live)  # The master itself has all but given up.
+        raise NotReady(f"after {seconds:g} s, {cause}", is_live)
 
-def request(path: str, command: str, instance: str | None, wait: float) -> control.Sent:
-    deadline = time.monotonic() + wait
-    if instance is None:
+    def request(self, command: str, instance: str | None, wait: float) -> control.Sent:
+        deadline = time.monotonic() + wait
         # Named now, so that waiting for the slot cannot turn the control on a fresh master.
-        with open_state(path) as state:
-            instance = str(observe(state).instance_id)
-    busy = (ControlPending, StateBusy)
-    sent = _poll(path, lambda state: control.send(state, command, instance), deadline, busy)
-    if wait and not _wait_for_effect(path, sent, deadline):
+        sent = self._send(command, str(self.look(instance).health.status.instance_id), wait)
+        if not wait:
+            return sent
+        for _ in _attempts(deadline - time.monotonic()):
+            if not (remaining := self._remaining(sent)):
+                return sent
+            self.progress(remaining)
         raise CheckFailed(
             "control.timeout",
-            f"`{command}` was sent, but has not taken effect within {wait:g} s",
-            "It still stands. Look at `queen supervisor status`.",
+            f"`{command}` has not taken full effect within {wait:g} s: {remaining}",
+            "The request still stands. Look at `queen supervisor status`.",
         )
-    return sent
 
+    def default_wait(self, command: str) -> float:
+        """Long enough for a drain, whatever the master's grace."""
+        drains = command in ("pause", "terminate")
+        grace = from_status(self.state_dir).shutdown_grace if drains else None
+        return max(DEFAULT_WAIT, (grace or 0) + 2 * STOP_MARGIN)
 
-def _wait_for_effect(path: str, sent: control.Sent, deadline: float) -> bool:
-    try:
-        return _poll(path, lambda s: control.has_taken_effect(s, sent), deadline, (StateBusy,))
-    except NoStatus:
-        # systemd removes a RuntimeDirectory when its service has stopped.
-        if sent.command == "terminate":
-            return True
-        raise
+    def _send(self, command: str, instance: str, wait: float) -> control.Sent:
+        may_join = bool(wait) and command == "terminate"
+        deadline = time.monotonic() + wait
+        while True:
+            try:
+                with open_state(self.state_dir) as state:
+                    return control.send(state, command, instance, may_join=may_join)
+            except (ControlPending, StateBusy) as error:
+                if time.monotonic() >= deadline:
+                    raise
+                self.progress(error.message)
+            time.sleep(_PAUSE)
 
-
-def default_wait(path: str, command: str) -> float:
-    """Long enough for a drain, whatever the master's grace."""
-    grace = from_status(path).shutdown_grace if command == "terminate" else None
-    return max(DEFAULT_WAIT, (grace or 0) + 2 * STOP_MARGIN)
-
-
-def _poll(
-    path: str,
-    step: Callable[[State], T],
-    deadline: float,
-    retryable: tuple[type[QueenError], ...],
-    is_done: Callable[[T], bool] = bool,
-) -> T:
-    while True:
-        is_last = time.monotonic() >= deadline
+    def _remaining(self, sent: control.Sent) -> str | None:
         try:
-            with open_state(path) as state:
-                result = step(state)
-            if is_last or is_done(result):
-                return result
-        except retryable:
-            if is_last:
-                raise
+            with open_state(self.state_dir) as state:
+                return control.remaining(state, sent)
+        except StateBusy as error:
+            return error.message
+        except NoStatus:
+            # systemd removes a RuntimeDirectory when its service has stopped.
+            if sent.command == "terminate":
+                return None
+            raise
+
+
+def _attempts(seconds: float) -> Iterator[bool]:
+    """Yield at least once, and say whether it is the last time."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        yield False
         time.sleep(_PAUSE)
+    yield True

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from queen_host.files import open_regular, sha256_of_file
+from queen_installer.master.holder import holds
 from queen_manifests.errors import CheckFailed, Unavailable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256
@@ -38,9 +39,8 @@ def master_sha256(pid: int, master_lock: os.stat_result, *, as_script: bool) -> 
     """
     process = Path("/proc", str(pid))
     try:
-        # The PID comes from a file. In another PID namespace it would name a stranger.
-        if not any(_is_same(link, master_lock) for link in (process / "fd").iterdir()):
-            raise ProcessLookupError(0, "It does not hold the state directory's lock")
+        if not holds(pid, master_lock):
+            raise ProcessLookupError(0, "It cannot be seen to hold the state directory's lock")
         scripts = _named_engines(process) if as_script else []
         with open_regular(scripts[-1] if scripts else str(process / "exe")) as file:
             return sha256_of_file(file)
@@ -63,9 +63,3 @@ def _named_engines(process: Path) -> list[str]:
         for word in words
         if word.endswith(f"/{BINARY_NAME}")
     ]
-
-
-def _is_same(link: Path, status: os.stat_result) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(link.stat(), status)
-    return False

@@ -35,7 +35,7 @@ LIMITS = {STATUS: limits.MIB, MASTER_LOCK: 64 * limits.KIB, CONTROL: 16 * limits
 LOCK_SECONDS = 5
 
 _DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_MOVE = f"Or move the state with {STATE_DIR.variable}=/var/lib/queen-supervisor."
+_MOVE = "Give the master a state directory elsewhere. `queen doctor` prints the commands."
 
 
 def state_path(settings: Settings, app: str | None = None) -> str:
@@ -51,24 +51,30 @@ def refusing_ancestor(path: str) -> Iterator[None]:
         yield
     except QueenError as error:
         message = f"the engine refuses a state directory at {path}: {error.message}"
-        raise CheckFailed("state.unsafe", message, f"{error.hint} {_MOVE}") from None
+        raise CheckFailed("state.unsafe", message, _MOVE) from None
+
+
+def is_dedicated(path: str) -> bool:
+    """Never advise, or write a unit that makes, a chown or chmod of a folder such as /var/lib."""
+    with suppress(OSError):
+        names = set(os.listdir(path)) - {".gitignore", "lost+found"}
+        is_masters = not names or bool(names & {*LIMITS, CONTROL_LOCK, "exits", "telemetry"})
+        return is_masters and not os.stat(path).st_mode & stat.S_ISVTX
+    return True
 
 
 def require_dedicated(path: str) -> None:
-    """Never advise, or write a unit that makes, a chown or chmod of a folder such as /var/lib."""
-    with suppress(OSError):
-        names, is_sticky = set(os.listdir(path)), os.stat(path).st_mode & stat.S_ISVTX
-        if is_sticky or (names and not names & {*LIMITS, CONTROL_LOCK, "exits"}):
-            message = f"{path} is a folder for other things, not a state directory"
-            hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
-            raise CheckFailed("state.shared", message, hint)
+    if not is_dedicated(path):
+        message = f"{path} is a folder for other things, not a state directory"
+        hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
+        raise CheckFailed("state.shared", message, hint)
 
 
 def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> None:
     """`mode` includes the file's type."""
     if stat.S_IFMT(status.st_mode) != stat.S_IFMT(mode):
         kind = "folder" if stat.S_ISDIR(mode) else "file"
-        raise CheckFailed("state.unsafe", f"{path} is not a real {kind}", "Remove it.")
+        raise CheckFailed("state.unsafe", f"{path} is not a real {kind}", _MOVE)
     if status.st_uid != uid:
         message = f"{path} belongs to uid {status.st_uid}, not to uid {uid}"
         raise CheckFailed("state.unsafe", message, f"Run `chown {uid} {shell_word(path)}`.")
@@ -86,11 +92,9 @@ def open_state(path: str) -> Iterator[State]:
             status = os.lstat(path)
             owner = status.st_uid
             if os.geteuid() not in (0, owner):
-                message = f"the state directory {path} belongs to uid {owner}"
-                raise StateDenied("state.denied", message, "Run this as that user, or as root.")
-            if stat.S_IMODE(status.st_mode) != 0o700:
-                require_dedicated(path)
-            require_exact(status, path, owner, stat.S_IFDIR | 0o700)
+                user = User.of(owner)
+                raise StateDenied.use(user, f"the state directory {path} belongs to {user.name}")
+            _require_private_directory(status, path)
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
@@ -104,6 +108,22 @@ def open_state(path: str) -> Iterator[State]:
         except OSError as error:
             message = f"cannot use the state directory {path}: {error.strerror}"
             raise CheckFailed("state.io", message, "Check that path and its disk.") from None
+
+
+def _require_private_directory(status: os.stat_result, path: str) -> None:
+    if stat.S_IMODE(status.st_mode) != 0o700:
+        require_dedicated(path)
+    try:
+        require_exact(status, path, status.st_uid, stat.S_IFDIR | 0o700)
+    except CheckFailed as error:
+        # The engine sets a new directory's mode just after making it, so a wait looks again.
+        if stat.S_ISDIR(status.st_mode) and _is_empty_or_mended(path):
+            raise NoStatus(error.code, error.message, error.hint) from None
+        raise
+
+
+def _is_empty_or_mended(path: str) -> bool:
+    return not os.listdir(path) or stat.S_IMODE(os.lstat(path).st_mode) == 0o700
 
 
 @contextmanager
@@ -140,10 +160,16 @@ class State(NamedTuple):
         return file
 
     def read(self, name: str, limit: int | None = None) -> documents.Document | None:
+        found = self.read_with_status(name, limit)
+        return found[0] if found else None
+
+    def read_with_status(
+        self, name: str, limit: int | None = None
+    ) -> tuple[documents.Document, os.stat_result] | None:
         limit = limit or LIMITS[name]
         try:
             with self.open(name) as file:
-                return documents.load(file.read(limit + 1), limit)
+                return documents.load(file.read(limit + 1), limit), os.fstat(file.fileno())
         except FileNotFoundError:
             return None
         except ValueError as error:
@@ -168,7 +194,7 @@ class State(NamedTuple):
             os.close(fd)
 
     @contextmanager
-    def control_lock(self) -> Iterator[Held]:
+    def control_lock(self, seconds: float = LOCK_SECONDS) -> Iterator[Held]:
         """Hold it briefly, and never while waiting: the master stands still meanwhile."""
         if not self.has(CONTROL_LOCK):
             self.has(CONTROL)  # Create nothing beside a file that breaks the rules.
@@ -183,7 +209,7 @@ class State(NamedTuple):
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, self.uid, stat.S_IFREG | 0o600)
             with _recoded(StateBusy, "state.busy"):
-                flock(fd, path, LOCK_SECONDS)
+                flock(fd, path, seconds)
             yield Held(self)
 
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import time
+from contextlib import suppress
 from typing import NamedTuple, TypeGuard
 
+from queen_installer.master.errors import StateBusy
+from queen_installer.master.holder import holds
 from queen_installer.master.state import MASTER_LOCK, STATUS, Held, State, missing
 from queen_manifests.documents import Document
 
 SCHEMA = "queen.supervisor.status/v1"
 CLOCK_SKEW = 5
+# How long a probe waits for control.lock before it looks for another proof.
+_SHORT_WAIT = 0.25
 _WITH_NO_CONFIGURATION: Document = {"heartbeat_timeout": 60, "control_ttl": 3600}
 
 
@@ -18,6 +24,8 @@ class Status(NamedTuple):
     # What the holder of supervisor.lock wrote in it, if anyone holds it.
     master: Document | None
     now: int
+    # Differs with each status that the master writes, though their content may not.
+    beat: object = None
 
     @property
     def lock_held(self) -> bool:
@@ -26,6 +34,12 @@ class Status(NamedTuple):
     @property
     def live(self) -> bool:
         return self.why_not_live() is None
+
+    @property
+    def is_draining(self) -> bool:
+        """The master writes no heartbeat while it drains, but it holds its lock to the end."""
+        is_held = self.master is not None and self.master.get("instance_id") == self.instance_id
+        return is_held and self.document.get("state") in ("terminating", "stopped")
 
     @property
     def instance_id(self) -> object:
@@ -41,9 +55,7 @@ class Status(NamedTuple):
         return self._seconds("control_ttl", 30)
 
     def _seconds(self, key: str, low: int) -> int | None:
-        configuration = self.document.get("configuration")
-        if configuration is None:
-            configuration = _WITH_NO_CONFIGURATION
+        configuration = self.document.get("configuration", _WITH_NO_CONFIGURATION)
         value = configuration.get(key) if isinstance(configuration, dict) else None
         return value if is_int(value, low) and value <= 86_400 else None
 
@@ -57,6 +69,10 @@ class Status(NamedTuple):
             return "the status has no valid instance_id and pid"
         if heartbeat_timeout is None or self.control_ttl is None:
             return "the status has no valid heartbeat_timeout and control_ttl"
+        if self.is_draining:
+            return "it is stopping, once its workers have finished their jobs"
+        if state == "stopped":
+            return "it has stopped"
         if state not in ("running", "paused"):
             return "its state is neither running nor paused"
         if get("paused") is not (state == "paused") or get("stopping") is not False:
@@ -69,7 +85,7 @@ class Status(NamedTuple):
             self.instance_id,
         ):
             return f"another instance holds {MASTER_LOCK}"
-        if not is_int(updated, 0) or updated > self.now + CLOCK_SKEW:
+        if not is_int(updated, 1) or updated > self.now + CLOCK_SKEW:
             return "its heartbeat is invalid or in the future"
         if self.now - updated > heartbeat_timeout:
             return f"its heartbeat is {self.now - updated} s old, over {heartbeat_timeout} s"
@@ -80,21 +96,29 @@ def is_int(value: object, low: int) -> TypeGuard[int]:
     return type(value) is int and value >= low
 
 
-def last_document(state: State) -> Document:
-    document = state.read(STATUS)
-    if document is None:
+def last_status(state: State) -> Status:
+    """Return the last status that was written, as if nobody held the lock."""
+    found = state.read_with_status(STATUS)
+    if found is None:
         raise missing(f"{state.path}/{STATUS}")
-    return document
+    document, file = found
+    return Status(document, None, int(time.time()), (file.st_ino, file.st_mtime_ns))
 
 
 def observe(state: State) -> Status:
-    # Checked before the lock is taken, as taking it may create control.lock.
-    document = last_document(state)
+    # Read before the lock is taken, as taking it may create control.lock.
+    status = last_status(state)
     if not state.has(MASTER_LOCK):
-        return Status(document, None, int(time.time()))
+        return status
+    with suppress(StateBusy), state.control_lock(_SHORT_WAIT) as held:
+        return observe_held(held)
+    # Without control.lock, we must not test the master's lock. The kernel can say who holds it.
+    pid = status.document.get("pid")
+    if is_int(pid, 1) and holds(pid, os.lstat(MASTER_LOCK, dir_fd=state.fd)):
+        return status._replace(master=state.read(MASTER_LOCK))
     with state.control_lock() as held:
         return observe_held(held)
 
 
 def observe_held(held: Held) -> Status:
-    return Status(last_document(held.state), held.master(), int(time.time()))
+    return last_status(held.state)._replace(master=held.master())

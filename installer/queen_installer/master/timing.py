@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from queen_installer.master.errors import NoStatus
 from queen_installer.master.state import open_state
-from queen_installer.master.status import is_int, last_document
+from queen_installer.master.status import is_int, last_status
 from queen_manifests.documents import Document
 
 STOCK_GRACE = 75
@@ -58,7 +58,7 @@ def from_status(state_path: str) -> Timing:
     """A master that has stopped still tells. Only one that never ran leaves the numbers unknown."""
     try:
         with open_state(state_path) as state:
-            configuration = last_document(state).get("configuration")
+            configuration = last_status(state).document.get("configuration")
     except NoStatus:
         return Timing()
     if not isinstance(configuration, dict):

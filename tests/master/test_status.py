@@ -1,15 +1,18 @@
 """`queen supervisor status` gives Queen's verdicts."""
 
+import json
 import os
+import re
 import sys
 import time
 
 import pytest
 
 from support import needs
-from support.app import SCRIPTS, chown_tree, finish, snapshot
+from support import sample_master_recordings as recordings
+from support.app import chown_tree, snapshot
 from support.needs import STRANGER, WORKER
-from support.state import INSTANCE, StateFolder, configuration, pool, status_document
+from support.state import INSTANCE, StateFolder, configuration, in_terminal, pool, status_document
 
 
 def status(app, *options, **how):
@@ -34,7 +37,7 @@ def test_a_healthy_master(app, state):
     )
     assert [document[key] for key in verdicts] == [True, True, True, [], []]
     rows = [line.split() for line in status(app).ok().out.splitlines()]
-    assert ["main", "default", "2", "2", "0", "5", "closed", "0"] in rows
+    assert ["main/default", "2", "2", "0", "5", "0", "0"] in rows
 
 
 NOT_LIVE = [
@@ -55,6 +58,7 @@ NOT_LIVE = [
     {"configuration": configuration(control_ttl=29)},
     {"configuration": {}},
     {"configuration": []},
+    {"configuration": None},
 ]
 
 
@@ -69,12 +73,13 @@ def test_a_running_status_that_is_not_live_is_stale_and_takes_no_control(app, st
 
 
 def test_the_heartbeat_timeout_is_the_configured_one_or_60(app, state):
-    for configured, age, code in (
-        (configuration(heartbeat_timeout=600), 300, 0),
-        (None, 30, 0),
-        (None, 61, 1),
+    longer, none = {"configuration": configuration(heartbeat_timeout=600)}, ["configuration"]
+    for changes, age, code in (
+        (longer, 300, 0),
+        ({"without": none}, 30, 0),
+        ({"without": none}, 61, 1),
     ):
-        state.status(configuration=configured, updated_at_epoch=int(time.time()) - age)
+        state.status(**changes, updated_at_epoch=int(time.time()) - age)
         assert status(app, "--check-liveness").code == code
 
 
@@ -94,10 +99,9 @@ def test_without_the_lock_it_is_stale_and_plain_status_still_exits_0(app, stack)
 )
 def test_other_states(app, state, name, is_live):
     state.status(state=name, paused=name == "paused")
-    document = (
-        status(app, "--check", "--json").fails(1, "check.failed", "supervisor_not_running").json
-    )
+    document = status(app, "--check", "--json").fails(1, "check.failed").json
     assert (document["state"], document["live"]) == (name, is_live)
+    assert "supervisor_not_running" in codes(document["readiness_issues"])
 
 
 @pytest.mark.parametrize(
@@ -151,7 +155,9 @@ def test_workers_whose_pops_fail(app, state):
     )
     assert document["pool_status"][0]["not_consuming_seconds"] == longest["seconds"] >= 500
     fail_pops(state, 101, 60)
-    status(app, "--check").fails(1, "check.failed", "pool_not_consuming (main/default)")
+    status(app, "--check").fails(1, "check.failed", "main/default", "(pool_not_consuming)")
+    state.status(hostname="")
+    status(app, "--check").fails(1, "check.failed", "(pool_not_consuming)")
     state.status(hostname="another-host")
     status(app, "--check-capacity").ok()
 
@@ -183,16 +189,68 @@ def test_ignore_lets_a_rollout_through_an_outage_but_not_past_a_dead_master(app,
     status(app, *ignore, "--ignore", "supervisor_not_running").fails(1, "check.failed", "not_live")
 
 
-def test_wait_outlasts_a_master_that_is_not_there_yet(app, stack, work):
-    status(app, "--check", "--wait", "0.2").fails(1, "state.missing")
-    waiting = app.start(SCRIPTS / "queen", "supervisor", "status", "--check", "--wait")
-    time.sleep(0.3)
-    StateFolder(work / "state", stack).hold().path.rename(app.state)
-    finish(waiting).ok()
+def test_a_failure_reports_error_is_one_line_of_512_bytes(app, state):
+    for error, shown in (("a\r\n\x7fb", "a b"), ("x" + "é" * 300, "x" + "é" * 255), (7, None)):
+        fail_pops(state, 101, 1, error=error)
+        assert status(app, "--json").json["pool_status"][0]["not_consuming"][0]["error"] == shown
+
+
+@pytest.mark.parametrize("name", ["healthy", "degraded", "stale"])
+def test_the_json_is_what_queen_printed(app, stack, name):
+    recorded = recordings.path(f"php/state-{name}")
+    theirs = json.loads((recorded / "status-json.out").read_text())
+    folder = StateFolder(app.state, stack)
+    for file in recorded.rglob("*.*"):
+        folder.write(file.relative_to(recorded), file.read_text())
+    if name != "stale":
+        folder.hold()
+    as_then = (
+        f"import os, runpy, time; time.time = lambda: {theirs['updated_at_epoch']};"
+        "host = os.uname(); os.uname = lambda: os.uname_result((host[0], 'vm', *host[2:]));"
+        "runpy.run_module('queen_installer')"
+    )
+    ours = app.run(sys.executable, "-c", as_then, "supervisor", "status", "--json").ok().json
+    assert json.dumps(ours) == json.dumps(theirs)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--json"],
+        ["--check", "--json", "--no-interaction", "--no-ansi"],
+        ["-n", "--json", "status"],
+        ["--instance", INSTANCE, "--app-dir", ".", "status", "--json"],
+        ["--json", f"--instance={INSTANCE}", "--verbose"],
+    ],
+    ids=" ".join,
+)
+def test_queens_command_line(app, state, words):
+    assert app.queen("supervisor", *words).ok().json["live"]
+
+
+def test_no_action_is_status_and_quiet_prints_only_errors(app, state):
+    assert app.queen("supervisor").ok().out == status(app).out
+    assert app.queen("supervisor", "--instance", "pause").fails(1, "control.instance").out == ""
+    assert not (app.state / "control.json").exists()
+    assert app.queen("supervisor", "-q", "pause").ok().out == ""
+    assert (app.state / "control.json").exists()
+    state.status(stopping=True)
+    assert status(app, "--check", "--quiet").fails(1, "check.failed").out == ""
+
+
+def test_a_terminal_gets_colour_and_lines_of_80_columns(app, state):
+    state.status(pool_status=[pool(queue="notifications-and-mail", running=0, depth=None)])
+    shown = in_terminal(app, "status", "--check")
+    plain = re.sub(r"\x1b\[\d*m", "", shown)
+    assert "\x1b[31m" in shown and max(map(len, plain.splitlines())) <= 80
+    assert plain.split() == "{0.out} {0.err}".format(status(app, "--check")).split()
+    assert in_terminal(app, "status", "--check", "--no-ansi") == plain
+    assert in_terminal(app, "status", "--check", env={"NO_COLOR": 1}) == plain
 
 
 def test_instance(app, state):
     status(app, "--instance", INSTANCE).ok()
+    app.queen("supervisor", "terminate", "--instance", "").fails(78, "settings.invalid")
     status(app, "--instance", "old").fails(1, "control.instance")
     app.queen("supervisor", "terminate", "--instance", "old").fails(1, "control.instance")
     assert not (app.state / "control.json").exists()
@@ -203,9 +261,9 @@ def test_instance(app, state):
     [
         ["pause", "--check"],
         ["status", "--wait"],
-        ["terminate", "--instance", ""],
+        ["terminate", "--ignore", "pool_zero_capacity"],
         ["pause", "--wait", "x"],
-        ["restart"],
+        ["reload"],
     ],
 )
 def test_usage(app, state, words):
@@ -281,6 +339,19 @@ def test_a_root_that_cannot_become_the_owner_and_a_stranger_are_refused(app, sta
 def test_the_masters_lock_is_tested_only_under_the_control_lock(app, state):
     state.hold("control.lock")
     status(app, "--check").fails(1, "state.busy")
+
+
+def test_while_the_control_lock_is_held_the_kernel_says_who_holds_the_masters(app, state):
+    needs.linux()
+    state.set_pid(os.getpid())
+    state.hold("control.lock")
+    status(app, "--check-liveness").ok()
+
+
+def test_no_hint_changes_a_folder_above_the_state_directory(app, state):
+    app.state.parent.chmod(0o775)
+    hint = status(app, "--json").fails(1, "state.unsafe").json["error"]["hint"]
+    assert "chmod" not in hint and "queen doctor" in hint
 
 
 def test_a_relative_state_directory_is_relative_to_the_app(app, state):

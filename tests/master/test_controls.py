@@ -1,18 +1,23 @@
 """Controls, against a master that exits on any bad one."""
 
+import calendar
 import fcntl
 import json
 import os
+import re
 import signal
+import subprocess
 import sys
 import time
 
 import pytest
 
-from support import needs
+from support import needs, sample_master
+from support import sample_master_recordings as recordings
 from support.app import SCRIPTS, eventually, finish
 from support.needs import WORKER
-from support.state import INSTANCE
+from support.sample_master import finish_job, give_artisan, start_job
+from support.state import INSTANCE, configuration, in_terminal, pool
 
 # Runs the real command many times in one process, which keeps the pressure on the locks high.
 CALLER = """
@@ -29,16 +34,13 @@ for _ in range(count):
 
 
 @pytest.fixture
-def start_master(app, master_release, stack):
-    app.install(*master_release.pinned).ok()
-    app.queen("vendor", "--python", needs.python("3")).ok()
+def start_master(app, run_master):
+    give_artisan(app)
 
     def start(user=None):
         if user:
             os.chown(app.path / "storage", user, user)
-        process = app.start(app.vendored, user=user)
-        stack.callback(finish, process)
-        stack.callback(process.kill)
+        process = run_master(app, user=user)
         control(app, "status", "--check", "--wait", "30").ok()
         return process
 
@@ -49,48 +51,87 @@ def control(app, *words):
     return app.queen("supervisor", *words)
 
 
-def test_pause_continue_and_terminate_wait_for_their_effect(app, start_master):
+def start_waiting(app, command):
+    return app.start(SCRIPTS / "queen", "supervisor", command, "--wait", "--json")
+
+
+def state_is(app, name):
+    return control(app, "status", "--json").json["state"] == name
+
+
+def test_pause_waits_for_the_job_and_continue_for_the_workers(app, start_master):
+    start_master()
+    start_job(app)
+    pausing = start_waiting(app, "pause")
+    eventually(lambda: state_is(app, "paused"))
+    control(app, "pause", "--wait", "0.3").fails(1, "control.timeout", "(1 left)")
+    assert pausing.poll() is None
+    finish_job(app)
+    assert finish(pausing).ok().json["applied"] and app.events()[-1] == "job finished"
+    control(app, "status", "--check").fails(1, "check.failed", "supervisor continue")
+    control(app, "continue", "--wait").ok()
+    assert control(app, "status", "--json").json["pool_status"][0]["running"] == 1
+
+
+def test_continue_does_not_return_before_the_first_poll(app, state):
+    waiting = start_waiting(app, "continue")
+    eventually((app.state / "control.json").exists)
+    state.status(pool_status=[pool(running=0, pids=[], depth=None)])
+    (app.state / "control.json").unlink()
+    with pytest.raises(subprocess.TimeoutExpired):
+        waiting.wait(0.3)
+    state.status(pool_status=[pool(depth=None)])
+    finish(waiting).ok()
+
+
+def test_terminate_waits_for_the_drain_even_one_that_has_begun(app, start_master):
     master = start_master()
-    for command, state in (("pause", "paused"), ("pause", "paused"), ("continue", "running")):
-        assert control(app, command, "--wait", "--json").ok().json["applied"]
-        assert control(app, "status", "--json").json["state"] == state
-    app.queen(
-        "verify",
-        "--running",
-        "--manifest-sha256",
-        json.loads(app.receipt.read_text())["manifest_sha256"],
-    ).ok()
-    control(app, "terminate", "--wait").ok()
+    start_job(app)
+    first = start_waiting(app, "terminate")
+    eventually(lambda: state_is(app, "terminating"))
+    second = start_waiting(app, "terminate")
+    control(app, "terminate").fails(1, "control.not_live", "already stopping")
+    control(app, "pause", "--wait").fails(1, "control.not_live", "already stopping")
+    shown = in_terminal(app, "terminate", "--wait", "1.3")
+    assert "Waiting (1 s): the master is waiting for its workers" in shown
+    assert first.poll() is None and second.poll() is None
+    finish_job(app)
+    assert finish(first).ok().json["nonce"] and finish(second).ok().json["nonce"] is None
     assert app.events()[-1] == "job finished" and master.wait(30) == 0
     control(app, "terminate").fails(1, "control.not_live")
 
 
-@pytest.mark.parametrize("change", [{"extra": 1}, {"expires_at_epoch": 1}, {"nonce": 1}, 0o644])
-def test_the_sample_master_does_exit_on_a_bad_control(app, start_master, change):
-    master = start_master()
-    now = int(time.time())
-    good = {
-        "command": "pause",
-        "nonce": "0" * 32,
-        "instance_id": control(app, "status", "--json").json["instance_id"],
-        "requested_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)),
-        "requested_at_epoch": now,
-        "expires_at_epoch": now + 300,
-    }
+def test_verify_sees_what_a_scripted_master_runs(app, publisher, stack):
+    release = publisher.release(binary=sample_master.engine())
+    give_artisan(app)
+    app.install(*release.pinned).ok()
+    master = app.start(SCRIPTS / "queen-supervisor")
+    stack.callback(finish, master)
+    stack.callback(master.kill)
+    control(app, "status", "--check", "--wait").ok()
+    app.queen("verify", "--running", "--manifest-sha256", release.pin).ok()
 
-    def drop(document, mode):
-        file = app.write("control", json.dumps(document))
-        file.chmod(mode)
-        file.rename(app.state / "control.json")
 
-    drop(good, 0o600)
-    eventually(lambda: app.events()[-1].startswith("pause"))
-    drop(*((good, change) if isinstance(change, int) else (good | change, 0o600)))
-    assert master.wait(30) == 1
+def test_a_control_has_queens_keys_and_is_dated_no_later_than_the_heartbeat(app, state):
+    heartbeat = int(time.time()) - 3
+    state.status(updated_at_epoch=heartbeat)
+    control(app, "pause").ok()
+    ours = json.loads((app.state / "control.json").read_text())
+    assert (ours["requested_at_epoch"], ours["expires_at_epoch"]) == (heartbeat, heartbeat + 3600)
+    assert calendar.timegm(time.strptime(ours["requested_at"], "%Y-%m-%dT%H:%M:%SZ")) == heartbeat
+    theirs = recordings.load("php/control.json")
+    assert {k: type(v) for k, v in ours.items()} == {k: type(v) for k, v in theirs.items()}
+
+
+def test_a_control_that_would_be_born_expired_is_not_written(app, state):
+    old = int(time.time()) - 40
+    state.status(updated_at_epoch=old, configuration=configuration(control_ttl=30))
+    control(app, "pause").fails(1, "control.not_live", "would expire")
+    assert not (app.state / "control.json").exists()
 
 
 def test_a_pending_control_is_never_overwritten(app, state):
-    state.status(configuration=None)
+    state.status(without=["configuration"])
     control(app, "pause").ok()
     pending = (app.state / "control.json").read_text()
     written = json.loads(pending)
@@ -142,25 +183,29 @@ def test_a_master_survives_a_thousand_parallel_calls_from_root_and_its_user(app,
         "control.pending"
     }
     assert all(answer["live"] for answer in answers if "live" in answer)
-    sent = {f"{answer['command']} {answer['nonce']}" for answer in answers if "nonce" in answer}
-    eventually(lambda: set(app.events()[1:]) == sent)
-    assert len(sent) > 10 and master.poll() is None
+    sent = sorted(answer["command"] for answer in answers if "nonce" in answer)
+    control(app, "terminate", "--wait").ok()
+    assert len(sent) > 10 and master.wait(30) == 0
+    assert sorted(re.findall("obeying (pause|continue)", master.stderr.read())) == sent
     assert {path.stat().st_uid for path in app.state.glob("*.lock")} == {WORKER}
 
 
 def test_probes_never_fail_a_master_that_is_starting(app, start_master, stack):
-    probes = "from queen_installer.master import operate as o\nimport sys\n"
-    probes += "while True: o.inspect(sys.argv[1], o.Check(False, False, False, ()), None, 0)"
+    probes = (
+        "from queen_installer.master import operate\nfrom queen_app.app import App\nimport sys\n"
+    )
+    probes += "while True: operate.Master(sys.argv[1], App('.', {})).look()"
     master = start_master()
     for _ in range(2):
         prober = app.start(sys.executable, "-c", probes, app.state)
         stack.callback(finish, prober)
         stack.callback(prober.kill)
     for _ in range(5):
+        assert master.poll() is None
         master.kill()
         master.wait()
         master = start_master()
-    assert prober.poll() is None and all(event.startswith("started") for event in app.events())
+    assert prober.poll() is None
 
 
 def test_a_state_directory_that_goes_with_its_master_means_terminated(app, state, work):

@@ -1,0 +1,121 @@
+"""What the actions share: their options, the master that they act on, and a line of progress."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+import click
+
+from queen_app.given import Given, Source
+from queen_app.settings import APP_DIR, STATE_DIR, Settings
+from queen_installer.cli import options
+from queen_installer.cli.command import Rare
+from queen_installer.cli.options import F
+from queen_installer.inputs import seconds
+from queen_installer.master.errors import StateDenied
+from queen_installer.master.health import IGNORABLE
+from queen_installer.master.operate import Master
+from queen_installer.master.state import state_path
+from queen_manifests.errors import printable
+
+# `--wait` with no number.
+AUTO = "auto"
+
+instance_option = click.option(
+    "--instance", cls=Rare, metavar="ID", help="Fail unless the master is this instance."
+)
+ignore_option = click.option(
+    "--ignore",
+    "ignored",
+    metavar="CODE",
+    multiple=True,
+    type=click.Choice(IGNORABLE),
+    help="Do not fail for this issue, such as queue_depth_unavailable. Repeatable.",
+)
+
+
+def wait_option(text: str) -> Callable[[F], F]:
+    return click.option("--wait", metavar="[SECONDS]", is_flag=False, flag_value=AUTO, help=text)
+
+
+def common_options(function: F) -> F:
+    """With artisan's own options, which a script written for Queen's command may pass."""
+    flags: list[tuple[tuple[str, ...], str, Callable[[], None]]] = [
+        (("--no-interaction", "-n"), "Accepted as by artisan. Nothing here asks.", lambda: None),
+        (("--no-ansi",), "Print no colour.", lambda: os.environ.update(NO_COLOR="1")),
+        (("--quiet", "-q"), "Print nothing but errors.", _silence),
+    ]
+    for names, text, effect in flags:
+        function = click.option(
+            *names,
+            cls=Rare,
+            is_flag=True,
+            expose_value=False,
+            callback=lambda _context, _option, is_set, effect=effect: is_set and effect(),
+            help=text,
+        )(function)
+    return options.setting_options(APP_DIR, STATE_DIR)(options.json_option(function))
+
+
+def _silence() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def patience(text: str | None) -> float:
+    try:
+        return 0 if text in (None, "0") else seconds(str(text))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--wait") from None
+
+
+@contextmanager
+def master_of(given: Mapping[str, str | None]) -> Iterator[Master]:
+    settings = options.settings_from(given, any_dotenv=True)
+    try:
+        yield Master(state_path(settings), settings.app, _Progress())
+    except StateDenied as error:
+        if error.user and os.geteuid() != 0:
+            error.hint = f"Run it as that user: `{_with_sudo(error.user.name, settings)}`."
+        raise
+    finally:
+        clear_progress()
+
+
+def _with_sudo(user: str, settings: Settings) -> str:
+    """Never as root: the deploy user can change `bin/queen`. sudo drops variables and PATH."""
+    words = ["sudo", "-u", f"#{user}" if user.isdigit() else user, *sys.argv]
+    for setting in (APP_DIR, STATE_DIR):
+        found: Given[str] | None = settings.given(setting)
+        if found and found.source is Source.VARIABLE:
+            words += [setting.option, found.value]
+    return shlex.join(words)
+
+
+class _Progress:
+    """One line on a terminal, which is written over as the wait goes on."""
+
+    def __init__(self) -> None:
+        self._started, self._shown = time.monotonic(), ""
+
+    def __call__(self, text: str) -> None:
+        waited = int(time.monotonic() - self._started)
+        line = printable(f"Waiting ({waited} s): {text}")
+        if waited and line != self._shown and _has_terminal():
+            self._shown = line
+            width = os.get_terminal_size(2).columns or 80
+            os.write(2, f"\r\x1b[K{line[: width - 1]}".encode())
+
+
+def clear_progress() -> None:
+    if _has_terminal():
+        os.write(2, b"\r\x1b[K")
+
+
+def _has_terminal() -> bool:
+    """Under --quiet, stdout is none."""
+    return os.isatty(1) and os.isatty(2) and os.environ.get("TERM") != "dumb"

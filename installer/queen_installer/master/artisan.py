@@ -1,0 +1,166 @@
+"""Run the app's programs as its service would, and ask artisan for the master's configuration."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from queen_app.app import App
+from queen_app.settings import STATE_DIR
+from queen_host.ownership import require_only_root_writes
+from queen_installer import verbose
+from queen_installer.master.errors import AppFailed, StateDenied
+from queen_installer.master.timing import Timing
+from queen_installer.users import User, may_become
+from queen_manifests import documents, limits
+from queen_manifests.errors import CheckFailed, QueenError, quoted
+
+SECONDS = 60
+OUTPUT = limits.MIB
+# Never with --for-engine, which would add the broker's credentials.
+_COMMAND = ("artisan", "queen:supervisor-config")
+
+
+class Configuration(NamedTuple):
+    # As it is written, links and all.
+    state_directory: str
+    timing: Timing
+
+    def require_probed_at(self, path: str) -> None:
+        if os.path.realpath(self.state_directory) != os.path.realpath(path):
+            raise CheckFailed(
+                "state.elsewhere",
+                f"Laravel gives the master the state directory {self.state_directory}, "
+                f"but `queen supervisor` looks in {path}",
+                f"Set {STATE_DIR.variable} in the app's .env and nowhere else. If the app caches "
+                "its configuration, run `php artisan config:cache` again.",
+            )
+
+
+class Finished(NamedTuple):
+    exit_code: int
+    out: bytes
+    err: bytes
+
+    def summary(self) -> str:
+        text = re.sub(r"\x1b\[[0-9;]*m", "", (self.err + b" " + self.out).decode(errors="replace"))
+        text = " ".join(text.split()) or "it printed nothing"
+        return text if len(text) <= 500 else f"{text[:500]}..."
+
+
+class Runner(NamedTuple):
+    """How the service runs the app."""
+
+    app: App
+    user: User
+    php: str
+    environ: Mapping[str, str]
+    # A service or a master already runs this app as this user. Otherwise the user is our guess.
+    is_proven: bool = False
+
+    def configuration(self) -> Configuration:
+        command = [self.php, *_COMMAND]
+        finished = self.run(command)
+        hint = f"Mend that, and try `{shlex.join(command)}` in {self.app.path} as {self.user.name}."
+        if finished.exit_code:
+            message = f"the app does not boot, or its configuration is wrong: {finished.summary()}"
+            raise AppFailed("app.configuration", message, hint)
+        try:
+            return parse_configuration(finished.out)
+        except ValueError as error:
+            message = f"the engine could not use what `{shlex.join(command)}` prints: {error}"
+            raise AppFailed("app.configuration", message, hint) from None
+
+    def run(self, command: Sequence[str]) -> Finished:
+        """Run one of the app's programs in its folder, for a limited time and output."""
+        line = shlex.join(command)
+        verbose.say(f"running {line} in {self.app.path} as {self.user.name}")
+        deadline = time.monotonic() + SECONDS
+        with self._start(command) as process:
+            try:
+                out, err = _read_output(process, deadline)
+                return Finished(process.wait(max(deadline - time.monotonic(), 0)), out, err)
+            except subprocess.TimeoutExpired:
+                problem = f"did not end within {SECONDS} s"
+            except ValueError as error:
+                problem = f"printed too much: {error}"
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        hint = f"Run it in {self.app.path} as {self.user.name} to see why."
+        raise AppFailed("app.run", f"`{line}` {problem}", hint)
+
+    def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+        user, is_another = self.user, self.user.uid != os.geteuid()
+        if is_another and not may_become(user):
+            raise StateDenied.use(user, f"the app's service runs as {user.name}")
+        if user.uid == 0 and not self.is_proven:
+            self._require_roots_own_app()
+        try:
+            return subprocess.Popen(
+                command,
+                cwd=self.app.path,
+                env=self.environ,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # It must not reach the caller's terminal.
+                user=user.uid if is_another else None,
+                group=user.gid if is_another else None,
+                extra_groups=os.getgrouplist(user.name, user.gid) if is_another else None,
+            )
+        except OSError as error:
+            message = f"{user.name} cannot run {command[0]}: {error.strerror}"
+            hint = "Install it, or name it by its full path."
+            if command[0] == self.php:
+                hint = "Install PHP's command line, or name it by its full path with --php."
+            raise AppFailed("app.run", message, hint) from None
+
+    def _require_roots_own_app(self) -> None:
+        """Laravel runs the PHP in bootstrap/cache too, which the web server can often write."""
+        app = self.app
+        own = [f"{app.path}/{name}" for name in ("artisan", "config", "bootstrap/cache")]
+        for path in filter(os.path.exists, [*own, app.vendor, app.storage, app.env_file]):
+            try:
+                require_only_root_writes(os.stat(path), path)
+            except QueenError as error:
+                message = f"root does not run an app that another user can change: {error.message}"
+                hint = "Run this as the user that the workers run as."
+                raise StateDenied("state.denied", message, hint) from None
+
+
+def parse_configuration(output: bytes) -> Configuration:
+    """The engine takes nothing but the JSON: a notice or a byte order mark before it stops it."""
+    if before := output.partition(b"{")[0].strip():
+        raise ValueError(f"it starts with {quoted(before.decode(errors='replace'))}, not with JSON")
+    document = documents.load(output, OUTPUT)
+    state_directory = documents.field(document, "state_directory", str)
+    if not state_directory.isprintable():
+        raise ValueError("its state_directory has a control character")
+    return Configuration(state_directory, Timing.of(document, "the app's configuration"))
+
+
+def _read_output(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, bytes]:
+    assert process.stdout and process.stderr
+    output = {process.stdout.fileno(): b"", process.stderr.fileno(): b""}
+    unfinished = set(output)
+    while unfinished:
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise subprocess.TimeoutExpired(process.args, SECONDS)
+        for fd in select.select(unfinished, [], [], left)[0]:
+            output[fd] += (chunk := os.read(fd, 64 * limits.KIB))
+            if len(output[fd]) > OUTPUT:
+                raise ValueError(limits.too_large("its output", OUTPUT))
+            if not chunk:
+                unfinished.remove(fd)
+    out, err = output.values()
+    return out, err
