@@ -19,7 +19,7 @@ from queen_host.ownership import require_only_root_writes
 from queen_installer import verbose
 from queen_installer.master.errors import AppFailed, StateDenied
 from queen_installer.master.timing import Timing
-from queen_installer.users import User, may_become
+from queen_installer.users import User, may_become, run_options
 from queen_manifests import documents, limits
 from queen_manifests.errors import CheckFailed, QueenError, quoted
 
@@ -99,8 +99,8 @@ class Runner(NamedTuple):
         raise AppFailed("app.run", f"`{line}` {problem}", hint)
 
     def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
-        user, is_another = self.user, self.user.uid != os.geteuid()
-        if is_another and not may_become(user):
+        user = self.user
+        if user.uid != os.geteuid() and not may_become(user):
             raise StateDenied.use(user, f"the app's service runs as {user.name}")
         if user.uid == 0 and not self.is_proven:
             self._require_roots_own_app()
@@ -113,9 +113,7 @@ class Runner(NamedTuple):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,  # It must not reach the caller's terminal.
-                user=user.uid if is_another else None,
-                group=user.gid if is_another else None,
-                extra_groups=os.getgrouplist(user.name, user.gid) if is_another else None,
+                **run_options(user),
             )
         except OSError as error:
             message = f"{user.name} cannot run {command[0]}: {error.strerror}"

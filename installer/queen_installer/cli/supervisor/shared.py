@@ -20,7 +20,6 @@ from queen_installer.inputs import seconds
 from queen_installer.master.errors import StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
-from queen_installer.master.state import state_path
 from queen_manifests.errors import printable
 
 # `--wait` with no number.
@@ -77,7 +76,7 @@ def patience(text: str | None) -> float:
 def master_of(given: Mapping[str, str | None]) -> Iterator[Master]:
     settings = options.settings_from(given, any_dotenv=True)
     try:
-        yield Master(state_path(settings), settings.app, _Progress())
+        yield Master(settings.state_dir(), settings.app, _Progress())
     except StateDenied as error:
         if error.user and os.geteuid() != 0:
             error.hint = f"Run it as that user: `{_with_sudo(error.user.name, settings)}`."
