@@ -7,6 +7,6 @@ def install(app, release, server):
 
     def install(*options, url=server.url, **how):
         pinned = ("--base-url", url, "--manifest-sha256", release.pin)
-        return app.install(*pinned, "--force", *options, **how)
+        return app.install(*pinned, "--force", "--no-cache", *options, **how)
 
     return install

@@ -13,6 +13,7 @@ from support.app import in_mounts, snapshot
 from support.publisher import GITHUB_PATH, MANIFEST
 from support.servers import redirect_to, status
 
+AFRESH = ("--force", "--no-cache")
 SECRET = "hunter2"
 BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
 
@@ -32,10 +33,10 @@ def test_the_default_source_is_queens_release_and_it_gets_no_token(
     app.install(env=env).ok()
     assert github.paths[0] == f"{GITHUB_PATH}0.6.0/{MANIFEST}"
     queens = f"https://github.com{GITHUB_PATH}0.6.0/"
-    app.install("--force", "--base-url", queens, env=env).ok()
+    app.install(*AFRESH, "--base-url", queens, env=env).ok()
     netrc = app.write("netrc", f"default login me password {SECRET}")
-    app.install("--force", env={"HTTPS_PROXY": proxy.url, "NETRC": netrc}).ok()
-    app.install("--force", *release.signed, "--manifest", queens + MANIFEST, env=env).ok()
+    app.install(*AFRESH, env={"HTTPS_PROXY": proxy.url, "NETRC": netrc}).ok()
+    app.install(*AFRESH, *release.signed, "--manifest", queens + MANIFEST, env=env).ok()
     assert logins(github) == logins(store) == {None}
     result = app.install("--supervisor-version", "0.9.0", env=env)
     result.fails(69, "unavailable.release", "release 0.9.0 is not there", "PHP client before")
@@ -75,7 +76,7 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
     assert server.paths[0] == f"/{MANIFEST}?sig={SECRET}"
     server.on(MANIFEST, status(302, Location=f"/gone?sig={SECRET}"))
     server.on("gone", status(403))
-    results.append(app.install("--force", "--json", env=env).fails(69, "unavailable.access"))
+    results.append(app.install(*AFRESH, "--json", env=env).fails(69, "unavailable.access"))
     assert all(SECRET not in result.out + result.err for result in results)
     files = [app.path / name for name, (_, digest) in snapshot(app.path).items() if digest]
     assert all(SECRET.encode() not in file.read_bytes() for file in files)
@@ -91,6 +92,8 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
         (["--base-url", f"https://me:/{SECRET}@localhost/"], {}),
         (["--base-url", f"localhost/queen?sig={SECRET}"], {}),
         (["--base-url", f"me:{SECRET}@localhost/x"], {}),
+        (["--base-url", f"me:a/{SECRET}@localhost/x"], {}),
+        (["--base-url", f"{SECRET}@localhost/x"], {}),
         (["--key", f"-----BEGIN PRIVATE KEY-----\n{SECRET}"], {}),
         (
             ["--base-url", "https://localhost:1"],
@@ -101,7 +104,7 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
 )
 def test_a_secret_in_the_wrong_shape_is_not_repeated(app, arguments, env):
     result = app.install(*arguments, "--json", env=env)
-    assert result.code in (2, 69, 78) and SECRET not in result.out + result.err
+    assert result.code in (2, 78) and SECRET not in result.out + result.err
 
 
 @pytest.mark.parametrize("over_tls", [False, True])

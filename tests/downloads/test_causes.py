@@ -95,7 +95,8 @@ def test_a_store_that_signs_each_file_apart(app, release, server):
     base = f"{server.url}?{signed(MANIFEST).partition('?')[2]}"
     app.install("--base-url", base).fails(69, "unavailable.access", "single file", "--bundle")
     files = {"MANIFEST": MANIFEST, "BUNDLE": BUNDLE, "ARCHIVE": release.archive().name}
-    app.install(*(f"--{k.lower()}={server.url}{signed(name)}" for k, name in files.items())).ok()
+    env = {f"QUEEN_SUPERVISOR_{kind}": server.url + signed(name) for kind, name in files.items()}
+    app.install("--no-cache", env=env).ok()
 
 
 def test_a_space_or_an_accent_in_a_url_is_encoded(install, server):
@@ -112,3 +113,15 @@ def test_a_clock_that_is_a_year_off_is_named(install, serve, release, days):
         69, "unavailable.tls", "this host's clock", "set the clock"
     )
     assert "--ca-bundle" not in result.err
+
+
+def test_a_folder_may_be_named_like_a_login(app, release):
+    (app.path / "ci:job@2?").symlink_to(release.path)
+    app.install("--base-url", "ci:job@2?", "--manifest-sha256", release.pin).ok()
+
+
+def test_a_deleted_working_directory_matters_only_to_a_relative_path(app, release):
+    deleted = ["sh", "-ec", 'mkdir gone; cd gone; rmdir ../gone; exec "$@"', "sh"]
+    app.install("--app-dir", app.path, *release.pinned, wrap=deleted).ok()
+    result = app.install("--app-dir", app.path, "--base-url", "mirror", "--force", wrap=deleted)
+    result.fails(78, "settings.invalid", "--base-url", "working directory was deleted")

@@ -81,9 +81,20 @@ def locate(setting: Given[str], version: str) -> Location:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", value):
             require_encoded_login(value)
             return Url.parse(value)
-        return LocalPath(os.path.join(os.getcwd(), setting.folder, value))
+        return _typed_path(value, setting.folder)
 
     return setting.parsed(parse)
+
+
+def _typed_path(text: str, folder: str) -> LocalPath:
+    path = os.path.join(folder, text)
+    # Errors print a path whole, and this may be a URL with a secret in it and no scheme.
+    if re.match(r"(?![./])([^/]*@|[^/]*:.*@|.*\?)", text) and not os.path.exists(path):
+        raise ValueError("there is no such file or folder. If it is a URL, begin it with https://")
+    try:
+        return LocalPath(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+    except FileNotFoundError:
+        raise ValueError("the path is relative, and the working directory was deleted") from None
 
 
 def require_encoded_login(typed_url: str) -> None:
