@@ -55,7 +55,8 @@ def test_slow_libraries_load_only_for_the_step_that_needs_them(app, release):
     assert loaded("--help") == set()
     assert loaded("supervisor-install", *release.pinned) == set()
     assert loaded("supervisor-install", *release.signed) >= {"sigstore"}
-    assert loaded("supervisor-install", *release.signed) == set()
+    app.queen("lock", *release.signed).ok()
+    assert loaded("supervisor-install", *release.signed, "--force") == set()
 
 
 def test_make_dist_gives_the_same_bytes_from_any_copy(work, monkeypatch):
