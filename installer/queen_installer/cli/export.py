@@ -1,33 +1,46 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 import click
 
-from queen_app.settings import APP_DIR, INSTALL_PATH, VERSION
+from queen_app.ambiguity import require_usual_places
+from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION
 from queen_app.version import require_lock, resolve
 from queen_installer import config
 from queen_installer.audit.chain import prove
+from queen_installer.cache import Cache
 from queen_installer.cli import options
-from queen_installer.cli.command import subcommand
+from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
 from queen_installer.disk.tree import Tree
 from queen_installer.image import sbom
 from queen_installer.image.export import export
+from queen_installer.install.in_app import cache_for
 from queen_installer.install.job import Job
 from queen_installer.obtain import Supply
 from queen_manifests.receipt import BINARY_NAME
 
+_USES = (APP_DIR, VERSION, *config.RELEASE, config.CACHE_DIR)
+
 
 @subcommand("export")
 @click.argument("folder", metavar="DIR", type=click.Path(readable=False))
-@options.target_option("The image's platform, such as linux/amd64. Default: this host's.")
+@click.option("--target", metavar="OS-ARCH", help="Such as linux/amd64. Default: this host's.")
 @click.option("--locked", is_flag=True, help="Fail unless the app has a queen-supervisor.lock.")
-@options.setting_options(APP_DIR, VERSION, *config.RELEASE)
+@options.setting_options(*_USES)
 @click.option("--force", is_flag=True, help="Export again even if nothing has changed.")
+@click.option("--no-cache", cls=Rare, is_flag=True, help="Do not use the download cache.")
 @options.json_option
 def command(
-    folder: str, target: str | None, locked: bool, force: bool, as_json: bool, **given: str | None
+    folder: str,
+    target: str | None,
+    locked: bool,
+    force: bool,
+    no_cache: bool,
+    as_json: bool,
+    **given: str | None,
 ) -> None:
     """Write the engine, a launcher and an SBOM to DIR, for an image.
 
@@ -37,14 +50,22 @@ def command(
     Example:
       queen export build/queen-supervisor --locked --target linux/amd64
     """
-    path = os.path.abspath(folder)
-    settings = options.settings_from({**given, INSTALL_PATH.name: path})
-    wanted = resolve(settings)
-    if locked:
-        require_lock(settings.app, wanted)
-    supply, platform = Supply.of(settings, wanted, progress, warn), options.chosen_target(target)
-    job = Job(supply, platform, Tree(settings.install_path(), None), config.lock_seconds(settings))
-    proof, changed = export(job, lambda: prove(settings, wanted, platform).required(), force=force)
+    if no_cache:
+        options.refuse_with("--no-cache", given, (config.CACHE_DIR,))
+    path, platform = os.path.abspath(folder), options.chosen_target(target)
+    given[INSTALL_PATH.name] = path
+    # Root itself chose the place, so the release's owner has no say in what goes there.
+    with options.following_the_app(given, _USES, may_change_user=False) as settings:
+        wanted = resolve(settings)
+        if locked:
+            require_lock(settings.app, wanted)
+        if not (wanted.lock or settings.given(PIN)):
+            require_usual_places(settings)
+        supply = Supply.of(settings, wanted, progress, warn)
+        cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
+        tree = Tree(settings.install_path(), None)
+        job = Job(supply, platform, tree, config.lock_seconds(settings), cache)
+        proof, changed = export(job, partial(prove, settings, wanted, platform), force=force)
 
     signature, trusted_by = proof.release.signature, supply.policy.trusted_by
     document = {
@@ -63,7 +84,9 @@ def command(
     lines = [
         f"{'Exported' if changed else 'Already have'} queen-supervisor {wanted.version} "
         f"for {platform.name}, trusted by {trusted_by}.",
-        f"Signer: {signature.signer if signature else 'not checked, so the SBOM names none'}",
+        f"It was signed by {signature.signer}."
+        if signature
+        else f"The SBOM names no signer, as none was proved: {proof.signer_not_proved}.",
         f"Launcher: {document['launcher']}",
         f"SBOM: {document['sbom']}",
     ]

@@ -9,7 +9,10 @@ from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import progress, report, warn
 from queen_installer.lockfile import write_lock
 from queen_installer.portable import archive, place
+from queen_installer.release_owner import writing_user
+from queen_installer.users import acting_as
 
+_USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """
 Commit both files:
   git add queen-supervisor.lock bin/queen
@@ -24,9 +27,10 @@ At each deploy:
 
 
 @subcommand("init")
-@options.setting_options(APP_DIR, VERSION, *config.RELEASE)
+@options.setting_options(*_USES)
+@options.target_option("A target to lock. Repeatable. Default: all.", multiple=True)
 @options.json_option
-def command(as_json: bool, **given: str | None) -> None:
+def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> None:
     """Write the lock and bin/queen, so that hosts need only Python.
 
     Commit both files. Run it again after you update the PHP client or this tool.
@@ -35,24 +39,30 @@ def command(as_json: bool, **given: str | None) -> None:
     Example:
       queen init
     """
-    settings = options.settings_from(given)
-    path = os.path.join(settings.app.path, place.PATH)
-    # Whatever could stop bin/queen is found before the lock changes.
-    place.require_free(path)
-    content = archive.build()
-    lock, lock_changed = write_lock(settings, progress, warn)
-    program_changed = place.write(path, content)
+    with options.following_the_app(given, _USES) as settings:
+        app = settings.app
+        path = os.path.join(app.path, place.PATH)
+        # Whatever could stop bin/queen is found before the lock changes.
+        place.require_free(path)
+        content = archive.build()
+        checked, lock_changed = write_lock(
+            settings, progress, warn, options.chosen_targets(targets)
+        )
+        with acting_as(writing_user(app)):
+            program_changed = place.write(path, content)
 
     document = {
         "changed": lock_changed or program_changed,
-        "version": lock.version,
-        "signer": lock.signer,
-        "lock": settings.app.lock,
+        "version": checked.lock.version,
+        "signer": checked.signer,
+        "lock": app.lock,
         "program": path,
     }
     lines = [
-        f"{_verb(lock_changed)} queen-supervisor.lock, for engine {lock.version}.",
-        f"Signer: {lock.signer or 'none checked, as a pin was given'}",
+        f"{_verb(lock_changed)} queen-supervisor.lock, for engine {checked.lock.version}.",
+        f"It was signed by {checked.signer}."
+        if checked.signer
+        else "It matches the pin. No signer was proved.",
         f"{_verb(program_changed)} {place.PATH} ({len(content) // 1000} kB).",
         *_NEXT_STEPS.split("\n"),
     ]

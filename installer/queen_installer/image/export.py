@@ -33,7 +33,7 @@ def export(job: Job, prove: Callable[[], Proof], *, force: bool) -> tuple[Proof,
             replaced = _other_engines(top, job)
         changed = install(job, force=force, dry_run=False).changed
         # The launcher's digest comes from the chain of trust, and never from a receipt.
-        proof = prove()
+        proof = prove().required()
         changed |= output.write(sbom.NAME, sbom.render(proof))
         changed |= output.write(BINARY_NAME, _launcher(proof), 0o755)
         if replaced:  # Only now, when the launcher no longer names them.

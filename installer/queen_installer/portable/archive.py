@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 HEAD = b"#!/usr/bin/env python3\n# queen-supervisor-installer, zipped by `queen init`.\n"
 OLDEST_MINOR = 10
 # Everything that we import, but for the signature verifier, which is not pure Python.
-_LIBRARIES = "certifi click h11 httpcore httpx idna platformdirs tenacity truststore"
+_LIBRARIES = "certifi click h11 httpcore platformdirs truststore"
 _OURS = "queen_app queen_host queen_installer queen_launcher queen_manifests"
 PACKAGES = {
     "queen-supervisor-installer": _OURS.split(),

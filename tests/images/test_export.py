@@ -1,0 +1,206 @@
+"""`queen export`, its launcher and its SBOM."""
+
+import json
+import subprocess
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from support import needs
+from support.app import flip_a_byte, snapshot
+from support.publisher import (
+    COMMIT,
+    FOREIGN,
+    NATIVE,
+    TRIPLES,
+    compile_engine,
+    identity,
+    queen_archive,
+    sha256,
+)
+
+LAUNCHER, SBOM = "queen-supervisor", "queen-supervisor.cdx.json"
+ENGINE = f"0.6.0/{NATIVE}/queen-supervisor"
+
+
+def properties(text):
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
+    (component,) = json.loads(text)["components"]
+    return {entry["name"]: entry["value"] for entry in component["properties"]}
+
+
+def test_it_starts_wherever_it_is_moved_and_leaves_the_app_alone(app, release, work):
+    needs.program("php")
+    before = snapshot(app.path)
+    result = app.queen("export", work / "a/b", *release.signed, "--json", umask=0).ok().json
+    assert result["signer"]["identity"] == identity() and snapshot(app.path) == before
+    assert not [name for name, (mode, _) in snapshot(work / "a").items() if mode & 0o022]
+    moved = (work / "a/b").rename(work / "it's $here")
+    (work / "link").symlink_to(moved / LAUNCHER)
+    for launcher in (moved / LAUNCHER, work / "link"):
+        assert app.run(launcher, "--tag", cwd="/").ok().out == "genuine\n"
+
+
+def test_the_engine_inherits_what_it_would_if_it_were_started_itself(app, export):
+    words = ["--", "-h", "", "a b", "-d", "x=1", "$HOME", "\udcff", "--version"]
+    env = {"PATH": needs.SEARCH_PATH, "a.b": "1", "1-x": "", "BYTES": "\udcfe", "LC_ALL": "none"}
+
+    def inherited(program):
+        with subprocess.Popen([program, *words], env=env, stdout=subprocess.PIPE) as process:
+            first, *rest = process.stdout.read().splitlines()
+        assert first == b"pid %d" % process.pid
+        return [line for line in rest if not line.startswith(b"fd ")]  # PHP keeps its script open.
+
+    through_launcher = inherited(export / LAUNCHER)
+    assert through_launcher == inherited(export / ENGINE)
+    assert b"env a.b=1" in through_launcher and b"arg \xff" in through_launcher
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (f"printf x >> {ENGINE}", "has changed"),
+        (f"rm {ENGINE}", "missing"),
+        (f"rm {ENGINE}; mkfifo {ENGINE}", "cannot read"),
+        (f"mv {ENGINE} ../engine; ln -s $PWD/../engine {ENGINE}", "link"),
+        (f"chmod a-x {ENGINE}", "cannot execute"),
+        *((f"chmod o+w {name}", "writable") for name in (".", "0.6.0", f"0.6.0/{NATIVE}")),
+        *((f"chmod g+w {name}", "writable") for name in (LAUNCHER, ENGINE)),
+    ],
+)
+def test_an_engine_that_changed_or_could_change_exits_70(app, export, spoil, words):
+    app.run("sh", "-ec", spoil, cwd=export).ok()
+    result = app.run(export / LAUNCHER, "--tag")
+    assert (result.code, result.out) == (70, "") and words in result.err
+    assert result.err.count("\n") == 2
+
+
+def test_a_rewritten_receipt_does_not_help(app, export, publisher):
+    swapped, receipt = publisher.engine(tag="swapped"), (export / ENGINE).with_name("receipt.json")
+    genuine = sha256((export / ENGINE).read_bytes())
+    (export / ENGINE).write_bytes(swapped)
+    receipt.write_text(receipt.read_text().replace(genuine, sha256(swapped)))
+    assert app.run(export / LAUNCHER, "--tag").code == 70
+
+
+def test_a_php_without_pcntl_is_named(app, export):
+    result = app.run("php", "-d", "disable_functions=pcntl_exec", export / LAUNCHER)
+    assert result.code == 70 and "pcntl" in result.err
+
+
+@pytest.mark.parametrize("target", TRIPLES)
+def test_the_same_inputs_give_the_same_bytes(app, new_app, release, work, target):
+    words = ("--target", target, *release.signed)
+    app.queen("export", work / "one", *words).ok()
+    new_app("other").queen("export", work / "two", *words, umask=0o077, env={"TZ": "UTC-9"}).ok()
+    assert snapshot(work / "one") == snapshot(work / "two")
+    assert app.queen("export", work / "one", *words, "--json").ok().json["changed"] is False
+    assert properties((work / "one" / SBOM).read_text())["queen:target"] == TRIPLES[target]
+
+
+def test_a_new_export_replaces_the_old_one_whole(app, publisher, release, work):
+    app.queen("export", work / "used", "--target", FOREIGN, *release.signed).ok()
+    app.queen("export", work / "used", *release.signed).ok()
+    app.pin_client("0.7.0")
+    newer = publisher.release("0.7.0")
+    for name in ("used", "fresh"):
+        app.queen("export", work / name, *newer.signed).ok()
+    assert snapshot(work / "used") == snapshot(work / "fresh")
+
+
+def test_a_damaged_export_is_mended(app, export, release):
+    whole = snapshot(export)
+    for name in (LAUNCHER, SBOM, ENGINE):
+        flip_a_byte(export / name)
+        assert "Exported" in app.queen("export", export, *release.signed).ok().out
+        assert snapshot(export) == whole
+
+
+@pytest.mark.parametrize("name", ["notes.txt", LAUNCHER, f"0.5.0/{NATIVE}/queen-supervisor"])
+def test_a_folder_that_is_no_export_is_left_alone(app, release, name):
+    app.write(f"folder/{name}", "theirs")
+    before = snapshot(app.path)
+    app.queen("export", "folder", *release.signed).fails(73, "filesystem.foreign", "empty folder")
+    assert snapshot(app.path) == before
+
+
+def test_a_lock_that_is_missing_or_behind_exports_nothing(app, release, work):
+    words = ("export", work / "export", "--locked", *release.signed)
+    app.queen(*words).fails(78, "settings.lock_missing")
+    app.queen("lock", *release.signed).ok()
+    app.pin_client("0.7.0")
+    app.queen(*words).fails(78, "settings.version_conflict")
+    assert not (work / "export").exists()
+
+
+def test_the_sbom_is_cyclonedx_with_the_digests_the_commit_and_the_signer(export, release):
+    text = (export / SBOM).read_text()
+    found, (component,) = properties(text), json.loads(text)["components"]
+    assert component["version"] == "0.6.0"
+    assert component["hashes"] == [{"alg": "SHA-256", "content": sha256(release.binary)}]
+    assert found["queen:archive_sha256"] == sha256(release.archive().read_bytes())
+    assert (found["queen:manifest_sha256"], found["queen:source_commit"]) == (release.pin, COMMIT)
+    assert found["queen:signature:identity"] == identity() and "queen:signature:log_index" in found
+    spoilt = text.replace('"SHA-256"', '"SHA-2"')
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(spoilt) is not None
+
+
+def test_the_sbom_names_no_signer_that_was_not_checked(app, release, work):
+    app.queen("init", *release.signed).ok()
+    app.run(needs.python("3.10"), "bin/queen", "export", work / "export", *release.signed).ok()
+    text = (work / "export" / SBOM).read_text()
+    assert properties(text)["queen:signature"] == "not checked" and identity() not in text
+    assert identity() in app.queen("verify", "--install-path", work / "export").ok().out
+
+
+def test_verify_proves_an_export_with_no_app(app, release, work):
+    app.queen("export", work / "export", "--target", FOREIGN, *release.signed).ok()
+    words = ("verify", "--install-path", work / "export")
+    proof = app.queen(*words, "--json", cwd="/").ok().json
+    assert proof["signer"]["identity"] == identity() and proof["log_entry"]["log_id"]
+    assert app.queen(*words, "--sbom", cwd="/").ok().out == (work / "export" / SBOM).read_text()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        f"sed -i 's/!== $expected/!== $found/' {LAUNCHER}",
+        f"echo 'exit(0);' > {LAUNCHER}",
+        f"rm {LAUNCHER}",
+        f"sed -i s/c0ffee/decade/ {SBOM}",
+        f"sed -i s/release-supervisor.yml/other.yml/ {SBOM}",
+        f"echo '[]' > {SBOM}",
+        f"rm {SBOM}",
+    ],
+)
+def test_verify_holds_the_launcher_and_the_sbom_too(app, export, spoil):
+    app.run("sh", "-ec", spoil, cwd=export).ok()
+    app.queen("verify", "--install-path", export).fails(65, "binary.export", spoil.split()[-1])
+
+
+def test_an_amd64_export_runs_under_qemu(app, release, work):
+    needs.namespaces()
+    needs.program("php")
+    qemu, compiler = needs.program("qemu-x86_64-static"), needs.program("x86_64-linux-gnu-gcc")
+    engine = compile_engine(compiler, work).replace(
+        b"@VERSION".ljust(20, b"@"), b"0.6.0".ljust(20, b"\0")
+    )
+    release.archive("linux-amd64").write_bytes(queen_archive(engine))
+    release.publish()
+    app.queen("export", work / "export", "--target", "linux/amd64", *release.signed).ok()
+    version = "queen-supervisor 0.6.0\n"
+    assert app.run(qemu, work / "export/0.6.0/linux-amd64" / LAUNCHER, "--version").out == version
+    if NATIVE == "linux-amd64":
+        return
+    # As Docker does it, but with a table of formats that only this user namespace has.
+    formats = "/proc/sys/fs/binfmt_misc"
+    alone = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    mount = f"mount -t binfmt_misc none {formats}"
+    if app.run(*alone, mount).code:
+        pytest.skip("needs Linux 6.7, whose user namespaces have their own binfmt_misc")
+    launch = [work / "export" / LAUNCHER, "--version"]
+    unknown = app.run(*alone, f'{mount}; exec "$0" "$@"', *launch)
+    assert unknown.code == 70 and "--target" in unknown.err
+    register = rf"printf %s ':amd64:M:18:\x3e\x00::{qemu}:' > {formats}/register"
+    assert app.run(*alone, f'{mount}; {register}; exec "$0" "$@"', *launch).ok().out == version
