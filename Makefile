@@ -3,7 +3,7 @@ VENV ?= .venv
 DIST ?= dist
 BIN := $(VENV)/bin
 BUILDER := $(VENV)/builder/bin/python
-PYTEST := $(BIN)/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+PYTEST := $(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
 
 .PHONY: demo test lint bench dist pins prove full mutate fuzz
 

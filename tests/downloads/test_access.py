@@ -74,7 +74,7 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
         for command in (["supervisor-install"], ["lock"], ["mirror", "m"], ["verify"])
     ]
     assert server.paths[0] == f"/{MANIFEST}?sig={SECRET}"
-    server.on(MANIFEST, status(302, Location=f"/gone?sig={SECRET}"))
+    server.on(".tar.gz", status(302, Location=f"/gone?sig={SECRET}"))
     server.on("gone", status(403))
     results.append(app.install(*AFRESH, "--json", env=env).fails(69, "unavailable.access"))
     assert all(SECRET not in result.out + result.err for result in results)
