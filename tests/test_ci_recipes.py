@@ -87,7 +87,8 @@ def test_the_bots_workflow_pushes_the_lock_once_as_the_author_that_renovate_igno
     assert authors[:-1] == json.loads(blocks("gitIgnoredAuthors")[0])["gitIgnoredAuthors"]
 
 
-def test_the_hook_stops_a_commit_that_leaves_the_lock_behind(locked, publisher, work):
+def test_the_hook_stops_a_commit_that_leaves_the_lock_behind(locked, publisher, work, stack):
+    stack.callback(locked.run, "chmod", "-R", "u+w", work)  # virtualenv's cache is read-only.
     source = copy_of_the_source(work)
     shutil.copy(PROJECT / ".pre-commit-hooks.yaml", source)
     config = re.sub(r"https://\S+", str(source), blocks("id: queen-lock")[0])
