@@ -17,10 +17,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from support import laravel
 from support.app import SCRIPTS, App, base_environment
 from support.needs import SEARCH_PATH
 from support.nginx import PASSWORD, USER, nginx
 from support.publisher import Publisher, compile_engine, sha256
+from support.samples import published_config
 from support.servers import Authority
 from support.state import StateFolder, configuration
 
@@ -52,21 +54,25 @@ sys.exit(bool(status))
 """
 
 # The work, its baseline, the ratio that it must reach, and the aim.
+BY_HAND = "curl, sha256sum -c, tar"
 ROWS = [
-    ("launch, vendored", "floor", 2.25, 1.5),
-    ("launch, vendored, with a lock and a .env setting", "floor", 2.25, 1.5),
-    ("second, unchanged install", "floor", 6, 3),
+    ("launch", "floor", 2.25, 1.6),
+    ("launch, with a lock, config/queen.php and a .env setting", "floor", 2.25, 1.6),
+    ("unchanged install with a lock", "floor", 6, 3),
+    ("unchanged install with Sigstore", "install with Sigstore", 1, 1),
     ("supervisor status --check", "floor", 5, 2),
-    ("install with a pin", "curl, sha256sum -c, tar", 3.5, 1.5),
-    ("install with a lock", "curl, sha256sum -c, tar", 3.5, 1.5),
-    ("install with Sigstore", "curl, sha256sum -c, tar", 7, 4),
+    ("install with a pin", BY_HAND, 3.5, 1.5),
+    ("install with a lock", BY_HAND, 3.5, 1.5),
+    ("install with Sigstore", BY_HAND, 7, 4),
+    ("the next release, from the cache, with a lock", BY_HAND, 2, 1),
+    ("bin/queen: install with a lock", BY_HAND, 6, 3),
+    ("bin/queen: supervisor status --check", "floor", 12, 6),
     ("peak memory, 70 MiB engine", "peak memory, 7 MiB engine", 1.15, 1.0),
-    ("launch, vendored with --no-bytecode", "floor", None, None),
     ("launch, from the package", "floor", None, None),
     ("launch, sha256sum -c && exec", "floor", None, None),
     ("launch, PHP", "floor", None, None),
     ("launch, DotSlash", "floor", None, None),
-    ("install, DotSlash", "curl, sha256sum -c, tar", None, None),
+    ("install, DotSlash", BY_HAND, None, None),
 ]
 
 
@@ -81,8 +87,13 @@ def engine_of_size(publisher, size):
     return (engine * (size // len(engine) + 1))[:size]
 
 
+def first(app):
+    """Return what a first install makes: the tree, the launchers and the cache."""
+    return [app.tree, app.vendored.parent, app.path / "downloads"]
+
+
 def commands(work, stack):
-    """Return, by name, an app, a command to run in it, and a folder to remove before each run."""
+    """Return, by name, an app, a command to run in it, and the folders to remove before each run."""
     publisher = Publisher(work / "releases", compile_engine(program("cc"), work))
     release = publisher.release(binary=engine_of_size(publisher, 7 * MIB))
     large = publisher.release(binary=engine_of_size(publisher, 70 * MIB), folder="large")
@@ -96,17 +107,21 @@ def commands(work, stack):
         "QUEEN_SUPERVISOR_TRUSTED_ROOT": publisher.trusted_root,
         "QUEEN_SUPERVISOR_RELEASE_BASE_URL": url + "/v{version}",
     }
-    plain, locked, fresh, fresh_locked = apps = [App(work / name, env) for name in "abcd"]
+    plain, locked, fresh, fresh_locked, cached = apps = [App(work / name, env) for name in "abcde"]
     for app in apps:
-        app.pin_client("0.6.0")
+        app.env["QUEEN_SUPERVISOR_CACHE_DIR"] = app.path / "downloads"
+        app.write("composer.json", (laravel.SOURCE / "composer.json").read_text())
         app.write(".env", "".join(f"SETTING_{number}=value\n" for number in range(60)))
-    for app in (locked, fresh_locked):
-        app.queen("lock").ok()
-    locked.write(".env", (plain.path / ".env").read_text() + "QUEEN_SUPERVISOR_INSTALL_PATH=bin\n")
+    for app in (locked, fresh_locked, cached):
+        app.write("config/queen.php", published_config())
+        app.queen("init").ok()
+    locked.write(
+        ".env", (plain.path / ".env").read_text() + "QUEEN_SUPERVISOR_INSTALL_PATH=engines\n"
+    )
     for app in (plain, locked):
         app.install().ok()
         app.queen("vendor", "--python", PYTHON).ok()
-    plain.queen("vendor", "--python", PYTHON, "--no-bytecode", "--output", "source-only").ok()
+    shutil.copy(locked.path / "bin/queen", plain.path / "queen")
     StateFolder(plain.state, stack).hold().status(
         configuration=configuration(heartbeat_timeout=3600)
     )
@@ -132,13 +147,12 @@ def commands(work, stack):
             [PYTHON, "-IS", plain.write("floor.py", FLOOR), plain.binary, digest],
             None,
         ),
-        "launch, vendored": (plain, [plain.vendored, "--version"], None),
-        "launch, vendored, with a lock and a .env setting": (
+        "launch": (plain, [plain.vendored, "--version"], None),
+        "launch, with a lock, config/queen.php and a .env setting": (
             locked,
             [locked.vendored, "--version"],
             None,
         ),
-        "launch, vendored with --no-bytecode": (plain, ["./source-only", "--version"], None),
         "launch, from the package": (plain, [SCRIPTS / "queen-supervisor", "--version"], None),
         "launch, sha256sum -c && exec": (
             plain,
@@ -151,35 +165,47 @@ def commands(work, stack):
             None,
         ),
         "launch, DotSlash": (plain, dotslash, None),
-        "second, unchanged install": (plain, install, None),
+        "unchanged install with a lock": (locked, install, None),
+        "unchanged install with Sigstore": (plain, install, None),
+        "bin/queen: supervisor status --check": (
+            plain,
+            ["./queen", "supervisor", "status", "--check"],
+            None,
+        ),
+        "bin/queen: install with a lock": (
+            fresh_locked,
+            ["bin/queen", "supervisor-install"],
+            first(fresh_locked),
+        ),
+        "the next release, from the cache, with a lock": (cached, install, first(cached)[:-1]),
         "supervisor status --check": (
             plain,
             [SCRIPTS / "queen", "supervisor", "status", "--check"],
             None,
         ),
-        "curl, sha256sum -c, tar": (
+        BY_HAND: (
             fresh,
             ["sh", "-c", f"{by_hand} && tar -xzf out/archive -C out"],
-            fresh.path / "out",
+            [fresh.path / "out"],
         ),
-        "install with a pin": (fresh, [*install, "--manifest-sha256", release.pin], fresh.tree),
-        "install with a lock": (fresh_locked, install, fresh_locked.tree),
-        "install with Sigstore": (fresh, install, fresh.tree),
-        "install, DotSlash": (fresh, dotslash, fresh.path / "cache"),
-        "peak memory, 7 MiB engine": (fresh, [*peak, release.pin], fresh.tree),
+        "install with a pin": (fresh, [*install, "--manifest-sha256", release.pin], first(fresh)),
+        "install with a lock": (fresh_locked, install, first(fresh_locked)),
+        "install with Sigstore": (fresh, install, first(fresh)),
+        "install, DotSlash": (fresh, dotslash, [fresh.path / "cache"]),
+        "peak memory, 7 MiB engine": (fresh, [*peak, release.pin], first(fresh)),
         "peak memory, 70 MiB engine": (
             fresh,
             [*peak, large.pin, "--base-url", f"{url}/large"],
-            fresh.tree,
+            first(fresh),
         ),
     }
 
 
 def measure(name, app, command, stale):
     """Return milliseconds, or for memory, MiB."""
-    if stale and stale.exists():
-        subprocess.run(["chmod", "-R", "u+w", stale], check=True)  # DotSlash's cache is read-only.
-        shutil.rmtree(stale)
+    for folder in filter(Path.exists, stale or []):
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)  # DotSlash's cache is read-only.
+        shutil.rmtree(folder)
     start = time.perf_counter()
     process = app.start(*command)
     out, err = process.communicate()

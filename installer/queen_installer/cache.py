@@ -50,15 +50,18 @@ class Cache(NamedTuple):
                 with file:
                     yield file
 
-    def keep(self, source: str, release: Release, artifact: Artifact, archive: IO[bytes]) -> None:
+    def keep(
+        self, source: str, release: Release, artifact: Artifact, archive: IO[bytes] | None
+    ) -> None:
         """A cache that cannot be written is only slower."""
         if self.folder is None:
             return
         stem, name = sha256(source.encode()), f"{artifact.sha256}.tar.gz"
         try:
             with OutputFolder.create(self.folder) as folder:
-                with folder.replacing(name) as file:
-                    shutil.copyfileobj(archive, file)
+                if archive:
+                    with folder.replacing(name) as file:
+                        shutil.copyfileobj(archive, file)
                 if release.evidence.bundle:
                     folder.write(f"{stem}.bundle", release.evidence.bundle)
                 folder.write(f"{stem}.manifest", release.evidence.manifest)

@@ -3,6 +3,8 @@
 from typing import Literal
 
 Code = Literal[
+    "app.configuration",
+    "app.run",
     "archive.conflict",
     "archive.format",
     "archive.malformed",
@@ -21,6 +23,7 @@ Code = Literal[
     "binary.version",
     "check.failed",
     "check.needs_restart",
+    "check.not_ready",
     "check.rehearsal",
     "control.instance",
     "control.lost",
@@ -99,6 +102,7 @@ Code = Literal[
     "state.malformed",
     "state.missing",
     "state.not_live",
+    "state.other_app",
     "state.owner",
     "state.process",
     "state.shared",

@@ -74,7 +74,12 @@ def test_verify_sees_through_every_consistent_rewrite(signed, release, publisher
     edit_json(signed.receipt, manifest_sha256=release.pin)
     signed.queen("verify").fails(65, "signature.invalid")
     (signed.folder() / BUNDLE).unlink()
-    edit_json(signed.receipt, trusted_by="pin", signer=None)
+    edit_json(
+        signed.receipt,
+        trusted_by="pin",
+        signer=None,
+        archive_sha256=sha256(release.archive().read_bytes()),
+    )
     signed.queen("verify").fails(65, "signature.missing")
 
 
@@ -89,7 +94,8 @@ def test_verify_holds_the_receipt_to_the_manifest(signed, claim):
 
 def test_verify_by_pin_key_and_lock(installed, release, work):
     installed.queen("verify").fails(65, "signature.missing")
-    assert installed.queen("verify", *release.pinned, "--json").ok().json["signer"] is None
+    pin = ("--manifest-sha256", release.pin)
+    assert installed.queen("verify", *pin, "--json").ok().json["signer"] is None
     installed.queen("lock", *release.signed).ok()
     evidence = installed.queen("verify", "--json").ok().json
     assert evidence["signer"] == evidence["locked_signer"] and evidence["log_entry"]
@@ -131,7 +137,7 @@ def test_verify_running(signed, release, publisher, run_engine, stack):
     signed.queen("verify", "--running").fails(1, "state.not_live")
     master = run_engine(signed, signed.state / "supervisor.lock")
     state.set_pid(run_engine(signed).pid)
-    signed.queen("verify", "--running").fails(1, "state.process", "does not hold")
+    signed.queen("verify", "--running").fails(1, "state.process", "hold the state")
     state.set_pid(master.pid)
     signed.install(*release.signed, "--force").ok()
     assert not signed.queen("verify", "--running", "--json").ok().json["running"]["needs_restart"]

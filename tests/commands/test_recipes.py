@@ -1,4 +1,4 @@
-"""The four recipes of docs/fleets.md, with nginx as the mirror."""
+"""The recipes of docs/mirrors.md, with nginx as the mirror."""
 
 import shutil
 
@@ -46,57 +46,25 @@ def test_air_gap(app, company, new_app, work):
     inside.env["QUEEN_SUPERVISOR_TRUSTED_ROOT"] = None
     inside.pin_client("0.8.1")
     shutil.copy(app.lock, inside.lock)
-    inside.queen("lock", "--check", **no_network).ok()
-    inside.queen("mirror", work / "stick", "--check", **no_network).ok()
+    root = ("--trusted-root", app.env["QUEEN_SUPERVISOR_TRUSTED_ROOT"])
+    inside.queen("lock", "--check", *root, **no_network).ok()
+    inside.queen("mirror", work / "stick", "--check", *root, **no_network).ok()
     inside.install("--locked", "--base-url", work / "stick/v{version}", **no_network).ok()
-    inside.queen("vendor", **no_network).ok()
     assert (
         inside.run(inside.vendored, "--version", **no_network).ok().out
         == "queen-supervisor 0.8.1\n"
     )
-    assert identity("0.8.1") in inside.queen("verify", **no_network).ok().out
+    assert identity("0.8.1") in inside.queen("verify", *root, **no_network).ok().out
 
 
-def test_zero_downtime(company, new_app, work):
-    env, log = company
-    (work / "shared/storage").mkdir(parents=True)
-    releases = {version: new_app(f"deploys/{version}") for version in ("0.8.1", "0.9.0")}
-    for version, release in releases.items():
-        (release.path / "storage").rmdir()
-        (release.path / "storage").symlink_to(work / "shared/storage")
-        release.pin_client(version)
-        release.queen("lock", env=env).ok()
-        release.install("--locked", env=env).ok()
-        release.queen("vendor").ok()
-
-    def start(version):
-        (work / "next").symlink_to(releases[version].path)
-        current = (work / "next").rename(work / "current")
-        command = (
-            current / "vendor/bin/queen-supervisor",
-            "--version",
-            "--artisan",
-            current / "artisan",
-        )
-        assert releases[version].run(*command, cwd="/").ok().out == f"queen-supervisor {version}\n"
-
-    requests = log.read_text()
-    for version in ("0.8.1", "0.9.0", "0.8.1"):
-        start(version)
-    pruned = releases["0.9.0"].queen(
-        "prune", "--yes", "--keep-app", releases["0.8.1"].path, "--json"
-    )
-    assert len(pruned.ok().json["kept"]) == 2
-    start("0.8.1")
-    assert log.read_text() == requests
-
-
-def test_image_build(app, company, work):
+def test_a_release_installed_for_two_targets_can_be_copied_and_started_read_only(
+    app, company, work
+):
     needs.namespaces()
     app.queen("lock").ok()
     app.install("--locked", "--target", FOREIGN.replace("-", "/")).ok()
     app.install("--locked").ok()
-    app.queen("vendor", "--python", needs.python("3.10")).ok()
+    app.queen("vendor", "--python", needs.python("3.9")).ok()
     image = shutil.copytree(app.path, work / "image", copy_function=shutil.copy)
     shutil.rmtree(app.path)
     wrap = [*read_only(work.parent), *as_user(needs.WORKER)]

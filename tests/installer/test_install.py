@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 
 import pytest
@@ -177,8 +178,8 @@ def test_a_terminal_gets_a_progress_bar(app, server):
 
 def test_every_command_has_help_with_an_example(app):
     for tool in ("queen", "queen-release"):
-        listing = app.run(SCRIPTS / tool, "--help").ok().out.partition("Commands:\n")[2]
-        names = [line.split()[0] for line in listing.splitlines() if not line.startswith("   ")]
+        listing = app.run(SCRIPTS / tool, "--help").ok().out.lower().partition("commands:\n")[2]
+        names = re.findall(r"^  (\S+)", listing, re.MULTILINE)
         assert len(names) >= 4
         for name in names:
             assert (

@@ -234,7 +234,8 @@ def test_a_version_that_meddles_with_the_staging_folder_publishes_nothing(
     if os.geteuid() == 0:
         needs.commands_for_other_users()
         chown_tree(installed.path, user := needs.WORKER)
-    script = f'#!/bin/sh\nhere=$(dirname "$(readlink -f "$0")")\n{meddling}\necho queen-supervisor 0.6.0\n'
+    start = '#!/bin/sh\nhere=$(dirname "$(readlink -f "$0")")\n'
+    script = f"{start}{meddling}\necho queen-supervisor 0.6.0\n"
     before = snapshot(installed.tree)
     release.replace_archive(queen_archive(script.encode()))
     installed.install(*release.pinned, user=user).fails(65, "binary.interfered")

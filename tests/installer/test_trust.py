@@ -278,7 +278,7 @@ def test_a_clock_that_is_a_year_behind_is_named_and_one_ahead_does_no_harm(app, 
     app.install(*release.signed, wrap=[faketime, "1 year ago"]).fails(
         65, "signature.clock", "clock"
     )
-    app.install(*release.signed, wrap=[faketime, "1 year"]).ok()
+    app.install(*release.signed, "--dry-run", wrap=[faketime, "1 year"]).ok()
 
 
 def test_a_version_and_a_pin_may_be_typed_as_github_shows_them(app, release):

@@ -35,6 +35,15 @@ AWKWARD = {
         "A=\n" + ("A=" + "${A}" * 2000 + "\n") * 30 + "QUEEN_SUPERVISOR_MANIFEST=${A}",
     ),
     "open quotes": (".env", 'A="\n' * 250_000 + "QUEEN_SUPERVISOR_MANIFEST="),
+    "open brackets": ("config/queen.php", "<?php return " + "[" * 1_000_000),
+    "deep arrays": ("config/queen.php", "<?php return " + "[" * 49_000 + "]" * 49_000 + ";"),
+    "open heredocs": ("config/queen.php", "<?php " + "<<<A\n" * 200_000),
+    "a long heredoc name": (
+        "config/queen.php",
+        "<?php <<<" + "A" * 100_000 + ("\n" + " " * 900) * 1000,
+    ),
+    "long comments": ("config/queen.php", "<?php //" + "?" * 1_000_000),
+    "long escapes": ("config/queen.php", "<?php '" + "\\a" * 500_000),
     "empty lists": ("composer.lock", '{"a": [' + "[]," * 2_700_000 + "[]]}"),
     "empty objects": ("composer.lock", '{"a": [' + "{}," * 2_700_000 + "{}]}"),
     "continued lines": ("unit", "[Service]\nExecStart=" + "a\\\n" * 80_000),
@@ -53,6 +62,8 @@ AWKWARD = {
 def test_awkward_input_just_below_a_limit_ends_without_running_out(app, release, name, content):
     """The limit on CPU time is only there to end a hang."""
     app.write(name, content)
+    if name == "composer.lock":
+        app.drop_client()
     command = (
         ["doctor", "--unit", name] if name == "unit" else ["supervisor-install", *release.pinned]
     )

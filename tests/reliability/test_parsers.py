@@ -20,7 +20,7 @@ EDITS = st.lists(
     st.tuples(
         st.floats(0, 1),
         st.integers(0, 4),
-        st.binary(max_size=4) | st.text("\"'\\${}#=\r\n [],:%./0", max_size=4).map(str.encode),
+        st.binary(max_size=4) | st.text("\"'\\${}#=\r\n [],:%./0\0", max_size=4).map(str.encode),
         st.booleans(),
     ),
     min_size=1,

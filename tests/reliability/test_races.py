@@ -73,9 +73,11 @@ def test_no_launch_fails_during_reinstalls_with_other_bytes(
     assert set(seen) == {"even", "odd"}
 
 
-def test_a_swapped_ancestor_never_runs_unhashed_bytes(installed, publisher, launches, stack):
+def test_a_swapped_ancestor_never_runs_unhashed_bytes(app, release, publisher, launches, stack):
     needs.root()
-    app, storage = installed, installed.tree.parent
+    app.use_tree(app.queens_tree)
+    app.install(*release.pinned).ok()
+    storage = app.tree.parent
     shutil.copytree(storage, app.path / "genuine")
     app.binary.write_bytes(publisher.engine(tag="unhashed"))
     shutil.copytree(storage, app.path / "unhashed")  # Root's own, with the genuine receipt.

@@ -79,7 +79,9 @@ def cases(app, release, stack):
             install,
             "8 KiB",
         ),
-        "composer.lock": (lambda: huge(app.path / "composer.lock"), install, "8 MiB"),
+        "composer.lock": (lambda: huge(app.path / "composer.lock"), ["lock"], "8 MiB"),
+        "composer.json": (lambda: huge(app.path / "composer.json"), install, "1 MiB"),
+        "config/queen.php": (lambda: huge(app.path / "config/queen.php"), install, "1 MiB"),
         "client's pin": (lambda: huge(app.path / PIN_FILE), install, "1 MiB"),
         "status.json": (lambda: huge(app.state / "status.json"), ["supervisor", "status"], "1 MiB"),
         "supervisor.lock": (

@@ -14,7 +14,9 @@ from importlib import resources
 
 from jsonschema import Draft202012Validator
 
+from queen_app.config_file import lookup as config_lookup
 from queen_app.dotenv import lookup
+from queen_app.settings import INSTALL_PATH
 from queen_installer.doctor import environment_files, stopping, unit_files
 from queen_installer.doctor.findings import Findings
 from queen_installer.master.health import Failing, Health
@@ -78,6 +80,14 @@ def dotenv(data):
 @refusing(QueenError)
 def php(data):
     assert f"'{client_pin(data, 'it')}'".encode() in data
+
+
+@refusing(QueenError)
+def config_file(data):
+    """The short cut for a stock file may never hide a value that the reader would find."""
+    value = config_lookup(data, INSTALL_PATH, lambda _: "", "it")
+    assert not (value and INSTALL_PATH.is_plainly_stock(data))
+    assert not value or b"install_path" in data
 
 
 @refusing(QueenError)
@@ -167,6 +177,16 @@ DOCUMENTS = {
 _JSON = {name: [json.dumps(value).encode()] for name, value in DOCUMENTS.items()}
 _TAR = member("LICENSE.md", b"text") + member("queen-supervisor", b"#!/bin/sh\n") + bytes(1024)
 _ELF = header_only("linux-amd64")[:32] + struct.pack("<Q14xHH6xI", 64, 56, 1, 1)
+_CONFIG = (
+    b"<?php $a = <<<T\n]\nT;\nreturn ['supervisor_binary' => [ // c\n'install_path' => %s,\n]];"
+)
+_CONFIG_VALUES = (
+    b"'a\\'b'",
+    b"env('QUEEN_SUPERVISOR_INSTALL_PATH', storage_path('queen-supervisor-bin'))",
+)
+_PAX = member("x", b"25 path=queen-supervisor\n", type=tarfile.XHDTYPE) + member(
+    "x", b"#!/bin/sh\n"
+)
 # Each parser, with inputs that it accepts.
 PARSERS = {
     "manifest": (document(Manifest, "manifest"), _JSON["manifest"]),
@@ -175,8 +195,9 @@ PARSERS = {
     "status": (status, _JSON["status"]),
     "dotenv": (dotenv, [b'A=1 # c\nB="two\nlines"\nexport KEY="${A}\\n${B}"\nKEY=${KEY}x\n']),
     "php": (php, [b"<?php /* c */ const A = 'a\\'b'; // c\n const VERSION = '0.8.1';"]),
+    "config": (config_file, [_CONFIG % value for value in _CONFIG_VALUES]),
     "environment": (environment_file, [b"# c\nA=1 \\\n2\nB='two\nlines' \"\\$x\" y\n"]),
-    "tar": (tar, [_TAR]),
+    "tar": (tar, [_TAR, _PAX + bytes(1024)]),
     "gzip": (tar_gz, [gzip.compress(_TAR, mtime=0)]),
     "executable": (
         executable,

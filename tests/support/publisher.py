@@ -20,10 +20,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support.forge import GITHUB_ISSUER, Forge
 
 TRIPLES = {
-    "darwin-amd64": "x86_64-apple-darwin",
-    "darwin-arm64": "aarch64-apple-darwin",
     "linux-amd64": "x86_64-unknown-linux-musl",
     "linux-arm64": "aarch64-unknown-linux-musl",
+    "darwin-amd64": "x86_64-apple-darwin",
+    "darwin-arm64": "aarch64-apple-darwin",
 }
 NATIVE = "linux-amd64" if platform.machine() == "x86_64" else "linux-arm64"
 FOREIGN = "linux-arm64" if NATIVE == "linux-amd64" else "linux-amd64"

@@ -85,7 +85,8 @@ def _prove(settings: Settings, target: str | None) -> Proof:
         wanted = wanted_as(settings.app, (version, f"the export in {path}"), None, settings.pins())
     platform = exported_for if exported_for and not target else options.chosen_target(target)
     proof = prove(settings, wanted, platform).required()
-    export.require_intact(path, proof)
+    if proof.binary.startswith(f"{path}/"):
+        export.require_intact(path, proof)
     return proof
 
 

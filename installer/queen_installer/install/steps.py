@@ -10,6 +10,7 @@ from queen_installer.cache import NO_CACHE
 from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.writer import Staging, TreeWriter
+from queen_installer.fetch.location import Url
 from queen_installer.install.job import Job, Outcome, examine, launchable
 from queen_installer.obtain import obtain, receive_archive
 from queen_installer.payload import archive, probe
@@ -74,9 +75,10 @@ def _replace(writer: TreeWriter, job: Job, force: bool) -> None:
             probe.require_version(staging.folder, release.manifest.version, job.tree.owner)
             _require_untouched(staging, digests)
         writer.publish(staging, job.target)
-        if was_downloaded:
-            with staging.folder.open(artifact.filename) as downloaded:
-                cache.keep(str(job.supply.source.manifest_at), release, artifact, downloaded)
+        if was_downloaded or isinstance(job.supply.source.manifest_at, Url):
+            with staging.folder.open(artifact.filename) as published:
+                source = str(job.supply.source.manifest_at)
+                cache.keep(source, release, artifact, published if was_downloaded else None)
 
 
 def _records(job: Job, release: Release, binary: VerifiedBinary) -> dict[str, bytes]:

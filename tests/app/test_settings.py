@@ -125,7 +125,8 @@ def test_a_file_that_cannot_be_read_is_not_absent(app, name, make):
     app.write("config/other.php", "")
     version = {} if name == "composer.lock" else {"supervisor_version": "0.6.0"}
     make(app.path / name)
-    assert refusal(resolve, settings(app, version)).code == "filesystem.unreadable"
+    looking = settings(app, version)
+    assert refusal(lambda: (resolve(looking), looking.trees())).code == "filesystem.unreadable"
 
 
 def test_option_then_environment_then_dotenv(app):

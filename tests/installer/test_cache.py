@@ -1,0 +1,142 @@
+"""The next release installs with no request, and nothing in the cache is trusted."""
+
+import os
+import shutil
+
+import pytest
+
+from queen_installer import cache as limits
+from support import needs
+from support.app import SCRIPTS, finish, flip_a_byte, snapshot
+from support.publisher import MANIFEST
+
+
+@pytest.fixture
+def cache(work):
+    (work / "home").mkdir()
+    return work / "home/.cache/queen-supervisor-installer"
+
+
+@pytest.fixture
+def deploy(app, new_app, server, cache):
+    """Install in a new release, and return the paths that were requested."""
+    numbers = iter(range(100))
+
+    def deploy(*options, **how):
+        release = new_app(f"deploys/{next(numbers)}")
+        release.env = app.env
+        if app.lock.exists():
+            shutil.copy(app.lock, release.lock)
+        server.requests.clear()
+        release.install("--base-url", server.url, *options, **how).ok()
+        assert release.launch("--tag").ok().out == "genuine\n"
+        return len(server.requests)
+
+    return deploy
+
+
+def test_the_next_release_makes_no_request_however_it_is_trusted(app, deploy, release):
+    assert [deploy(), deploy(), deploy("--manifest-sha256", release.pin)] == [3, 0, 0]
+    app.queen("lock", *release.signed).ok()
+    assert [deploy(), deploy("--force"), deploy("--no-cache")] == [0, 1, 1]
+
+
+def test_a_manifest_that_was_cached_by_a_pin_has_shown_no_signature(deploy, release):
+    assert [deploy("--manifest-sha256", release.pin), deploy(), deploy()] == [2, 2, 0]
+
+
+def test_nothing_is_cached_unless_it_was_downloaded_and_may_be(app, deploy, release, cache, server):
+    deploy("--no-cache")
+    app.install("--base-url", server.url, "--dry-run").ok()
+    app.install(*release.signed).ok()
+    assert not cache.exists()
+    app.install("--no-cache", "--cache-dir", cache).fails(2, "usage.invalid")
+
+
+@pytest.mark.parametrize("suffix", ["tar.gz", "manifest", "bundle"])
+@pytest.mark.parametrize(
+    "spoil",
+    [flip_a_byte, lambda p: (p.unlink(), os.mkfifo(p)), lambda p: os.truncate(p, 2**32)],
+    ids=["edited", "pipe", "huge"],
+)
+def test_a_spoiled_file_is_passed_over_and_replaced(deploy, cache, suffix, spoil):
+    deploy()
+    spoil(*cache.glob(f"*.{suffix}"))
+    assert deploy() > 0
+    assert deploy() == 0
+
+
+def test_a_whole_release_of_an_attackers_in_the_cache_is_not_used(deploy, cache, publisher):
+    deploy()
+    theirs = publisher.release(tag="theirs", folder="theirs")
+    theirs.sign("mallory@example.test")
+    for suffix, path in (
+        ("tar.gz", theirs.archive()),
+        ("manifest", theirs.manifest),
+        ("bundle", theirs.bundle),
+    ):
+        shutil.copy(path, *cache.glob(f"*.{suffix}"))
+    assert deploy() == 3
+
+
+def test_a_file_that_is_named_is_read_and_another_source_is_asked(
+    app, deploy, server, release, serve
+):
+    deploy()
+    assert deploy("--archive", f"{server.url}/{release.archive().name}") == 1
+    assert deploy("--bundle", f"{server.url}/{release.bundle.name}") == 2
+    other = serve(release.path)
+    app.install("--base-url", other.url).ok()
+    assert other.paths[0] == f"/{MANIFEST}"
+
+
+def test_files_kept_in_queens_place_count_as_cached(app, release, server):
+    app.install(*release.signed, "--install-path", app.queens_tree).ok()
+    app.install("--base-url", server.url).ok()
+    assert server.requests == [] and app.binary.exists()
+
+
+def test_it_is_bounded_and_removes_only_its_own_files(deploy, cache):
+    cache.mkdir(parents=True)
+    for number in range(limits.MAX_FILES):
+        (cache / f"{number:064x}.manifest").touch()
+    deploy()
+    assert len(os.listdir(cache)) == limits.MAX_FILES
+    for name in ("notes", f"{'a' * 64}.tar.gz", f".{'a' * 64}.tar.gz.partial"):
+        (cache / name).touch()
+    os.truncate(cache / "notes", limits.MAX_BYTES)
+    os.truncate(cache / f"{'a' * 64}.tar.gz", limits.MAX_BYTES)
+    deploy("--force")
+    assert {name for name in os.listdir(cache) if "aaaa" in name or name == "notes"} == {"notes"}
+    assert deploy() == 0
+
+
+@pytest.mark.parametrize("home", ["/dev/null", "missing"])
+def test_with_no_writable_home_it_installs_without(deploy, work, home):
+    assert [deploy(env={"HOME": work / home}) for _ in range(2)] == [3, 3]
+    assert not (work / "missing").exists()
+
+
+def test_the_folder_can_be_named_and_root_litters_no_other_users_home(deploy, work, cache):
+    named = {"QUEEN_SUPERVISOR_CACHE_DIR": work / "elsewhere"}
+    assert [deploy(env=named), deploy(env=named)] == [3, 0]
+    needs.root()
+    os.chown(work / "home", needs.STRANGER, -1)
+    deploy()
+    assert os.listdir(work / "home") == []
+
+
+def test_parallel_releases_share_one_cache(app, new_app, server, cache, release):
+    apps = [new_app(f"deploys/{number}") for number in range(8)]
+    install = (
+        SCRIPTS / "queen",
+        "supervisor-install",
+        "--base-url",
+        server.url,
+        "--manifest-sha256",
+        release.pin,
+    )
+    for process in [each.start(*install, env=app.env) for each in apps]:
+        finish(process).ok()
+    assert all(snapshot(each.tree) == snapshot(apps[0].tree) for each in apps)
+    assert len(os.listdir(cache)) == 2
