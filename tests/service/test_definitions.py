@@ -1,153 +1,181 @@
-"""What `queen service` prints."""
+"""What `queen service systemd` and `supervisord` print."""
 
 import os
+import pwd
 
 import pytest
-import yaml
 
 from support import needs
-from support.app import SCRIPTS, chown_tree, snapshot
+from support.app import chown_tree, snapshot
+from support.needs import STRANGER, WORKER
+from support.sample_master import give_artisan
 from support.state import configuration
 
-DEADLINES = {
-    "systemd": "TimeoutStopSec=",
-    "supervisord": "stopwaitsecs=",
-    "kubernetes": "GracePeriodSeconds: ",
-}
+DEADLINES = {"systemd": "TimeoutStopSec=", "supervisord": "stopwaitsecs="}
+ME = ("--user", os.geteuid())
+
+
+def unit(app, *options, **how):
+    return app.queen("service", "systemd", *options, **how).ok().out
 
 
 @pytest.mark.parametrize(("manager", "key"), DEADLINES.items())
-def test_the_stop_deadline_is_above_the_grace(app, manager, key, request):
-    assert f"{key}90\n" in app.queen("service", manager).ok().out
-    state = request.getfixturevalue("state")
-    state.status(state="stopped", configuration=configuration(shutdown_grace=600))
+def test_the_stop_deadline_is_an_hour_or_outlasts_the_grace(app, state, manager, key):
+    def printed(*options):
+        return app.queen("service", manager, *ME, *options).ok().out
+
+    assert f"{key}3600\n" in printed()
+    assert f"{key}4015\n" in printed("--shutdown-grace", "4000")
+    state.status(state="stopped", configuration=configuration(shutdown_grace=5000))
+    assert f"{key}5015\n" in printed()
+    give_artisan(app, shutdown_grace=6000)
     before = snapshot(app.path)
-    assert f"{key}615\n" in app.queen("service", manager).ok().out
+    assert f"{key}6015\n" in printed("--shutdown-grace", "30")
     assert snapshot(app.path) == before
-    state.write("status.json", "{")
-    app.queen("service", manager).fails(78, "settings.shutdown_grace")
-    assert f"{key}45\n" in app.queen("service", manager, "--shutdown-grace", "30").ok().out
 
 
-@pytest.mark.parametrize("manager", DEADLINES)
 @pytest.mark.parametrize(
     "option",
     ["--php", "--install-path", "--state-dir", "--launcher", "--user", "--name", "--writable"],
 )
-def test_a_newline_is_refused(app, manager, option):
-    assert (
-        app.queen("service", manager, option, "/a\nUser=root").fails(78, "settings.invalid").out
-        == ""
-    )
+def test_a_newline_is_refused(app, option):
+    refused = app.queen("service", "systemd", option, "/a\nUser=root")
+    assert refused.fails(78, "settings.invalid").out == ""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "supervisord --image x",
+        "supervisord --hardened",
+        "systemd --dry-run",
+        "systemd --wait 5",
+        "systemd --uninstall --install",
+        "systemd --uninstall --hardened",
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(app, words):
+    app.queen("service", *words.split()).fails(2, "usage.invalid")
 
 
 @pytest.mark.parametrize("manager", DEADLINES)
 def test_it_carries_the_launchers_settings_and_no_secret(app, manager):
     app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={'1' * 64}\n")
-    env = {"LARAVEL_STORAGE_PATH": "/data", "QUEEN_SUPERVISOR_MIRROR_TOKEN": "hunter2"}
-    text = (
-        app.queen(
-            "service", manager, "--supervisor-version", "0.9.0", "--install-path", "bin", env=env
-        )
-        .ok()
-        .out
-    )
-    assert all(value in text for value in ("0.9.0", f"{app.path}/bin", "LARAVEL_STORAGE_PATH"))
+    env = {"LARAVEL_STORAGE_PATH": "/data", "APP_ENV": "staging", "COMPOSER_BIN_DIR": "tools"}
+    env["QUEEN_SUPERVISOR_MIRROR_TOKEN"] = "hunter2"
+    options = ("--supervisor-version", "0.9.0", "--install-path", "bin")
+    text = app.queen("service", manager, *options, env=env).ok().out
+    for value in ("0.9.0", f"{app.path}/bin", "/data", "staging"):
+        assert value in text
+    assert f"{app.path}/tools/queen-supervisor-launcher" in text
     assert "hunter2" not in text and "1" * 64 not in text
 
 
-def test_the_vendored_launcher_is_used_where_it_exists(app):
-    app.write("vendor/bin/queen-supervisor", "#!/usr/bin/env php\n<?php // queen-mq/php-client")
-    assert f"ExecStart={SCRIPTS}/queen-supervisor " in app.queen("service", "systemd").ok().out
-    app.queen("vendor").ok()
-    assert f"ExecStart={app.vendored} " in app.queen("service", "systemd").ok().out
+def test_systemd_starts_python_and_not_a_file_of_the_app(installed):
+    """That is what SELinux allows."""
+    assert f"ExecStart=/usr/bin/python3 -IS {installed.service_launcher} " in unit(installed)
+    installed.queen("vendor", "--python", python := needs.python("3.9")).ok()
+    assert f"ExecStart={python} -IS {installed.service_launcher} " in unit(installed)
+    assert "ExecStart=/opt/launcher --php" in unit(installed, "--launcher", "/opt/launcher")
 
 
-def test_a_working_directory_reached_through_current_stays_so(app, work):
+@pytest.mark.parametrize(
+    ("app_folder", "link", "target", "followed"),
+    [
+        ("releases/42", "current", "releases/42", "current"),
+        ("releases/43", "current", "releases/42", "current"),
+        ("releases/42/api", "current", "releases/42", "current/api"),
+        ("releases/42", "live", "releases/42", "live"),
+        ("builds/42", "current", "builds/42", "current"),
+        ("releases/42", "release", "releases/42", "releases/42"),
+        ("shop", "current", "releases/42", "shop"),
+    ],
+)
+def test_it_follows_the_live_link_with_no_pwd(new_app, work, app_folder, link, target, followed):
+    app = new_app(f"site/{app_folder}")
+    (work / "site" / target).mkdir(parents=True, exist_ok=True)
+    (work / "site" / link).symlink_to(target)
+    assert f"WorkingDirectory={work}/site/{followed}\n" in unit(app, env={"PWD": "/etc"})
+
+
+def test_a_link_that_was_typed_is_kept_and_a_strangers_is_not_followed(app, work):
     (work / "current").symlink_to(app.path)
-    text = (
-        app.queen("service", "systemd", cwd=work / "current", env={"PWD": work / "current"})
-        .ok()
-        .out
-    )
-    assert f"WorkingDirectory={work}/current\n" in text and str(app.path) not in text
-    assert (
-        f"WorkingDirectory={app.path}\n" in app.queen("service", "systemd", env={"PWD": "/etc"}).out
-    )
+    (work / "other").symlink_to(app.path)
+    assert f"WorkingDirectory={work}/other\n" in unit(app, env={"PWD": work / "other"})
+    needs.root()
+    os.lchown(work / "current", STRANGER, -1)
+    assert f"WorkingDirectory={app.path}\n" in unit(app)
 
 
-def test_what_would_stop_it_from_starting_is_pointed_out(app):
-    app.tree.parent.chmod(0o775)
-    notes = app.queen("service", "systemd", "--user", os.geteuid()).ok().err
-    assert "is not installed" in notes and f"chmod go-w {app.tree.parent}" in notes
+def test_what_would_stop_it_from_starting_is_pointed_out(app, release):
+    give_artisan(app)
+    assert "supervisor-install" in app.queen("service", "systemd", *ME).ok().err
+    app.install(*release.pinned).ok()
+    assert app.queen("service", "systemd", *ME).ok().err == ""
+    app.state.parent.chmod(0o775)
+    assert "writable by its group" in app.queen("service", "systemd", *ME).ok().err
 
 
-def test_a_deploy_users_own_tree_is_trusted(installed):
-    needs.commands_for_other_users()
-    chown_tree(installed.path, needs.STRANGER)
-    assert (
-        "TRUSTED_OWNER" not in installed.queen("service", "systemd").ok().out.partition("note")[0]
-    )
-    text = installed.queen("service", "systemd", user=needs.STRANGER).ok().out
-    assert f"QUEEN_SUPERVISOR_TRUSTED_OWNER={needs.STRANGER}\n" in text
+@pytest.mark.parametrize(
+    ("script", "user"),
+    [
+        ("true", "www-data"),
+        ("mkdir -m 700 storage/queen-supervisor", "www-data"),
+        (f"chown {WORKER} storage", WORKER),
+        (f"chown -R {STRANGER} .", STRANGER),
+        (f"chown -R {STRANGER} .; chmod -R 777 storage", STRANGER),
+        (f"chown -R {STRANGER} .; chown www-data storage", "www-data"),
+        (f"chown -R {STRANGER}:www-data .; chmod 775 storage", "www-data"),
+        (f"chown -R {STRANGER} .; setfacl -m u:www-data:rwx storage", "www-data"),
+    ],
+)
+def test_jobs_run_as_whoever_has_storage_and_never_as_root(app, script, user):
+    needs.root()
+    needs.program("setfacl")
+    app.run("sh", "-ec", script).ok()
+    assert f"User={user}\n" in unit(app)
 
 
-def test_root_never_prepares_a_folder_that_another_user_could_redirect(app, work):
+def test_the_releases_owner_cannot_choose_another_user(app, work):
+    needs.root()
     (work / "theirs").mkdir()
-    text = app.queen("service", "systemd", "--state-dir", work / "theirs/state").ok().out
+    os.chown(work / "theirs", WORKER, -1)
+    app.write(".env", f"QUEEN_SUPERVISOR_STATE_DIRECTORY={work}/theirs")
+    chown_tree(app.path, STRANGER)
+    app.queen("service", "systemd").fails(78, "settings.user", f"--user {WORKER}")
+
+
+def test_supervisord_gives_jobs_their_users_home(app):
+    me = pwd.getpwuid(os.geteuid())
+    text = app.queen("service", "supervisord", *ME).ok().out
+    assert f'environment=HOME="{me.pw_dir}",USER="{me.pw_name}"' in text
+
+
+def test_root_prepares_only_a_folder_that_no_other_user_chose(app, work):
+    needs.root()
+    (work / "theirs").mkdir()
+    text = unit(app, "--state-dir", work / "theirs/state")
     assert "=+" not in text and "ExecStartPre=/bin/mkdir" in text
-
-
-@pytest.mark.parametrize("folder", ["/var/www/html", "/a b/$(HOME)/$$/%/'\"\\: #\U0001f41d"])
-def test_kubernetes(app, work, folder):
-    text = (
-        app.queen("service", "kubernetes", "--app-dir", folder, "--user", "1000", "--name", "123")
-        .ok()
-        .out
-    )
-    (work / "deployment.yaml").write_text(text)
-    validate = (SCRIPTS / "kubernetes-validate", "--strict", work / "deployment.yaml")
-    app.run(*validate).ok()
-    pod = yaml.safe_load(text)["spec"]["template"]["spec"]
-    (container,), literal = pod["containers"], folder.replace("$", "$$")
-    assert container["workingDir"] == folder
-    assert container["command"][:3] == ["/usr/bin/tini", "--", "queen-supervisor"]
-    assert container["command"][-1] == f"{literal}/artisan"
-    assert container["securityContext"]["readOnlyRootFilesystem"] is True
-    assert container["volumeMounts"][0] == {
-        "name": "state",
-        "mountPath": container["env"][0]["value"],
-        "subPath": "private",
-    }
-    assert f"{folder}/storage" not in [mount["mountPath"] for mount in container["volumeMounts"]]
-    (work / "deployment.yaml").write_text(text.replace("livenessProbe", "lifenessProbe"))
-    assert app.run(*validate).code != 0
+    app.write(".env", "QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/a-database")
+    assert "StateDirectory=a-database" in unit(app)
+    chown_tree(app.path, STRANGER)
+    assert "StateDirectory" not in unit(app) and "=+" not in unit(app)
 
 
 @pytest.mark.parametrize("folder", ["/var/lib", "/tmp", "/"])
 def test_a_shared_folder_is_never_made_the_state_directory(app, folder):
-    result = app.queen("service", "systemd", "--state-dir", folder, "--shutdown-grace", "75")
-    assert result.fails(1, "state.shared").out == ""
+    refused = app.queen("service", "systemd", "--state-dir", folder)
+    assert refused.fails(1, "state.shared").out == ""
 
 
-def test_jobs_do_not_run_as_root_just_because_root_made_the_state_directory(app):
-    needs.root()
-    app.state.mkdir(0o700)
-    assert "User=www-data" in app.queen("service", "systemd").ok().out
-
-
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
-def test_a_state_directory_that_nothing_can_create_is_pointed_out(installed, manager):
-    needs.root()
-    assert "cannot create it" in installed.queen("service", manager).ok().err
-
-
-@pytest.mark.parametrize("folder", ["storage", "/run/queen-supervisor"])
-def test_a_volume_never_hides_the_engine_or_its_state(app, folder):
-    app.queen("service", "kubernetes", "--writable", folder).fails(78, "settings.invalid", "hide")
-
-
-@pytest.mark.parametrize("option", ["--image", "--init", "--queen"])
-def test_a_newline_is_refused_in_what_only_kubernetes_takes(app, option):
-    words = ("service", "kubernetes", "--launcher", "/launcher", option, "a\nb")
-    app.queen(*words).fails(78, "settings.invalid")
+@pytest.mark.parametrize("folder", ["app", "a b%n $HOME ${X} 'q' \"d\" \\x ;c #h"])
+def test_systemd_analyze(new_app, work, folder):
+    analyze, app = needs.program("systemd-analyze"), new_app(folder)
+    file = work / "queen-supervisor.service"
+    for options in ((), ("--hardened",)):
+        file.write_text(unit(app, *options))
+        verified = app.run(analyze, "verify", "--recursive-errors=no", file)
+        assert (verified.code, verified.err) == (0, "")
+    app.run(analyze, "security", "--offline=true", "--threshold=25", file).ok()
+    file.write_text(file.read_text().replace("KillMode", "KilMode"))
+    assert app.run(analyze, "verify", "--recursive-errors=no", file).code != 0

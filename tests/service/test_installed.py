@@ -3,7 +3,6 @@
 import pytest
 
 from support.app import SCRIPTS
-from support.host import Host
 
 FIND = """
 import json, sys
@@ -23,8 +22,7 @@ user=forge
 
 
 @pytest.fixture
-def host(work, stack):
-    host = Host(work, stack)
+def host(host):
     host.add_user("forge")
     host.write("/srv/find.py", FIND)
     sites = "for site in shop blog; do mkdir -p $site/releases/{1,2}; ln -s releases/1 $site/current; done"  # noqa: E501

@@ -4,25 +4,45 @@ import sys
 
 import click
 
-from queen_app.settings import PIN, STATE_DIR
-from queen_installer import config
+from queen_app.settings import STATE_DIR
+from queen_installer import config as known
 from queen_installer.cli import options
-from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import CHECK_FAILED, report
-from queen_installer.doctor.examine import Request, examine
+from queen_installer.cli.command import Rare, subcommand
+from queen_installer.cli.output import CHECK_FAILED, as_typed, report, say
+from queen_installer.doctor.examine import examine
+from queen_installer.doctor.subject import Request
 
 _FILE = click.Path(readable=False)
+_LABELS = {
+    "ok": ("ok", "green"),
+    "problem": ("PROBLEM", "red"),
+    "note": ("note", "yellow"),
+    "not_proved": ("not proved", "yellow"),
+    "skipped": ("skipped", None),
+}
 
 
 @subcommand("doctor")
-@options.setting_options(*config.APP, PIN, STATE_DIR)
-@click.option("--user", help="Who runs the service. Default: the unit's user, else the master's.")
-@click.option("--php", metavar="PATH", help="The workers' PHP. Default: the unit's, else on PATH.")
-@click.option("--unit", metavar="FILE", type=_FILE, help="A systemd or supervisord file to check.")
+@options.setting_options(*known.APP, STATE_DIR, *known.TRUST)
+@click.option("--user", metavar="USER", help="Who runs jobs. Default: the service's user.")
+@click.option("--php", metavar="PATH", help="The workers' PHP. Default: the service's.")
 @click.option(
-    "--config", metavar="FILE", type=_FILE, help="Saved `queen:supervisor-config` output."
+    "--unit", cls=Rare, metavar="FILE", type=_FILE, help="Check this file, not the installed one."
 )
-@options.grace_option
+@click.option(
+    "--config",
+    cls=Rare,
+    metavar="FILE",
+    type=_FILE,
+    help="Saved `queen:supervisor-config` output, in place of asking the app.",
+)
+@click.option(
+    "--shutdown-grace",
+    cls=Rare,
+    metavar="SECONDS",
+    type=click.IntRange(0, 86_400),
+    help="Judge by this shutdown_grace, not the app's.",
+)
 @options.json_option
 def command(
     user: str | None,
@@ -33,22 +53,26 @@ def command(
     as_json: bool,
     **given: str | None,
 ) -> None:
-    """Say why the engine would not start or stop cleanly here, and the fix.
+    """Check that the workers run, and will stop cleanly. Print each fix.
+
+    It finds this app's service by itself, and looks as that service's user.
 
     \b
     Example:
-      queen doctor --user www-data --unit /etc/systemd/system/queen-supervisor.service
+      sudo queen doctor
     """
-    findings = examine(Request(given, user, php, unit, config, shutdown_grace))
-    lines = []
-    for finding in findings:
-        status = finding.status.upper() if finding.fix else finding.status
-        lines.append(f"{status:8}{finding.check:10}{finding.message}")
-        if finding.fix:
-            lines.append(f"{'':8}{'fix':10}{finding.fix}")
-    count = len(findings.problems)
-    lines.append(f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
-    document = {"ok": not count, "findings": [finding._asdict() for finding in findings]}
-    report(as_json, document, lines)
+    probes = options.settings_from(given, any_dotenv=True)
+    examined = examine(Request(probes, user, php, unit, config, shutdown_grace, sys.argv))
+    findings = [each._replace(fix=each.fix and as_typed(each.fix)) for each in examined]
+    count = len(examined.problems)
+    if as_json:
+        report(True, {"ok": not count, "findings": [each._asdict() for each in findings]}, [])
+    else:
+        for finding in findings:
+            label, colour = _LABELS[finding.status]
+            say(f"{label:11}{finding.check:9}", finding.message, colour)
+            if finding.fix:
+                say(f"{'':11}{'fix':9}", finding.fix, "cyan")
+        say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
     if count:
         sys.exit(CHECK_FAILED)

@@ -11,7 +11,8 @@ from queen_app.app import App
 from queen_host.files import open_regular
 from queen_installer.service import read_supervisord, read_systemd
 from queen_installer.service.site import is_same_app
-from queen_installer.service.unit import LIMIT, Unit
+from queen_installer.service.unit import LIMIT, Manager, Unit
+from queen_manifests.errors import QueenError
 
 # The first folder that has a name wins.
 SYSTEMD_FOLDERS = (
@@ -25,12 +26,35 @@ SUPERVISORD_FILES = ("/etc/supervisor/supervisord.conf", "/etc/supervisord.conf"
 
 
 def find_services(app: App) -> list[Unit]:
-    """Any release of the app finds them. A file that cannot be read or parsed is passed over."""
-    return [
-        unit
-        for unit in (*_systemd_units(), *supervisord_programs())
-        if unit.runs_a_master and unit.app and is_same_app(App(unit.app, unit.environment), app)
-    ]
+    """Any release of the app finds them."""
+    return [unit for unit in all_services() if is_of(unit, app)]
+
+
+def all_services() -> list[Unit]:
+    """A file that cannot be read or parsed is passed over."""
+    return [unit for unit in (*_systemd_units(), *supervisord_programs()) if unit.runs_a_master]
+
+
+def is_of(unit: Unit, app: App) -> bool:
+    with suppress(QueenError):  # Another app's files may be unreadable, or damaged.
+        return unit.app is not None and is_same_app(App(unit.app, unit.environment), app)
+    return False
+
+
+def is_taken(manager: Manager, name: str) -> bool:
+    if manager == "systemd":
+        return systemd_file(name) is not None
+    return any(unit.name == name for unit in supervisord_programs())
+
+
+def without_drop_ins(unit: Unit) -> Unit:
+    """Return what the service's own file says, which is all that a new definition replaces."""
+    if unit.manager == "systemd":
+        with suppress(ValueError):
+            return read_systemd.parse(unit.name, unit.file, [read(unit.file)])
+        return unit
+    programs = read_supervisord.parse(unit.file, read(unit.file))
+    return next((each for each in programs if each.name == unit.name), unit)
 
 
 def systemd_file(name: str) -> str | None:

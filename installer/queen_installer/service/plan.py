@@ -1,17 +1,16 @@
-"""What every service definition says, whatever its format."""
+"""What a service's definition says, whatever its format."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-import sys
-from contextlib import suppress
 from typing import NamedTuple
 
-from queen_app.app import STORAGE_VARIABLE
+from queen_app.app import LAYOUT_VARIABLES
 from queen_app.given import Given, Setting, Source
 from queen_app.settings import (
+    APP_DIR,
     INSTALL_PATH,
     PIN,
     STATE_DIR,
@@ -19,14 +18,31 @@ from queen_app.settings import (
     VERSION,
     Settings,
 )
-from queen_installer.master.state import require_dedicated, state_path
-from queen_installer.master.timing import STOP_MARGIN, Timing, from_status
+from queen_installer.master.artisan import Runner
+from queen_installer.master.directory import spare_directory
+from queen_installer.master.timing import STOP_MARGIN
+from queen_installer.service import installed, site
+from queen_installer.service.account import environment_of, likely_user
+from queen_installer.service.unit import SERVICE_PATH, Manager, Unit
 from queen_installer.users import User
-from queen_installer.vendoring import vendor
-from queen_manifests.errors import QueenError, SettingsError, quoted
-from queen_manifests.receipt import BINARY_NAME
+from queen_manifests.errors import SettingsError, quoted
 
-DEFAULT_USER = "www-data"
+DEFAULT_NAME = "queen-supervisor"
+# The engine ends its own drain, so a long deadline costs little and outlasts a raised grace.
+LEAST_DEADLINE = 3600
+_CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
+CARRIED_VARIABLES = (*(setting.variable for setting in _CARRIED), *LAYOUT_VARIABLES)
+
+
+class Choices(NamedTuple):
+    """What the user said. The rest comes from the app's present service, and then from the app."""
+
+    manager: Manager
+    user: str | None = None
+    php: str | None = None
+    name: str | None = None
+    launcher: str | None = None
+    shutdown_grace: int | None = None
 
 
 class Plan(NamedTuple):
@@ -38,54 +54,68 @@ class Plan(NamedTuple):
     launcher: str
     php: str
     environment: dict[str, str]
-    storage: str
-    install_path: str
-    state_dir: str
+    # What the service gets from elsewhere: its PATH, and drop-ins that stay in force.
+    inherited: dict[str, str]
     grace: int
-    process_limit: int | None
+    # The definition that this one takes the place of.
+    existing: Unit | None
 
     @property
-    def command(self) -> list[str]:
-        return [self.launcher, "--php", self.php, "--artisan", os.path.join(self.app, "artisan")]
+    def arguments(self) -> list[str]:
+        return ["--php", self.php, "--artisan", os.path.join(self.app, "artisan")]
 
     @property
     def stop_deadline(self) -> int:
-        return self.grace + STOP_MARGIN
+        return stop_deadline(self.grace)
+
+    @property
+    def settings(self) -> Settings:
+        """As the service will find them."""
+        return Settings(
+            {APP_DIR.name: self.app}, self.inherited | self.environment, any_dotenv=True
+        )
+
+    def with_grace(self, grace: int | None) -> Plan:
+        return self._replace(grace=max(self.grace, grace or 0))
+
+    def without(self, variable: str) -> Plan:
+        environment = {name: v for name, v in self.environment.items() if name != variable}
+        return self._replace(environment=environment)
+
+    def runner(self) -> Runner:
+        settings, user = self.settings, Given(self.user, "the service's user").parsed(User.parse)
+        # Root is never our guess: it was asked for, or the service has it already.
+        return Runner(settings.app, user, self.php, environment_of(user, settings.environ), True)
 
 
-def make_plan(
-    settings: Settings,
-    *,
-    name: str,
-    user: str | None,
-    php: str | None,
-    launcher: str | None,
-    fallback_launcher: str | None,
-    grace: int | None,
-) -> Plan:
-    app = unresolved(settings.app.as_given)
-    state_dir = state_path(settings, app)
-    require_text(state_dir)
-    require_dedicated(state_dir)
-    environment = _environment(settings)
-    storage = os.path.join(app, environment.get(STORAGE_VARIABLE, "storage"))
-    tree = environment.get(INSTALL_PATH.variable)
-    if tree is None:
-        in_dotenv = settings.get(INSTALL_PATH)
-        tree = in_dotenv.value if in_dotenv else os.path.join(storage, "queen-supervisor-bin")
-    timing = _timing(state_dir, grace)
+def stop_deadline(grace: int) -> int:
+    return max(LEAST_DEADLINE, grace + STOP_MARGIN)
+
+
+def make_plan(settings: Settings, choices: Choices) -> Plan:
+    settings.app.require()
+    services = installed.find_services(settings.app)
+    existing = _choose(services, choices)
+    app = site.live_path(settings.app)
+    kept = installed.without_drop_ins(existing).own_environment if existing else {}
+    environment = {name: kept[name] for name in CARRIED_VARIABLES if name in kept}
+    environment |= carried(settings)
+    present = existing.environment if existing else {"PATH": SERVICE_PATH}
+    inherited = {k: v for k, v in present.items() if k not in environment}
+    live = Settings({APP_DIR.name: app}, inherited | environment, any_dotenv=True)
+    live.trees()  # Refuses what the launcher would.
+    user = choices.user or (existing.user if existing else likely_user(live))
+    launcher = os.path.join(app, os.path.relpath(live.app.service_launcher, live.app.path))
     plan = Plan(
-        Given(name, "--name").parsed(_name),
-        Given(user or _default_user(state_dir), "--user").parsed(_user),
+        existing.name if existing else _free_name(live, choices),
+        Given(user, "--user").parsed(_user),
         app,
-        unresolved(launcher) if launcher else _launcher(settings, app, fallback_launcher),
-        unresolved(php) if php and "/" in php else php or shutil.which("php") or "php",
+        site.unresolved(choices.launcher) if choices.launcher else os.path.normpath(launcher),
+        _php(choices.php, existing),
         environment,
-        os.path.normpath(storage),
-        os.path.normpath(os.path.join(app, tree)),
-        state_dir,
-        timing.grace(grace)[0],
-        timing.process_limit,
+        inherited,
+        choices.shutdown_grace or 0,
+        existing,
     )
     require_text(*(value for value in plan if isinstance(value, str)), *environment.values())
     return plan
@@ -98,73 +128,49 @@ def require_text(*values: str) -> None:
             raise SettingsError(
                 "settings.invalid",
                 f"{quoted(value)} holds a newline or another character that is not printable",
-                "A service definition cannot carry it. Use another name.",
+                "A service's definition cannot carry it. Use another name.",
             )
 
 
-def unresolved(path: str) -> str:
-    """Make a path absolute as the shell sees it: getcwd() would resolve `current`."""
-    logical = os.path.normpath(os.path.join(os.environ.get("PWD", ""), path))
-    if os.path.isabs(logical) and os.path.realpath(logical) == os.path.realpath(path):
-        return logical
-    return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+def _choose(services: list[Unit], choices: Choices) -> Unit | None:
+    ours = [unit for unit in services if unit.manager == choices.manager]
+    return next((unit for unit in ours if choices.name in (None, unit.name)), None)
 
 
-def _environment(settings: Settings) -> dict[str, str]:
-    """Carry what the launcher cannot find for itself. It reads each release's own `.env`."""
-    settings.install_path()  # Refuses what the launcher would.
-    environment = {}
-    carried: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
-    for setting in carried:
+def carried(settings: Settings) -> dict[str, str]:
+    """Carry what the launcher cannot find for itself. It reads each release's own files."""
+    found = {name: settings.environ.get(name, "").strip() for name in LAYOUT_VARIABLES}
+    for setting in _CARRIED:
         if given := settings.given(setting):
             is_typed_path = setting is INSTALL_PATH and given.source is Source.OPTION
             text = str(given.value)
-            environment[setting.variable] = unresolved(text) if is_typed_path else text
-    if storage := settings.environ.get(STORAGE_VARIABLE, "").strip():
-        environment[STORAGE_VARIABLE] = storage
-    # A deploy user who writes the unit for a tree of their own means it to be trusted.
-    with suppress(OSError):
-        if 0 != os.geteuid() == os.lstat(settings.install_path()).st_uid:
-            environment.setdefault(TRUSTED_OWNER.variable, str(os.geteuid()))
-    return environment
+            found[setting.variable] = site.unresolved(text) if is_typed_path else text
+    return {name: value for name, value in found.items() if value}
 
 
-def _timing(state_dir: str, grace: int | None) -> Timing:
-    try:
-        return from_status(state_dir)
-    except QueenError as error:
-        if grace is not None or not os.path.lexists(state_dir):
-            return Timing()
-        # Falling back to the stock grace could cut a longer drain short.
-        raise SettingsError(
-            "settings.shutdown_grace",
-            f"cannot read the master's shutdown_grace: {error.message}",
-            f"{error.hint} Or pass --shutdown-grace.",
-        ) from None
+def _php(given: str | None, existing: Unit | None) -> str:
+    """By its full path, as the service's PATH is not the shell's."""
+    if not given and existing:
+        php = existing.php or "php"
+        return shutil.which(php, path=existing.environment["PATH"]) or php
+    if given and "/" in given:
+        return site.unresolved(given)
+    found = shutil.which(given or "php")
+    return os.path.abspath(found) if found else given or "php"
 
 
-def _launcher(settings: Settings, app: str, fallback: str | None) -> str:
-    if vendor.occupant(vendor.default_path(settings.app.path)) == "ours":
-        return vendor.default_path(app)
-    if fallback:
-        return fallback
-    for folder in (os.path.dirname(sys.argv[0]), os.path.dirname(sys.executable)):
-        if os.path.isfile(path := os.path.join(folder, BINARY_NAME)):
-            return os.path.abspath(path)
-    message = "there is no vendored launcher, and none beside this command"
-    raise SettingsError("settings.launcher", message, "Run `queen vendor`, or pass --launcher.")
-
-
-def _default_user(state_dir: str) -> str:
-    with suppress(OSError):
-        if uid := os.lstat(state_dir).st_uid:  # Jobs run as root only if that is asked for.
-            return User.of(uid).name
-    return DEFAULT_USER
+def _free_name(live: Settings, choices: Choices) -> str:
+    """A host's second site is named as its state directory is."""
+    if choices.name:
+        return Given(choices.name, "--name").parsed(_name)
+    if not installed.is_taken(choices.manager, DEFAULT_NAME):
+        return DEFAULT_NAME
+    return os.path.basename(spare_directory(live.app))
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
-        raise ValueError(f"{quoted(text)} is not up to 63 lowercase letters, digits and hyphens")
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?", text):
+        raise ValueError(f"{quoted(text)} is not up to 64 lowercase letters, digits, . and -")
     return text
 
 

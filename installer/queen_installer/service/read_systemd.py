@@ -6,7 +6,15 @@ import math
 import re
 from collections.abc import Iterator
 
-from queen_installer.service.unit import LIMIT, Unit, command_words, expand, split, text_of
+from queen_installer.service.unit import (
+    LIMIT,
+    UNIT_SECTION_KEYS,
+    Unit,
+    command_words,
+    expand,
+    split,
+    text_of,
+)
 from queen_manifests import limits
 from queen_manifests.errors import quoted
 
@@ -23,7 +31,6 @@ _OTHER_NAMES = {"TimeoutSec": "TimeoutStopSec", "StartLimitInterval": "StartLimi
 _LISTS = ("After", "ExecStartPre", "RestartPreventExitStatus")
 # systemd ignores a key in the wrong section. It takes these two in either.
 _IN_BOTH = ("StartLimitInterval", "StartLimitBurst")
-_IN_UNIT = ("After", "StartLimitIntervalSec")
 
 
 def parse(name: str, file: str, contents: list[bytes]) -> Unit:
@@ -70,7 +77,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
     section = ""
     for line in _joined_lines(text):
         key, equals, value = (part.strip() for part in line.partition("="))
-        home = "[Unit]" if key in _IN_UNIT else "[Service]"
+        home = "[Unit]" if key in UNIT_SECTION_KEYS else "[Service]"
         if line.startswith("["):
             section = line
         elif equals and (section == home or (section == "[Unit]" and key in _IN_BOTH)):

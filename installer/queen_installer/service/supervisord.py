@@ -4,43 +4,58 @@ from __future__ import annotations
 
 import re
 import shlex
+from contextlib import suppress
 
-from queen_installer.service.plan import Plan
+from queen_installer.service.account import environment_of
+from queen_installer.service.plan import Plan, require_text
+from queen_installer.service.unit import UNKNOWN
+from queen_installer.users import User
+
+# supervisord has no word for "never give up". Each try waits a second longer than the last.
+ENDLESS_RETRIES = 1_000_000
 
 
 def render(plan: Plan) -> str:
+    kept = plan.existing.keys.get("stdout_logfile", UNKNOWN) if plan.existing else UNKNOWN
+    keys = _start(plan) | ({} if UNKNOWN in kept else {"stdout_logfile": kept})
+    require_text(*keys.values())
     lines = [
-        f"; /etc/supervisor/conf.d/{plan.name}.conf, from `queen service supervisord`",
+        "; From `queen service supervisord`.",
         f"[program:{plan.name}]",
-        *(f"{key}={value.replace('%', '%%')}" for key, value in _start(plan).items()),
+        *(f"{key}={value.replace('%', '%%')}" for key, value in keys.items()),
         f"user={plan.user}",
         "autostart=true",
+        "; It starts after, and stops before, a database that supervisord also runs.",
+        "priority=9999",
         "; The master exits with 0 after `terminate`, and must come back then too.",
         "autorestart=true",
         "startsecs=1",
-        "startretries=1000000",
-        f"; SIGTERM goes to the master alone, which drains its workers for up to {plan.grace} s.",
+        f"startretries={ENDLESS_RETRIES}",
+        "; SIGTERM goes to the master alone. It lets jobs finish, for up to shutdown_grace.",
         "stopsignal=TERM",
         "stopasgroup=false",
         "killasgroup=true",
         f"stopwaitsecs={plan.stop_deadline}",
         "redirect_stderr=true",
     ]
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
 
 def _start(plan: Plan) -> dict[str, str]:
+    command, environment = [plan.launcher, *plan.arguments], plan.environment
+    with suppress(ValueError):  # supervisord changes the user, but leaves root's HOME.
+        environment = environment_of(User.parse(plan.user), environment)
     # `directory` and `environment` have no escapes, so what they cannot hold is left to a shell.
     awkward = r"\s[;#]|\s$"
     if re.search(awkward, plan.app) or any(
-        re.search(rf"{awkward}|['\"]", value) for value in plan.environment.values()
+        re.search(rf"{awkward}|['\"]", value) for value in environment.values()
     ):
-        exports = [["export", f"{name}={value}"] for name, value in plan.environment.items()]
-        steps = [["cd", plan.app], *exports, ["exec", *plan.command]]
+        exports = [["export", f"{name}={value}"] for name, value in environment.items()]
+        steps = [["cd", plan.app], *exports, ["exec", *command]]
         return {"command": _command(["/bin/sh", "-c", " && ".join(map(shlex.join, steps))])}
-    keys = {"command": _command(plan.command), "directory": plan.app}
-    if plan.environment:
-        keys["environment"] = ",".join(f'{k}="{v}"' for k, v in plan.environment.items())
+    keys = {"command": _command(command), "directory": plan.app}
+    if environment:
+        keys["environment"] = ",".join(f'{k}="{v}"' for k, v in environment.items())
     return keys
 
 

@@ -4,49 +4,34 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
 
-from queen_installer.master.timing import task_limit
+from queen_installer.master.directory import spare_directory
+from queen_installer.master.state import require_dedicated
+from queen_installer.service import sandbox
 from queen_installer.service.plan import Plan, require_text
+from queen_installer.service.site_state import is_chosen_by_root, only_root_writes
+from queen_installer.users import User
+from queen_installer.vendoring import vendor
 
-# The app's jobs run in this unit too. MemoryDenyWriteExecute would break PHP's JIT, ProtectHome
-# an app under /home, and a strict UMask a web server that reads what a job wrote.
-_HARDENING = """\
-NoNewPrivileges=yes
-CapabilityBoundingSet=
-PrivateDevices=yes
-ProtectClock=yes
-ProtectControlGroups=yes
-ProtectKernelLogs=yes
-ProtectKernelModules=yes
-ProtectKernelTunables=yes
-LockPersonality=yes
-RestrictNamespaces=yes
-RestrictRealtime=yes
-RestrictSUIDSGID=yes
-RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
-SystemCallArchitectures=native
-SystemCallFilter=@system-service
-SystemCallErrorNumber=EPERM
-ProtectSystem=strict"""
 MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
-_SHARED_TMP = ("/tmp/", "/var/tmp/")
+MAKE_AS_ROOT = "/usr/bin/install"
 
 
-def render(plan: Plan, writable: list[str]) -> str:
-    preparation, state_access = _state_directory(plan)
-    paths = _writable_paths(
-        plan.app, [plan.storage, *_shared_folders(plan), state_access, *writable]
-    )
-    # A private /tmp would hide an app that lives there.
-    used = (*paths, plan.launcher, plan.php, plan.install_path)
-    needs_tmp = any(f"{os.path.realpath(path)}/".startswith(_SHARED_TMP) for path in used)
+def render(plan: Plan, state_dir: str, writable: Sequence[str] | None) -> str:
+    """With `writable`, even an empty one, the unit is hardened."""
+    require_text(state_dir)
+    require_dedicated(state_dir)
+    preparation, state_access = _state_directory(plan, state_dir)
+    launcher = _interpreted(plan)
     lines = [
-        f"# /etc/systemd/system/{plan.name}.service, from `queen service systemd`",
+        "# From `queen service systemd`.",
         "[Unit]",
         f"Description=Queen supervisor ({plan.name})",
         "Wants=network-online.target",
-        "After=network-online.target",
+        "# It starts after every other service, and so stops before any database that jobs use.",
+        "After=network-online.target multi-user.target",
         "StartLimitIntervalSec=0",
         "",
         "[Service]",
@@ -56,88 +41,85 @@ def render(plan: Plan, writable: list[str]) -> str:
         *(f"Environment={_word(f'{name}={value}')}" for name, value in plan.environment.items()),
         *preparation,
         "# Makes `systemctl start` fail if the engine was tampered with.",
-        f"ExecStartPre={_command([plan.launcher, '--version'])}",
-        f"ExecStart={_command(plan.command)}",
+        f"ExecStartPre={_command([*launcher, '--version'])}",
+        f"ExecStart={_command([*launcher, *plan.arguments])}",
+        f"SyslogIdentifier={plan.name}",
         "",
         "# The master exits with 0 after `terminate`, and must come back then too.",
         "Restart=always",
         "RestartSec=1",
-        f"# SIGTERM goes to the master alone, which drains its workers for up to {plan.grace} s.",
+        "# SIGTERM goes to the master alone. It lets jobs finish, for up to shutdown_grace.",
         "KillMode=mixed",
         f"TimeoutStopSec={plan.stop_deadline}",
         "# One job that runs out of memory must not stop the others.",
         "OOMPolicy=continue",
-        f"TasksMax={task_limit(plan.process_limit or 0)}",
+        "# As in a shell. The master keeps to its own process_limit.",
+        "TasksMax=infinity",
         "IgnoreSIGPIPE=no",
-        "",
-        _HARDENING,
-        "ReadWritePaths=/tmp /var/tmp" if needs_tmp else "PrivateTmp=yes",
-        *(f"ReadWritePaths={_word(f'-{path}')}" for path in paths),
-        f"ReadOnlyPaths={_word(f'-{plan.install_path}')}",
+        *([] if writable is None else _hardening(plan, [state_access, *writable])),
         "",
         "[Install]",
         "WantedBy=multi-user.target",
     ]
-    return "\n".join(lines)
+    return "\n".join(lines) + "\n"
 
 
-def prepares_state(plan: Plan) -> bool:
+def prepares_state(plan: Plan, state_dir: str) -> bool:
     """Is the state directory made with root's rights, whatever the service's user may write?"""
-    return _state_directory(plan)[1] == plan.state_dir
+    return _state_directory(plan, state_dir)[1] == state_dir
 
 
-def _shared_folders(plan: Plan) -> list[str]:
-    """Deploy tools link folders such as storage/logs and public/uploads to a shared place."""
-    patterns = {
-        plan.app: ("*", "bootstrap/*", "public/*"),
-        plan.storage: ("*", "app/*", "framework/*"),
-    }
-    found = (
-        path for top, globs in patterns.items() for glob in globs for path in Path(top).glob(glob)
-    )
-    return sorted(str(path) for path in found if os.path.islink(path) and os.path.isdir(path))
+def _interpreted(plan: Plan) -> list[str]:
+    """SELinux may forbid systemd to execute a file under /var/www, but not to start Python."""
+    python = vendor.DEFAULT_PYTHON
+    with suppress(OSError):
+        if vendor.occupant(plan.launcher) == "ours":
+            python = vendor.interpreter_of(plan.launcher)
+        elif os.path.lexists(plan.launcher) or not plan.launcher.startswith(f"{plan.app}/"):
+            return [plan.launcher]
+    require_text(python)
+    return [os.path.join("/", python), "-IS", plan.launcher]
 
 
-def _writable_paths(app: str, others: list[str]) -> list[str]:
-    """systemd drops a path below another before it follows links, and would lose a shared storage.
+def _hardening(plan: Plan, writable: list[str]) -> list[str]:
+    box = sandbox.paths(plan, writable)
+    require_text(*box.writable, *box.read_only)
+    return [
+        "",
+        sandbox.RESTRICTIONS,
+        "ReadWritePaths=/tmp /var/tmp" if box.needs_shared_tmp else "PrivateTmp=yes",
+        *(f"ReadWritePaths={_word(f'-{path}')}" for path in box.writable),
+        *(f"ReadOnlyPaths={_word(f'-{path}')}" for path in box.read_only),
+    ]
 
-    So what is really outside the app is named by its real path, which no deploy changes.
-    """
-    inside = os.path.realpath(app) + "/"
-    outside = [real for real in map(os.path.realpath, others) if not f"{real}/".startswith(inside)]
-    require_text(*outside)
-    return list(dict.fromkeys([app, *outside]))
 
-
-def _state_directory(plan: Plan) -> tuple[list[str], str]:
+def _state_directory(plan: Plan, path: str) -> tuple[list[str], str]:
     """Return the lines that make it, and the path that must be writable for them and for it."""
-    for prefix, key in MANAGED_FOLDERS.items():
-        name = plan.state_dir.removeprefix(prefix)
-        # Only directly below: systemd would leave the folders in between to root.
-        if name != plan.state_dir and re.fullmatch(r"[\w.-]+", name, re.ASCII):
-            lines = [f"{key}={name}", f"{key}Mode=0700"]
-            if key == "RuntimeDirectory":  # The last status is how a deploy sees the stop.
-                lines.append("RuntimeDirectoryPreserve=yes")
-            return lines, plan.state_dir
-    parent = os.path.dirname(plan.state_dir)
-    in_app = f"{parent}/".startswith((f"{plan.app}/", f"{plan.storage}/"))
-    if not in_app and _only_root_writes(parent):
-        make = ["/usr/bin/install", "-d", "-m", "00700", "-o", plan.user, plan.state_dir]
-        return [f"ExecStartPre=+{_command(make)}"], plan.state_dir
-    # Never as root where someone else could put a link in its place.
-    make = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s", plan.state_dir]
+    parent = os.path.dirname(path)
+    if _root_may_hand_over(plan, path):
+        for prefix, key in MANAGED_FOLDERS.items():
+            name = path.removeprefix(prefix)
+            # Only directly below: systemd would leave the folders in between to root.
+            if name != path and re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                lines = [f"{key}={name}", f"{key}Mode=0700"]
+                if key == "RuntimeDirectory":  # The last status is how a deploy sees the stop.
+                    lines.append("RuntimeDirectoryPreserve=yes")
+                return lines, path
+        in_app = f"{parent}/".startswith((f"{plan.app}/", f"{plan.settings.app.storage}/"))
+        # Never as root where someone else could put a link in its place.
+        if not in_app and only_root_writes(parent):
+            make = [MAKE_AS_ROOT, "-d", "-m", "00700", "-o", plan.user, path]
+            return [f"ExecStartPre=+{_command(make)}"], path
+    make = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s", path]
     return [f"ExecStartPre={_command(make)}"], parent
 
 
-def _only_root_writes(folder: str) -> bool:
-    while True:
-        if os.path.lexists(folder):
-            status = os.lstat(folder)  # A link has mode 0777.
-            if status.st_uid != 0 or status.st_mode & 0o022:
-                return False
-        if folder == os.path.dirname(folder):
+def _root_may_hand_over(plan: Plan, path: str) -> bool:
+    """Whoever can edit the app's .env must not choose which folder root gives away."""
+    with suppress(OSError, ValueError):
+        if os.lstat(path).st_uid == User.parse(plan.user).uid:
             return True
-        folder = os.path.dirname(folder)
+    return path == spare_directory(plan.settings.app) or is_chosen_by_root(plan, path)
 
 
 def _command(words: list[str]) -> str:

@@ -20,6 +20,7 @@ LINE_LIMIT = 16 * limits.KIB
 UNKNOWN = "\0"
 # What systemd gives a service. It is also supervisord's own, where systemd starts that.
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+UNIT_SECTION_KEYS = ("After", "StartLimitIntervalSec")
 _LAUNCHER_NAMES = (BINARY_NAME, f"{BINARY_NAME}-launcher")
 _ENGINE_OPTIONS = ("--php", "--artisan", "--config")
 
@@ -81,6 +82,20 @@ class Unit(NamedTuple):
         """Return each `EnvironmentFile=`, and whether it must exist."""
         known = [pattern for pattern in self.environment_files if UNKNOWN not in pattern]
         return [found for pattern in known for found in environment_files.expand(pattern)]
+
+    @property
+    def reload(self) -> str:
+        """How to apply an edit. supervisord restarts the program, within its old deadline."""
+        if self.manager == "systemd":
+            return "`sudo systemctl daemon-reload`"
+        update = shlex.join(["sudo", "supervisorctl", "update", self.name])
+        return f"`queen supervisor pause --wait` to let jobs finish, and `{update}`"
+
+    def fix(self, line: str) -> str:
+        section = f"[program:{self.name}]"
+        if self.manager == "systemd":
+            section = "[Unit]" if line.partition("=")[0] in UNIT_SECTION_KEYS else "[Service]"
+        return f"Set `{line}` under {section} in {self.file}. Then run {self.reload}."
 
     @property
     def _launcher_word(self) -> str | None:

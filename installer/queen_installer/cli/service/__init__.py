@@ -1,0 +1,36 @@
+"""`queen service`: a subcommand for each service manager, and for each part of an image."""
+
+from importlib import import_module
+
+import click
+
+from queen_installer.cli.command import Group
+
+_MODULES = {
+    "systemd": "service.systemd",
+    "supervisord": "service.supervisord",
+    "dockerfile": "service_dockerfile",
+    "compose": "service_compose",
+    "kubernetes": "service_kubernetes",
+}
+
+
+class _Lazy(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        found: click.Command = import_module(f"queen_installer.cli.{_MODULES[cmd_name]}").command
+        return found
+
+
+@click.group("service", cls=_Lazy)
+def command() -> None:
+    """Install or print what keeps the master running.
+
+    \b
+    Example:
+      sudo queen service systemd --install
+    """

@@ -1,0 +1,91 @@
+"""Prove that a planned service would start, and would harm nothing that is there."""
+
+from __future__ import annotations
+
+import os
+
+from queen_app.app import App
+from queen_app.settings import STATE_DIR
+from queen_installer.master import directory
+from queen_installer.service import installed, read_supervisord, site, site_state
+from queen_installer.service.plan import CARRIED_VARIABLES, Plan
+from queen_installer.service.unit import Manager, Unit
+from queen_installer.users import User
+from queen_installer.vendoring import vendor
+from queen_manifests.errors import CheckFailed, SettingsError
+
+_SET_BY_THE_MANAGER = ("HOME", "USER", "LOGNAME")
+
+
+def install_command(release: App) -> str:
+    """Root installs as the release's owner by itself."""
+    return site_state.as_owner(release, ["queen", "supervisor-install", "--app-dir", release.path])
+
+
+def releases_without_launcher(app: App) -> list[App]:
+    """After a rollback to one of these, the service would have nothing to start."""
+    others = site.other_releases(app)
+    return [other for other in others if vendor.occupant(other.service_launcher) != "ours"]
+
+
+def require_state(path: str, app: App, user: User, *, will_be_made: bool = False) -> None:
+    if refusal := state_refusal(path, app, user, will_be_made=will_be_made):
+        raise refusal
+    for other in site_state.sharers(path, app):
+        raise shared_state(path, other, app)
+
+
+def state_refusal(path: str, app: App, user: User, *, will_be_made: bool) -> CheckFailed | None:
+    faults = directory.faults(path, user)
+    if will_be_made and not os.path.lexists(path):
+        faults = [fault for fault in faults if not fault.command]
+    return directory.refusal(faults, path, user, directory.spare_directory(app)) if faults else None
+
+
+def shared_state(path: str, other: Unit, app: App) -> CheckFailed:
+    return CheckFailed(
+        "state.other_app",
+        f"{path} is also the state directory of {other.name}, which runs {other.app}",
+        f"Each app needs its own. Remove {STATE_DIR.variable} from {app.env_file}, and run "
+        f"`sudo queen service {other.manager} --install`, which makes one.",
+    )
+
+
+def require_own_name(plan: Plan, manager: Manager) -> None:
+    """An app has one service, and a name has one app."""
+    if not plan.existing and installed.is_taken(manager, plan.name):
+        message = f"{manager} has a service named {plan.name} already, and it is not this app's"
+        raise SettingsError("service.taken", message, "Leave --name out, or choose another name.")
+    for other in installed.find_services(plan.settings.app):
+        if (other.manager, other.name) != (manager, plan.name):
+            raise SettingsError(
+                "service.taken",
+                f"this app has a service already: {other.name}, in {other.file}",
+                "Keep that one, or remove it first with "
+                f"`sudo queen service {other.manager} --uninstall --name {other.name}`.",
+            )
+
+
+def require_nothing_lost(existing: Unit) -> None:
+    own = installed.without_drop_ins(existing)
+    lost = [name for name in own.variables if name not in CARRIED_VARIABLES + _SET_BY_THE_MANAGER]
+    if lost := lost + [f"EnvironmentFile={path}" for path in own.environment_files]:
+        place = f"a drop-in, with `sudo systemctl edit {own.name}`"
+        raise SettingsError(
+            "service.foreign",
+            f"{own.file} sets {', '.join(lost)}, which a new definition would lose",
+            f"Move that to {place if own.manager == 'systemd' else 'the .env of the app'}, "
+            "and run this again.",
+        )
+
+
+def require_own_file(existing: Unit) -> None:
+    """Its file is about to be replaced or removed."""
+    if existing.manager == "supervisord":
+        sections = read_supervisord.sections(installed.read(existing.file)).sections()
+        if len(sections) > 1:
+            raise SettingsError(
+                "service.foreign",
+                f"{existing.file} defines other things besides {existing.name}",
+                "Move that program to a file of its own, and run this again.",
+            )
