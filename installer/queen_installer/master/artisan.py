@@ -66,6 +66,15 @@ class Runner(NamedTuple):
     # A service or a master already runs this app as this user. Otherwise the user is our guess.
     is_proven: bool = False
 
+    def require_launcher(self, launcher: str) -> None:
+        """`--version` goes through all of the launcher's checks, and into the engine."""
+        if "/" in launcher and not os.path.lexists(launcher):
+            hint = f"Run `queen supervisor-install` in {self.app.path}."
+            raise AppFailed("launcher.missing", f"the launcher {launcher} is not there", hint)
+        if (finished := self.run([launcher, "--version"])).exit_code:
+            message = f"{self.user.name} cannot start the engine: {finished.summary()}"
+            raise AppFailed("launcher.failed", message, "`queen doctor` lists all that is wrong.")
+
     def configuration(self) -> Configuration:
         command = [self.php, *_COMMAND]
         finished = self.run(command)

@@ -41,6 +41,13 @@ class Fault(NamedTuple):
         return CheckFailed("state.unsafe", message, hint)
 
 
+def refusal(found: list[Fault], path: str, user: User, spare: str) -> CheckFailed:
+    """Name them all at once, with one line that mends them all."""
+    commands = [fault.command for fault in found if fault.command]
+    command = " && ".join(commands) if len(commands) == len(found) else None
+    return Fault("; ".join(fault.reason for fault in found), command).error(path, user, spare)
+
+
 def spare_directory(app: App) -> str:
     """Return a place for this app alone. It is the same for each of its releases."""
     names = [name for name in app.storage.split("/") if name not in ("", "shared", "storage")]

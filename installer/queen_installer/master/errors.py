@@ -55,5 +55,13 @@ class NotReady(CheckFailed):
         self.is_live = is_live
 
 
+class OtherRelease(NotReady):
+    """The service has started a master of another release."""
+
+    def __init__(self, running: str, wanted: str) -> None:
+        super().__init__(f"the master runs {running}, not {wanted}", is_live=True)
+        self.hint = "Its workers are running. Make this release the live one, and run this again."
+
+
 class ControlPending(CheckFailed):
     """The master has not yet read an earlier control."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from queen_app.app import App
@@ -12,9 +13,14 @@ from queen_installer.master.checks import Check, Steady
 from queen_installer.master.errors import (
     ControlPending,
     NoStatus,
+    NotLive,
     NotReady,
+    OtherApp,
     OtherInstance,
+    OtherRelease,
     StateBusy,
+    StateDenied,
+    StateMalformed,
 )
 from queen_installer.master.health import Health, assess
 from queen_installer.master.holder import Holder
@@ -24,6 +30,8 @@ from queen_installer.master.timing import STOP_MARGIN, from_status
 from queen_manifests.errors import CheckFailed
 
 DEFAULT_WAIT = 120.0
+# A master writes its first status within this time of taking its lock.
+_START_SECONDS = 5
 _PAUSE = 0.05
 
 
@@ -49,13 +57,31 @@ class Master(NamedTuple):
         control.require_instance(health.status, instance)
         return Seen(health, found)
 
+    def running(self) -> Seen | None:
+        """Return the master that holds the directory, even one that is draining or hung."""
+        try:
+            seen = self.look()
+        except (OtherApp, StateBusy, StateDenied):
+            raise
+        except CheckFailed:
+            return None  # No master outlives a directory that is missing or unsafe.
+        return seen if seen.health.status.lock_held else None
+
+    def is_held(self) -> bool:
+        """Ask the lock alone: a master that is starting has no status yet."""
+        with suppress(NoStatus), open_state(self.state_dir) as state:
+            if state.has(MASTER_LOCK):
+                with state.control_lock() as held:
+                    return held.master() is not None
+        return False
+
     def inspect(self, check: Check, instance: str | None, wait: float) -> tuple[Health, str | None]:
         """Return the health that passed the check, or the last one and why it did not."""
         judge = Steady(check) if wait and (check.readiness or check.capacity) else check
         for is_last in _attempts(wait):
             try:
                 health = self.look(instance).health
-            except (NoStatus, StateBusy, OtherInstance) as error:
+            except (NoStatus, StateBusy, StateMalformed, OtherInstance) as error:
                 if is_last:
                     raise
                 self.progress(error.message)
@@ -71,12 +97,14 @@ class Master(NamedTuple):
         for _ in _attempts(seconds):
             try:
                 health, found = self.look()
-            except (NoStatus, StateBusy) as error:
+            except (OtherApp, StateDenied):
+                raise
+            except CheckFailed as error:  # A new master replaces what an old one left.
                 self.progress(cause := error.message)
                 is_live = False
                 continue
-            if found and found.release != self.app.path:
-                raise NotReady(f"the master runs {found.release}, not {self.app.path}", True)
+            if found and health.status.live and found.release != self.app.path:
+                raise OtherRelease(found.release, self.app.path)
             if not (reason := steady.why_not(health)):
                 return health
             self.progress(cause := reason)
@@ -100,6 +128,17 @@ class Master(NamedTuple):
             f"`{command}` has not taken full effect within {wait:g} s: {remaining}",
             "The request still stands. Look at `queen supervisor status`.",
         )
+
+    def stop(self, wait: float | None) -> None:
+        """Drain whichever master holds the directory, be it starting, live or draining."""
+        for is_last in _attempts(_START_SECONDS):
+            try:
+                if self.is_held():
+                    self.request("terminate", None, wait or self.default_wait("terminate"))
+                return
+            except (NotLive, NoStatus, OtherInstance, StateMalformed):
+                if is_last:
+                    raise
 
     def default_wait(self, command: str) -> float:
         """Long enough for a drain, whatever the master's grace."""

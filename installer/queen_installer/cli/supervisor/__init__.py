@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from queen_installer.cli.command import Group
-from queen_installer.cli.supervisor import controls, status
+from queen_installer.cli.supervisor import controls, restart, status
 
 
 class _Actions(Group):
@@ -32,7 +32,9 @@ class _Actions(Group):
         return None
 
 
-@click.group("supervisor", cls=_Actions, commands=[status.command, *controls.COMMANDS])
+@click.group(
+    "supervisor", cls=_Actions, commands=[status.command, restart.command, *controls.COMMANDS]
+)
 def command() -> None:
     """Check, pause or restart the running master. With no command, show its status.
 

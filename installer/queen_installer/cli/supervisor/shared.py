@@ -73,10 +73,10 @@ def patience(text: str | None) -> float:
 
 
 @contextmanager
-def master_of(given: Mapping[str, str | None]) -> Iterator[Master]:
+def master_of(given: Mapping[str, str | None]) -> Iterator[tuple[Master, Settings]]:
     settings = options.settings_from(given, any_dotenv=True)
     try:
-        yield Master(settings.state_dir(), settings.app, _Progress())
+        yield Master(settings.state_dir(), settings.app, Progress()), settings
     except StateDenied as error:
         if error.user and os.geteuid() != 0:
             error.hint = f"Run it as that user: `{_with_sudo(error.user.name, settings)}`."
@@ -95,7 +95,7 @@ def _with_sudo(user: str, settings: Settings) -> str:
     return shlex.join(words)
 
 
-class _Progress:
+class Progress:
     """One line on a terminal, which is written over as the wait goes on."""
 
     def __init__(self) -> None:
