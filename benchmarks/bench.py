@@ -169,12 +169,12 @@ def commands(work, stack):
         "unchanged install with Sigstore": (plain, install, None),
         "bin/queen: supervisor status --check": (
             plain,
-            ["./queen", "supervisor", "status", "--check"],
+            [PYTHON, "queen", "supervisor", "status", "--check"],
             None,
         ),
         "bin/queen: install with a lock": (
             fresh_locked,
-            ["bin/queen", "supervisor-install"],
+            [PYTHON, "bin/queen", "supervisor-install"],
             first(fresh_locked),
         ),
         "the next release, from the cache, with a lock": (cached, install, first(cached)[:-1]),
@@ -204,7 +204,7 @@ def commands(work, stack):
 def measure(name, app, command, stale):
     """Return milliseconds, or for memory, MiB."""
     for folder in filter(Path.exists, stale or []):
-        subprocess.run(["chmod", "-R", "u+w", folder], check=True)  # DotSlash's cache is read-only.
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)  # DotSlash's is read-only.
         shutil.rmtree(folder)
     start = time.perf_counter()
     process = app.start(*command)

@@ -77,10 +77,12 @@ def _trim(folder: OutputFolder) -> None:
     """Remove what a killed run left, and the oldest downloads. Other names are not ours."""
     names = filter(_OURS.fullmatch, os.listdir(folder.fd))
     found = {name: os.lstat(name, dir_fd=folder.fd) for name in names}
-    total = 0
-    for count, name in enumerate(sorted(found, key=lambda name: -found[name].st_mtime_ns)):
-        total += found[name].st_size
-        if name.endswith(".partial") or count >= MAX_FILES or total > MAX_BYTES:
+    sizes: list[int] = []
+    for name in sorted(found, key=lambda name: -found[name].st_mtime_ns):
+        fits = len(sizes) < MAX_FILES and sum(sizes) + found[name].st_size <= MAX_BYTES
+        if fits and not name.endswith(".partial"):
+            sizes.append(found[name].st_size)
+        else:
             discard(folder.fd, name)
 
 

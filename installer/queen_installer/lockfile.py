@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,7 @@ from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
 from queen_installer.trust.decision import Evidence, Release, trust
+from queen_installer.users import User, acting_as
 from queen_manifests import limits
 from queen_manifests.errors import LockDamaged, Unavailable, Untrusted, WrongSigner
 from queen_manifests.lock import Lock, LockedTarget
@@ -62,7 +64,9 @@ def write_lock(
     if len(data := lock.encode()) > limits.LOCK:
         message = limits.too_large("the lock, with this manifest and bundle in it,", limits.LOCK)
         raise Untrusted("manifest.too_large", message, "Tell the release's publisher.")
-    return Checked(lock, signer, list(wanted.digests)), write_file(app.lock, data)
+    writer = os.stat(app.path).st_uid if os.geteuid() == 0 else os.geteuid()
+    with acting_as(User.of(writer)):
+        return Checked(lock, signer, list(wanted.digests)), write_file(app.lock, data)
 
 
 def check_lock(settings: Settings) -> Checked:

@@ -117,6 +117,8 @@ def test_with_only_a_lock_the_vendor_folder_is_made(app, release):
 def test_root_installs_as_the_releases_owner_who_can_then_delete_it(deployed, release, publisher):
     publisher.path.chmod(0o700)  # The source may be root's alone.
     deployed.install(*release.signed).ok()
+    deployed.queen("lock", *release.signed).ok()
+    deployed.install(*release.signed).ok()
     assert owners(deployed.path) == {STRANGER}
     assert not deployed.install(*release.signed, "--json").ok().json["changed"]
     deployed.run("rm", "-r", "vendor", user=STRANGER).ok()

@@ -96,7 +96,14 @@ def test_a_swapped_ancestor_never_runs_unhashed_bytes(app, release, publisher, l
 def test_32_installers_leave_one_tree_and_no_launch_sees_half_of_it(app, new_app, release, server):
     alone, seen = new_app("alone"), set()
     alone.install(*release.pinned).ok()
-    install = (SCRIPTS / "queen", "supervisor-install", "--base-url", server.url, "--json")
+    install = (
+        SCRIPTS / "queen",
+        "supervisor-install",
+        "--base-url",
+        server.url,
+        "--json",
+        "--no-launcher",
+    )
 
     def launch(_):
         result = app.launch("--tag")
