@@ -11,6 +11,7 @@ import re
 from typing import NamedTuple
 
 from queen_installer.master.timing import STOCK_GRACE, STOP_MARGIN
+from queen_installer.service.plan import stop_deadline
 from queen_manifests.errors import quoted
 from queen_manifests.receipt import BINARY_NAME
 
@@ -59,7 +60,7 @@ class Container(NamedTuple):
 
     @property
     def stop_deadline(self) -> int:
-        return max(3600, self.drain_seconds)
+        return stop_deadline(self.shutdown_grace)
 
     @property
     def command(self) -> list[str]:
