@@ -1,0 +1,155 @@
+"""What `queen service dockerfile|compose|kubernetes` print. test_image.py runs it."""
+
+import os
+import shlex
+
+import pytest
+import yaml
+
+from support import needs
+from support.app import SCRIPTS
+
+FORMATS = ("dockerfile", "compose", "kubernetes")
+HOSTILE = "/a b/$(HOME)/$$/%/'\"\\: #{}\U0001f41d"
+EVERYTHING = [
+    *("--image", "registry.test/app@sha256:" + "0" * 64, "--name", "123", "--user", "1000:0"),
+    *("--app-dir", HOSTILE, "--writable", "storage/app", "--shutdown-grace", "4000"),
+    *("--queen", "/usr/local/bin/queen", "--php", "php84", "--init", "/sbin/tini"),
+]
+CLUSTER = [
+    *("--env-from", "secret/app", "--env-from", "configmap/1.2", "--state-dir", "/run/state"),
+    *("--requests", "cpu=0.5,memory=512Mi", "--limits", "memory=1Gi"),
+    *("--replicas", "3", "--coordinated"),
+]
+
+
+def printed(app, *words):
+    return app.queen("service", *words).ok().out
+
+
+def pod_of(text):
+    return yaml.safe_load(text)["spec"]["template"]["spec"]
+
+
+def restricted_violations(pod):
+    """The controls of the Pod Security Standards' `restricted` level, with `baseline`'s."""
+    found = [key for key in ("hostNetwork", "hostPID", "hostIPC") if pod.get(key)]
+    kinds = {"name", "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral"}
+    kinds |= {"persistentVolumeClaim", "projected", "secret"}
+    found += [kind for volume in pod["volumes"] for kind in set(volume) - kinds]
+    for container in (*pod.get("initContainers", ()), *pod["containers"]):
+        context = pod["securityContext"] | container["securityContext"]
+        rules = {
+            "escalation": context.get("allowPrivilegeEscalation") is False,
+            "non-root": context.get("runAsNonRoot") is True and context.get("runAsUser") != 0,
+            "seccomp": context["seccompProfile"]["type"] in ("RuntimeDefault", "Localhost"),
+            "capabilities": context.get("capabilities") == {"drop": ["ALL"]},
+            "host ports": "ports" not in container,
+        }
+        found += [rule for rule, holds in rules.items() if not holds]
+        loosening = ("privileged", "procMount", "seLinuxOptions", "appArmorProfile", "sysctls")
+        found += [key for key in (*loosening, "windowsOptions") if key in context]
+    return found
+
+
+@pytest.mark.parametrize("words", [[], EVERYTHING + CLUSTER], ids=["plain", "every option"])
+def test_the_deployment_is_valid_and_restricted(app, words):
+    text = printed(app, "kubernetes", *words)
+    app.run(SCRIPTS / "kubernetes-validate", "--strict", app.write("deployment.yaml", text)).ok()
+    pod = pod_of(text)
+    assert restricted_violations(pod) == [] and pod["automountServiceAccountToken"] is False
+    assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"] is True
+
+
+def test_those_two_checks_can_fail(app):
+    text = printed(app, "kubernetes").replace("livenessProbe", "lifenessProbe")
+    assert app.run(SCRIPTS / "kubernetes-validate", "--strict", app.write("bad.yaml", text)).code
+    loose = text.replace("Escalation: false", "Escalation: true").replace("emptyDir", "hostPath")
+    assert set(restricted_violations(pod_of(loose))) == {"escalation", "hostPath"}
+
+
+def test_two_masters_never_overlap_unless_they_coordinate(app):
+    plain = yaml.safe_load(printed(app, "kubernetes"))["spec"]
+    assert (plain["replicas"], plain["strategy"]) == (1, {"type": "Recreate"})
+    app.queen("service", "kubernetes", "--replicas", "2").fails(78, "settings.invalid", "--coord")
+    text = printed(app, "kubernetes", *CLUSTER)
+    rolling = yaml.safe_load(text)["spec"]
+    assert (rolling["replicas"], rolling["strategy"]) == (3, {"type": "RollingUpdate"})
+    switch = {"name": "QUEEN_SUPERVISOR_COORDINATION", "value": "true"}
+    assert switch in pod_of(text)["containers"][0]["env"]
+
+
+def test_each_option_reaches_the_deployment_as_text(app):
+    pod = pod_of(printed(app, "kubernetes", *EVERYTHING, *CLUSTER))
+    (container,), artisan = pod["containers"], f"{HOSTILE.replace('$', '$$')}/artisan"
+    assert container["workingDir"] == HOSTILE and container["command"][0] == "/sbin/tini"
+    assert container["command"][-4:] == ["--php", "php84", "--artisan", artisan]
+    assert container["readinessProbe"]["exec"]["command"][0] == "/usr/local/bin/queen"
+    assert container["envFrom"] == [
+        {"secretRef": {"name": "app"}},
+        {"configMapRef": {"name": "1.2"}},
+    ]
+    assert container["resources"] == {
+        "requests": {"cpu": "0.5", "memory": "512Mi"},
+        "limits": {"memory": "1Gi"},
+    }
+    *_, writable, state = container["volumeMounts"]
+    assert writable["mountPath"] == f"{HOSTILE}/storage/app"
+    assert state == {"name": "state", "mountPath": "/run/state", "subPath": "private"}
+    assert (pod["securityContext"]["runAsUser"], pod["securityContext"]["runAsGroup"]) == (1000, 0)
+    assert pod["terminationGracePeriodSeconds"] == 4015
+
+
+@pytest.mark.parametrize("words", [[], EVERYTHING], ids=["plain", "every option"])
+def test_the_compose_file_is_valid(app, words):
+    text = printed(app, "compose", *words)
+    check = (SCRIPTS / "check-jsonschema", "--builtin-schema", "vendor.compose-spec")
+    app.run(*check, app.write("compose.yaml", text)).ok()
+    (service,) = yaml.safe_load(text)["services"].values()
+    if words:
+        assert service["working_dir"] == HOSTILE.replace("$", "$$") and "build" not in service
+    else:
+        assert f"--file {service['build']['dockerfile']} " in printed(app, "dockerfile")
+        assert (service["stop_signal"], service["stop_grace_period"]) == ("SIGTERM", "3600s")
+        assert app.run(*check, app.write("compose.yaml", text.replace("restart", "again"))).code
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_nothing_of_this_host_is_printed(app, kind):
+    plain = app.queen("service", kind, cwd="/").ok().out
+    app.write(".env", "QUEEN_SUPERVISOR_STATE_DIRECTORY=/home/me/state\n")
+    env = {"QUEEN_SUPERVISOR_TRUSTED_OWNER": 501, "QUEEN_SUPERVISOR_INSTALL_PATH": "/home/me/bin"}
+    user = None
+    if os.geteuid() == 0:
+        needs.commands_for_other_users()
+        user = needs.STRANGER
+    assert app.queen("service", kind, env=env, user=user).ok().out == plain
+
+
+@pytest.mark.parametrize(
+    ("kind", "option", "value"),
+    [
+        *((kind, "--user", "www-data") for kind in FORMATS),
+        *((kind, "--writable", "a\nb") for kind in FORMATS),
+        *(("kubernetes", "--user", user) for user in ("0", "1:", "-1", "4294967295")),
+        *(("kubernetes", "--writable", path) for path in ("/", ".", "//opt", "../dev/shm")),
+        *(("kubernetes", name, "a\nb") for name in ("--image", "--init", "--queen", "--name")),
+        *(("kubernetes", "--limits", text) for text in ("memory=512m", "1Gi", "cpu=1,cpu=2")),
+        ("kubernetes", "--env-from", "app"),
+        ("compose", "--app-dir", "app"),
+        ("compose", "--php", " "),
+        ("dockerfile", "--base", "php AS x"),
+        ("dockerfile", "--manifest-sha256", ""),
+        *(("dockerfile", "--dist", path) for path in (".", "a/../..", "/dist", "$HOME", "-r")),
+        ("dockerfile", "--key", "../key.pub"),
+    ],
+)
+def test_a_value_that_cannot_work_is_refused_by_its_name(app, kind, option, value):
+    assert app.queen("service", kind, option, value).fails(78, "settings.invalid", option).out == ""
+
+
+def test_the_signer_reaches_both_commands_of_the_build_as_text(app):
+    name = "https://a.test/$(x) 'y'@{version}"
+    text = printed(app, "dockerfile", "--certificate-identity", name)
+    commands = [shlex.split(line.rstrip("; \\")) for line in text.splitlines() if "--cert" in line]
+    assert [words[-2:] for words in commands] == [["--certificate-identity", name]] * 2
