@@ -202,9 +202,9 @@ def commands(work, stack):
 
 
 def measure(name, app, command, stale):
-    """Return milliseconds, or for memory, MiB."""
+    """Return milliseconds, or for memory, MiB. DotSlash's cache needs the chmod."""
     for folder in filter(Path.exists, stale or []):
-        subprocess.run(["chmod", "-R", "u+w", folder], check=True)  # DotSlash's is read-only.
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)
         shutil.rmtree(folder)
     start = time.perf_counter()
     process = app.start(*command)

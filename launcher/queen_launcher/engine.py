@@ -105,17 +105,9 @@ def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Targe
         ) from error
 
 
-def successor_name(target: Target) -> str:
-    """Name the folder that holds a whole new installation while the old one is taken away.
-
-    It exists only on a file system that cannot exchange two folders in one step.
-    """
-    return f".next-{target.name}"
-
-
 def _open_platform(versions: Folder, target: Target) -> Folder:
     try:
-        return versions.child(successor_name(target))
+        return versions.child(target.successor)
     except FileNotFoundError:
         pass
     try:

@@ -11,6 +11,9 @@ class Target:
         self.arch = arch
         self.triple = triple
         self.name = f"{os}-{arch}"
+        # The folder that holds a whole new installation while the old one is taken away. It exists
+        # only on a file system that cannot exchange two folders in one step.
+        self.successor = f".next-{self.name}"
 
 
 TARGETS = (

@@ -17,12 +17,13 @@ from jsonschema import Draft202012Validator
 from queen_app.config_file import lookup as config_lookup
 from queen_app.dotenv import lookup
 from queen_app.settings import INSTALL_PATH
-from queen_installer.doctor import environment_files, stopping, unit_files
+from queen_installer.doctor import definition
 from queen_installer.doctor.findings import Findings
 from queen_installer.master.health import Failing, Health
 from queen_installer.master.status import Status
 from queen_installer.master.timing import Timing
 from queen_installer.payload import archive, header
+from queen_installer.service import environment_files, read_supervisord, read_systemd
 from queen_manifests import documents
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock
@@ -134,7 +135,7 @@ def status(data):
     seen = Status(found, {"pid": 100, "instance_id": INSTANCE}, NOW)
     verdicts = json.loads(json.dumps(Health(seen, {101: Failing(101, 70, 1, "")}).document()))
     if isinstance(found.get("configuration"), dict):
-        stopping.check_timing(Findings(), Timing.of(found["configuration"], "it"), None)
+        assert Timing.of(found["configuration"], "it").grace(None)[0] >= 0
     if verdicts["live"]:
         facts = [found[key] for key in ("schema", "pid", "instance_id", "stopping")]
         assert json.dumps(facts) == json.dumps(["queen.supervisor.status/v1", 100, INSTANCE, False])
@@ -148,14 +149,18 @@ def status(data):
 
 def unit(data):
     try:
-        units = unit_files.parse([data], "/etc")
+        if read_supervisord.has_programs(data):
+            units = read_supervisord.parse("/etc/a.conf", data)
+        else:
+            units = [read_systemd.parse("a", "/etc/a.service", [data])]
     except ValueError:
         return False
     findings = Findings()
     for each in units:
-        stopping.check_unit(findings, each, Timing("it", 75, 256), None)
-    if not findings.problems:
-        assert (b"mixed" in data and b"always" in data) or b"killasgroup" in data.lower()
+        definition.check(findings, each, Timing("it", 75, 256), None)
+        assert all("\0" not in path for path in (each.app or "", each.php or ""))
+    if units and not findings.problems:
+        assert (b"mixed" in data and b"always" in data) or b"autorestart" in data.lower()
     return not findings.problems
 
 
@@ -207,9 +212,9 @@ PARSERS = {
         unit,
         [
             b"[Service]\nExecStart=/q \\\n -x\nEnvironment=A=1 'B=2'\nKillMode=mixed\n"
-            b"Restart=always\nTimeoutStopSec=1min 30s\nTasksMax=50%\n",
+            b"Restart=always\nRestartSec=2\nTimeoutStopSec=1min 30s\nTasksMax=50%\n",
             b'[program:q]\ncommand=queen-supervisor ; c\nenvironment=A="1"\nautorestart=true\n'
-            b"killasgroup=true\nstopwaitsecs=90\n",
+            b"startretries=1000\nstopwaitsecs=90\n",
         ],
     ),
 }

@@ -16,7 +16,7 @@ from queen_installer.disk.files import exists
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state
 from queen_installer.master.status import observe
-from queen_launcher.engine import Engine, successor_name
+from queen_launcher.engine import Engine
 from queen_manifests.errors import QueenError
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
@@ -44,7 +44,7 @@ def inventory(settings: Settings, top: Folder) -> list[Installed]:
     for version in layout.versions_among(top.names()):
         for target in TARGETS:
             path = f"{top.path}/{version}/{target.name}"
-            if exists(path) or exists(f"{top.path}/{version}/{successor_name(target)}"):
+            if exists(path) or exists(f"{top.path}/{version}/{target.successor}"):
                 runs = version in running and is_native(target)
                 found.append(Installed(version, target, path, runs))
     return found

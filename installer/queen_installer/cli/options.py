@@ -24,12 +24,6 @@ F = TypeVar("F", bound=Callable[..., object])
 _COMMON = (APP_DIR, config.BASE_URL, config.KEY)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-grace_option = click.option(
-    "--shutdown-grace",
-    metavar="SECONDS",
-    type=click.IntRange(0, 86_400),
-    help="The master's shutdown_grace. Default: the last status document's, else 75.",
-)
 
 
 def setting_options(*settings: Setting[object]) -> Callable[[F], F]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from queen_host.folder import Folder
-from queen_launcher.engine import successor_name
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME, archive_name
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME
 from queen_manifests.targets import TARGETS, Target
@@ -12,7 +11,7 @@ from queen_manifests.values import Version
 LOCK_FILE = ".install.lock"
 # A folder that nothing reads: being filled, or being thrown away.
 SCRATCH_PREFIX = ".scratch-"
-SUCCESSORS = {successor_name(target): target for target in TARGETS}
+SUCCESSORS = {target.successor: target for target in TARGETS}
 
 
 def versions_among(names: list[str]) -> list[Version]:

@@ -19,7 +19,6 @@ from queen_installer.disk.flock import flock
 from queen_installer.disk.output import OutputFolder
 from queen_installer.disk.tree import Tree
 from queen_installer.users import User, acting_as
-from queen_launcher.engine import successor_name
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
 
@@ -89,7 +88,7 @@ class TreeWriter:
             else:
                 # The launcher prefers a successor, so this rename publishes it. _tidy then
                 # gives it the proper name.
-                _rename(versions, staging.name, successor_name(target))
+                _rename(versions, staging.name(target))
 
     def remove(self, version: Version, target: Target) -> None:
         with self.top.child(version) as versions, _as_owner_of(versions):
