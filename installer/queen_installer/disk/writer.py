@@ -88,7 +88,7 @@ class TreeWriter:
             else:
                 # The launcher prefers a successor, so this rename publishes it. _tidy then
                 # gives it the proper name.
-                _rename(versions, staging.name(target))
+                _rename(versions, staging.name, target.successor)
 
     def remove(self, version: Version, target: Target) -> None:
         with self.top.child(version) as versions, _as_owner_of(versions):
