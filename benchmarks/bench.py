@@ -93,7 +93,7 @@ def first(app):
 
 
 def commands(work, stack):
-    """Return, by name, an app, a command to run in it, and the folders to remove before each run."""
+    """Return, by name, an app, a command to run in it, and folders to remove before each run."""
     publisher = Publisher(work / "releases", compile_engine(program("cc"), work))
     release = publisher.release(binary=engine_of_size(publisher, 7 * MIB))
     large = publisher.release(binary=engine_of_size(publisher, 70 * MIB), folder="large")

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from queen_app import version as versions
+from queen_app.agreement import require_agreement_with_composer, require_current_vendor
 from queen_app.app import App
 from queen_app.settings import Settings
 from queen_installer import config
@@ -73,7 +74,7 @@ def check_lock(settings: Settings) -> Checked:
     """The lock is the thing in question, so its digest and its signer's name prove nothing."""
     app, wanted = settings.app, versions.resolve(settings)
     lock = versions.require_lock(app, wanted)
-    versions.require_agreement_with_composer(settings, wanted)
+    require_agreement_with_composer(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
     if lock.manifest is None or (lock.signer and lock.bundle is None):
         message = f"{app.lock} does not carry the signed manifest, so nothing in it can be checked"
@@ -101,7 +102,7 @@ def _choice(settings: Settings, old: Lock | None) -> versions.Choice:
     app = settings.app
     if given := versions.given_choice(settings):
         return given
-    versions.require_current_vendor(app)
+    require_current_vendor(app)
     if composers := versions.client_choice(app) or versions.composer_lock_choice(app):
         return composers
     if old:

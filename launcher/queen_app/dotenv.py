@@ -101,8 +101,7 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
 
 def _is_mistyped(name: str, key: str) -> bool:
     """As in `KEY: value`, or after a no-break space. A pin must not vanish like that."""
-    words = re.split(r"[^A-Za-z0-9_.]", name)
-    return key in words and name != key and not name.startswith("#")
+    return name != key and not name.startswith("#") and key in re.split(r"[^A-Za-z0-9_.]", name)
 
 
 def _is_sound(entry: str) -> bool:

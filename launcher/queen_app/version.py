@@ -9,7 +9,7 @@ from queen_app.given import Given
 from queen_app.settings import PIN, VERSION, Settings
 from queen_host.files import read_optional
 from queen_manifests import limits, pins
-from queen_manifests.errors import NoVersion, SettingsError, UnknownClient, VersionConflict
+from queen_manifests.errors import NoVersion, SettingsError
 from queen_manifests.values import Sha256, Version
 from queen_manifests.wanted import Wanted
 
@@ -45,43 +45,12 @@ def _choose(settings: Settings) -> tuple[Choice, Lock | None]:
     if lock is None:
         return given or client_choice(app) or composer_lock_choice(app) or no_version(app), None
     locked = lock.version, app.lock
-    if given and given[0] != lock.version:
-        raise _conflict(locked, given, "Leave that setting out, or run `queen lock` with it.")
-    if (client := client_choice(app)) and client[0] != lock.version:
-        require_current_vendor(app)
-        raise _conflict(locked, client, "Run `queen lock` and commit the lock.")
+    for other in (given, client_choice(app)):
+        if other and other[0] != lock.version:
+            from queen_app.agreement import lock_conflict
+
+            raise lock_conflict(app, locked, other, other is given)
     return given or locked, lock
-
-
-def require_agreement_with_composer(settings: Settings, wanted: Wanted) -> None:
-    """Stricter than an install or a launch: every place that names a version must agree."""
-    app = settings.app
-    require_current_vendor(app)
-    try:
-        composers = client_choice(app) or composer_lock_choice(app)
-    except UnknownClient:
-        if not given_choice(settings):
-            raise
-        return
-    if composers and composers[0] != wanted.version:
-        hint = "Run `queen lock` and commit the lock." if wanted.lock else "Remove that setting."
-        raise _conflict((wanted.version, wanted.origin), composers, hint)
-
-
-def require_current_vendor(app: App) -> None:
-    """A vendor folder from before `git pull` would make `queen lock` write the old version."""
-    client = client_choice(app)
-    try:
-        listed = composer_lock_choice(app) if client else None
-    except UnknownClient:
-        return  # A client that is newer than our table speaks for itself.
-    if client and listed and client[0] != listed[0]:
-        raise _conflict(listed, client, "The vendor folder is out of date. Run `composer install`.")
-
-
-def _conflict(first: Choice, second: Choice, hint: str) -> VersionConflict:
-    message = f"{first[1]} wants engine {first[0]}, but {second[1]} wants {second[0]}"
-    return VersionConflict("settings.version_conflict", message, hint)
 
 
 def no_version(app: App) -> Choice:

@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 
 from queen_app import version as versions
+from queen_app.agreement import require_agreement_with_composer
 from queen_app.settings import Settings
 from queen_host.target import host_target
 from queen_installer import config, lockfile
@@ -29,7 +30,7 @@ def check_version(findings: Findings, settings: Settings) -> None:
         findings.ok("host", f"this host runs the {host_target().name} engine")
     with findings.checking("version"):
         wanted = versions.resolve(settings)
-        versions.require_agreement_with_composer(settings, wanted)
+        require_agreement_with_composer(settings, wanted)
         findings.ok("version", f"engine {wanted.version}, from {wanted.origin}")
 
 
