@@ -116,6 +116,7 @@ def test_a_release_that_would_not_start_leaves_the_old_workers_running(site, old
         new = site.deploy(name)
         spoil(new)
         restart(new).fails(1, code, words, "Nothing was stopped")
+    site.switch(old)
     restart(old, "--php", "php99").fails(1, "app.run", "php99", "Nothing was stopped")
     assert ready(old)["pool_status"][0]["pids"] == old.ready["pool_status"][0]["pids"]
 
@@ -123,25 +124,30 @@ def test_a_release_that_would_not_start_leaves_the_old_workers_running(site, old
 def test_workers_that_crash_fail_it_and_the_rollback_that_it_names_works(site, old):
     new = site.deploy("2", pool={"restart_backoff": 0}, poll_interval=0.2)
     make_workers_exit(new, 1)
-    restart(new).fails(1, "check.not_ready", "keep crashing", f"make {old.path} the live one")
+    failed = restart(new).fails(1, "check.not_ready", "keep crashing", f"at {old.path} again")
     site.switch(old)
-    assert release_of(restart(old, "--json").ok().json) == str(old.path)
+    new.run("sh", "-c", f"{SCRIPTS}/" + re.findall("`(.*?)`", failed.err)[-1]).ok()
+    assert release_of(ready(old)) == str(old.path)
 
 
 def test_the_deploy_after_one_that_never_started_needs_no_master(site):
     bad = site.deploy("1", shutdown_grace=1)
     site.start_service(bad)
-    os.mkdir(bad.state, 0o700)
-    restart(bad, "--wait", "0.5").fails(1, "check.not_ready", "No workers are running")
-    good = site.deploy("2", switch=False)
-    waiting = good.start(SCRIPTS / "queen", "supervisor", "restart")
-    assert any("none to stop" in line for line in waiting.stdout)
-    site.switch(good)
-    finish(waiting).ok()
+    failed = restart(bad, "--wait", "0.5").fails(1, "check.not_ready", "No workers are running")
+    assert "none to stop" in failed.out
+    restart(site.deploy("2")).ok()
 
 
-def test_a_master_of_another_release_does_not_count(site, old):
+def test_a_release_that_is_not_live_yet_stops_nothing(site, old):
     new = site.deploy("2", switch=False)
+    restart(new).fails(1, "check.not_current", f"Point {site.current} at this release first")
+    assert ready(old)["pid"] == old.ready["pid"]
+
+
+def test_a_master_of_another_release_does_not_count(site):
+    old, new = site.deploy("1"), site.deploy("2")
+    site.current = old.path
+    site.start_service(old)
     restart(new).fails(1, "check.not_ready", f"the master runs {old.path}", "the live one")
 
 

@@ -12,7 +12,7 @@ import pytest
 from support import needs
 from support import sample_master_recordings as recordings
 from support.app import eventually
-from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
+from support.sample_master import finish_job, give_artisan, start_job
 
 QUEUES = {"queues": ["high", "default"]}
 # What differs from one run to the next. Only its type is compared.
@@ -164,12 +164,21 @@ def test_its_statuses_through_a_life(app, run):
 
 
 def test_it_counts_crashes(app, run):
-    backoff = {"restart_backoff": 0.03, "restart_backoff_max": 0.6}
-    give_artisan(app, QUEUES | backoff, poll_interval=0.25)
-    make_workers_exit(app, 1)
+    give_artisan(app, QUEUES | {"restart_backoff": 0.125, "restart_backoff_max": 0.5})
     run()
-    for name in ("running", "crash-loop-probe", "crash-loop-open", "crash-loop-5"):
-        assert_as_recorded(app, name)
+
+    def crash(so_far):
+        def are_up(found):
+            pools = found["pool_status"]
+            return all(pool["pids"] and pool["restart_failures"] == so_far for pool in pools)
+
+        signal_all([pool["pids"][0] for pool in status(app, are_up)["pool_status"]], signal.SIGKILL)
+
+    for so_far, name in enumerate(["probe", None, "backoff", None, "open"]):
+        crash(so_far)
+        if name:
+            assert_as_recorded(app, f"crash-loop-{name}")
+    assert_as_recorded(app, "crash-loop-5")
 
 
 def test_a_worker_leads_its_own_group_and_dies_with_the_master(app, run):

@@ -52,6 +52,13 @@ def test_a_release_that_shares_the_storage_and_a_probe_outside_any_app_pass(
     second.queen("supervisor", "--check").ok()
 
 
+def test_releases_that_keep_their_own_storage_are_one_app(new_app, run_master, work):
+    first, second = new_app("releases/1"), new_app("releases/2")
+    give_artisan(first, state_directory=work / "state")
+    run_master(first)
+    second.queen("supervisor", "--check", "--wait", "--state-dir", work / "state").ok()
+
+
 def test_a_master_whose_release_is_gone_can_still_be_ended(sites, run_master, work):
     first, second = sites
     run_master(first)

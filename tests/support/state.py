@@ -54,7 +54,7 @@ def status_document(**changes):
 
 
 def in_terminal(app, *words, **options):
-    """Return what `queen supervisor` shows on a terminal of 80 columns, less its empty progress."""
+    """Return what `queen supervisor` shows on a terminal of 80 columns."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     command, shown = (SCRIPTS / "queen", "supervisor", *words), b""
@@ -66,7 +66,7 @@ def in_terminal(app, *words, **options):
         with suppress(OSError):
             while chunk := screen.read(4096):
                 shown += chunk
-    return shown.decode().replace("\r\n", "\n").removeprefix("\r\x1b[K")
+    return shown.decode().replace("\r\n", "\n")
 
 
 class StateFolder:

@@ -69,7 +69,7 @@ class Steady:
             return f"the workers of {self._crashed.name} keep crashing"
         if not reason and self._beats_since_ready is None:
             return "the master has not yet polled its queues or started a worker"
-        return reason or "the master is ready, but has not yet stayed so for two heartbeats"
+        return reason or "the workers have not yet stayed up for two heartbeats"
 
 
 def _crashed_since(last: Health, health: Health) -> Pool | None:

@@ -60,7 +60,10 @@ class OtherRelease(NotReady):
 
     def __init__(self, running: str, wanted: str) -> None:
         super().__init__(f"the master runs {running}, not {wanted}", is_live=True)
-        self.hint = "Its workers are running. Make this release the live one, and run this again."
+        self.hint = (
+            "Its workers are running. Make this release the live one, or have the service start "
+            "the app through the link to the live one. Then run this again."
+        )
 
 
 class ControlPending(CheckFailed):

@@ -25,8 +25,11 @@ class Holder(NamedTuple):
     environ: dict[str, str]
 
     def is_of_another_app(self, app: App) -> bool:
-        """Releases of one app share their real storage."""
+        """Releases of one app share their real storage, or a deploy tool's `releases` folder."""
         if self.release == app.path or not os.path.exists(f"{app.path}/artisan"):
+            return False
+        folder = os.path.dirname(app.path)
+        if folder == os.path.dirname(self.release) and os.path.basename(folder) == "releases":
             return False
         with suppress(OSError, QueenError):
             return not os.path.samefile(App(self.release, self.environ).storage, app.storage)

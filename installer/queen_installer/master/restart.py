@@ -24,8 +24,8 @@ class Service(NamedTuple):
     launcher: str | None
     # The release that its last master ran, if that can be seen.
     previous: str | None
-    # The app as the definition names it, such as through `current`.
-    app: str | None = None
+    # The app as the service names it, such as through `current`.
+    app: str
     log_command: str | None = None
     start_command: str | None = None
 
@@ -39,6 +39,7 @@ def restart(
 ) -> Health:
     """`wait` limits the drain, and then the wait for workers."""
     with stopping_nothing():
+        _require_live_release(master, service)
         _prove(master, service)
         is_held = master.is_held()
     tell(f"Checked that {master.app.path} would start.")
@@ -67,14 +68,18 @@ def stopping_nothing() -> Iterator[None]:
         raise
 
 
-def _prove(master: Master, service: Service) -> None:
-    app, runner = master.app, service.runner
-    if service.app and (live := os.path.realpath(service.app)) != app.path:
+def _require_live_release(master: Master, service: Service) -> None:
+    app = master.app
+    if (live := os.path.realpath(service.app)) != app.path:
         hint = f"Point {service.app} at this release first, then run this again."
         if live == service.app:
-            hint = "Its definition names one release. Write it again with `queen service`."
+            hint = "Its definition names one release. `queen doctor` says how to mend that."
         message = f"the service starts {live}, not this release, {app.path}"
         raise CheckFailed("check.not_current", message, hint)
+
+
+def _prove(master: Master, service: Service) -> None:
+    app, runner = master.app, service.runner
     if service.launcher:
         runner.require_launcher(service.launcher)
     configuration = runner.configuration()
@@ -100,9 +105,7 @@ def _what_is_left(error: NotReady, service: Service) -> str:
     if service.start_command:
         start = f"If the service is stopped, start it with `{service.start_command}`."
     else:
-        start = (
-            "No service was found for this app: `sudo queen service systemd --install` adds one."
-        )
+        start = "No service was found: `sudo queen service systemd --install` adds one."
     return f"No workers are running. For the cause, see {log}. {start}"
 
 
@@ -111,6 +114,5 @@ def _how_to_roll_back(master: Master, service: Service) -> str:
         return "To roll back, deploy the last good commit and run this again."
     is_known = service.previous and service.previous != master.app.path
     release = service.previous if is_known else "the last good release"
-    where = shlex.quote(service.app) if service.app else None
-    again = f"`queen supervisor restart --app-dir {where}`" if where else "this again in it"
-    return f"To roll back, make {release} the live one again, and run {again}."
+    again = shlex.join(["queen", "supervisor", "restart", "--app-dir", service.app])
+    return f"To roll back, point {service.app} at {release} again, and run `{again}`."

@@ -15,10 +15,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from queen_app.settings import (
-    STATE_DIR,
-    Settings,
-)
 from queen_host.files import open_regular
 from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_word
 from queen_installer.disk import files
@@ -36,22 +32,6 @@ LOCK_SECONDS = 5
 
 _DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _MOVE = "Give the master a state directory elsewhere. `queen doctor` prints the commands."
-
-
-def state_path(settings: Settings, app: str | None = None) -> str:
-    setting = settings.get(STATE_DIR)
-    path = setting.value if setting else "storage/queen-supervisor"
-    return os.path.normpath(os.path.join(app or settings.app.path, path))
-
-
-@contextmanager
-def refusing_ancestor(path: str) -> Iterator[None]:
-    """The engine's rule for the folders above it is the launcher's. Only the words differ."""
-    try:
-        yield
-    except QueenError as error:
-        message = f"the engine refuses a state directory at {path}: {error.message}"
-        raise CheckFailed("state.unsafe", message, _MOVE) from None
 
 
 def is_dedicated(path: str) -> bool:
@@ -98,8 +78,7 @@ def open_state(path: str) -> Iterator[State]:
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
-            with refusing_ancestor(path):
-                require_private_ancestors(path, SUPERUSER | {owner})
+            _require_private_ancestors(path, owner)
             with _recoded(StateDenied, "state.denied"):
                 stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
@@ -108,6 +87,15 @@ def open_state(path: str) -> Iterator[State]:
         except OSError as error:
             message = f"cannot use the state directory {path}: {error.strerror}"
             raise CheckFailed("state.io", message, "Check that path and its disk.") from None
+
+
+def _require_private_ancestors(path: str, owner: int) -> None:
+    """The launcher's hint would be a `chown` or `chmod`, and these folders are the app's."""
+    try:
+        require_private_ancestors(path, SUPERUSER | {owner})
+    except QueenError as error:
+        message = f"the engine refuses a state directory at {path}: {error.message}"
+        raise CheckFailed("state.unsafe", message, _MOVE) from None
 
 
 def _require_private_directory(status: os.stat_result, path: str) -> None:

@@ -49,11 +49,6 @@ class Timing(NamedTuple):
         return STOCK_GRACE, "Queen's default"
 
 
-def task_limit(process_limit: int) -> int:
-    """Leave room for the master, for threads, and for what jobs start."""
-    return max(4096, 4 * process_limit)
-
-
 def from_status(state_path: str) -> Timing:
     """A master that has stopped still tells. Only one that never ran leaves the numbers unknown."""
     try:

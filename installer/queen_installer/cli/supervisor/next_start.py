@@ -15,7 +15,7 @@ from queen_installer.service.account import environment_of, likely_user
 from queen_installer.service.installed import find_services
 from queen_installer.service.managers import manager_of
 from queen_installer.service.plan import CARRIED_VARIABLES
-from queen_installer.service.site import is_same_app
+from queen_installer.service.site import is_same_app, live_path
 from queen_installer.service.unit import Unit
 from queen_installer.users import User
 
@@ -32,7 +32,8 @@ def find_service(master: Master, settings: Settings, php: str | None) -> Service
         live = (unit for unit in units if os.path.realpath(unit.app or "") == app.path)
         return _as_defined(next(live, units[0]), app, php, previous)
     launcher = app.service_launcher if os.path.lexists(app.service_launcher) else app.launcher
-    return Service(_as_before(holder, app, php) or _guess(settings, php), launcher, previous)
+    runner = _as_before(holder, app, php) or _guess(settings, php)
+    return Service(runner, launcher, previous, live_path(app))
 
 
 def _as_defined(unit: Unit, app: App, php: str | None, previous: str | None) -> Service:
@@ -41,7 +42,7 @@ def _as_defined(unit: Unit, app: App, php: str | None, previous: str | None) -> 
     runner = Runner(app, user, php or unit.php or "php", environ, is_proven=True)
     manager = manager_of(unit.manager, unit.name)
     return Service(
-        runner, unit.launcher, previous, unit.app, manager.log_command, manager.start_command
+        runner, unit.launcher, previous, str(unit.app), manager.log_command, manager.start_command
     )
 
 
@@ -56,8 +57,8 @@ def _as_before(holder: Holder | None, app: App, php: str | None) -> Runner | Non
 def _guess(settings: Settings, php: str | None) -> Runner:
     app, user, environ = settings.app, User.of(os.geteuid()), dict(settings.environ)
     if user.uid == 0:
-        state = settings.state_dir()
-        is_owners = os.path.lexists(state) and os.lstat(state).st_uid == app.owner
+        used = next(filter(os.path.exists, (settings.state_dir(), app.storage)), app.path)
+        is_owners = os.stat(used).st_uid == app.owner
         user = User.of(app.owner) if is_owners else _likely(settings)
     if user.uid != os.geteuid():
         # Root's other variables may hold its secrets.

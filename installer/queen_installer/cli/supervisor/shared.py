@@ -44,9 +44,14 @@ def wait_option(text: str) -> Callable[[F], F]:
 
 def common_options(function: F) -> F:
     """With artisan's own options, which a script written for Queen's command may pass."""
-    flags: list[tuple[tuple[str, ...], str, Callable[[], None]]] = [
-        (("--no-interaction", "-n"), "Accepted as by artisan. Nothing here asks.", lambda: None),
-        (("--no-ansi",), "Print no colour.", lambda: os.environ.update(NO_COLOR="1")),
+    flags: list[tuple[tuple[str, ...], str, Callable[[click.Context], None]]] = [
+        (("--no-interaction", "-n"), "Accepted as by artisan. Nothing here asks.", lambda _: None),
+        (("--no-ansi",), "Print no colour.", lambda _: os.environ.update(NO_COLOR="1")),
+        (
+            ("--ansi",),
+            "Print colour to a file too.",
+            lambda context: setattr(context, "color", True),
+        ),
         (("--quiet", "-q"), "Print nothing but errors.", _silence),
     ]
     for names, text, effect in flags:
@@ -55,13 +60,13 @@ def common_options(function: F) -> F:
             cls=Rare,
             is_flag=True,
             expose_value=False,
-            callback=lambda _context, _option, is_set, effect=effect: is_set and effect(),
+            callback=lambda context, _option, is_set, effect=effect: is_set and effect(context),
             help=text,
         )(function)
     return options.setting_options(APP_DIR, STATE_DIR)(options.json_option(function))
 
 
-def _silence() -> None:
+def _silence(_: click.Context) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
@@ -98,20 +103,23 @@ def _with_sudo(user: str, settings: Settings) -> str:
 class Progress:
     """One line on a terminal, which is written over as the wait goes on."""
 
+    shown = ""
+
     def __init__(self) -> None:
-        self._started, self._shown = time.monotonic(), ""
+        self._started = time.monotonic()
 
     def __call__(self, text: str) -> None:
         waited = int(time.monotonic() - self._started)
         line = printable(f"Waiting ({waited} s): {text}")
-        if waited and line != self._shown and _has_terminal():
-            self._shown = line
+        if waited and line != Progress.shown and _has_terminal():
+            Progress.shown = line
             width = os.get_terminal_size(2).columns or 80
             os.write(2, f"\r\x1b[K{line[: width - 1]}".encode())
 
 
 def clear_progress() -> None:
-    if _has_terminal():
+    if Progress.shown:
+        Progress.shown = ""
         os.write(2, b"\r\x1b[K")
 
 
