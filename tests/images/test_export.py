@@ -204,3 +204,14 @@ def test_an_amd64_export_runs_under_qemu(app, release, work):
     assert unknown.code == 70 and "--target" in unknown.err
     register = rf"printf %s ':amd64:M:18:\x3e\x00::{qemu}:' > {formats}/register"
     assert app.run(*alone, f'{mount}; {register}; exec "$0" "$@"', *launch).ok().out == version
+
+
+def test_a_second_export_comes_from_the_cache(app, release, server, work):
+    app.queen("lock", *release.signed).ok()
+    words = ("--base-url", server.url, "--cache-dir", work / "cache")
+    for name in ("first", "second"):
+        app.queen("export", work / name, *words).ok()
+    assert len(server.requests) == 1 and snapshot(work / "first") == snapshot(work / "second")
+    env = {"QUEEN_SUPERVISOR_CACHE_DIR": work / "cache"}
+    app.queen("export", work / "third", *words[:2], "--no-cache", env=env).ok()
+    assert len(server.requests) == 2
