@@ -17,7 +17,9 @@ from queen_installer.image import compose, container
 @shared.grace
 @shared.image_layout
 def command(image: str | None, name: str, **fields: Any) -> None:
-    """Print a Compose file for the image of `queen service dockerfile`.
+    """Print a Compose file for the workers.
+
+    It builds and runs the image of `queen service dockerfile`.
 
     \b
     Example:

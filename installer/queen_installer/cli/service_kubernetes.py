@@ -44,11 +44,13 @@ def command(
     name: str,
     **fields: Any,
 ) -> None:
-    """Print a Deployment for the image of `queen service dockerfile`.
+    """Print a Deployment for the workers.
+
+    It runs the image of `queen service dockerfile`.
 
     \b
     Example:
-      queen service kubernetes --image registry.example/app:42 --env-from secret/app
+      queen service kubernetes --image app:42 --env-from secret/app
     """
     if replicas > 1 and not coordinated:
         raise Given("", "--replicas").invalid(

@@ -2,8 +2,17 @@
 
 import os
 import sys
+import zipimport
 
 NAMES = ["python3." + str(minor) for minor in range(20, 9, -1)]
+
+
+class SourceImporter(zipimport.zipimporter):
+    """Python's own compiles each module twice: the first time only to learn its file's name."""
+
+    def get_filename(self, fullname: str) -> str:
+        stem = os.path.join(self.archive, self.prefix, fullname.rpartition(".")[2])
+        return stem + ("/__init__.py" if self.is_package(fullname) else ".py")
 
 
 def refuse(message: str, hint: str) -> None:
@@ -30,6 +39,8 @@ def isolate() -> None:
     kept = [path for path in sys.path if path == standard or path.endswith("/lib-dynload")]
     # Modules are read as they are needed, and `current` may lead elsewhere by then.
     sys.path[:] = [os.path.realpath(os.path.dirname(__file__)), *kept]
+    sys.path_hooks.insert(0, SourceImporter)
+    sys.path_importer_cache.clear()
 
 
 def start() -> None:
