@@ -27,6 +27,7 @@ class Cache(NamedTuple):
     folder: str | None = None
     # Installations of the same version and target, whose kept files serve as well.
     installations: tuple[str, ...] = ()
+    is_named: bool = False  # by the user, who should then hear if it is of no use
 
     def evidence(self, source: str) -> Iterator[Evidence]:
         """Yield what may be the manifest that is at `source`, with its bundle."""
@@ -52,10 +53,10 @@ class Cache(NamedTuple):
 
     def keep(
         self, source: str, release: Release, artifact: Artifact, archive: IO[bytes] | None
-    ) -> None:
-        """A cache that cannot be written is only slower."""
+    ) -> str | None:
+        """A cache that cannot be written is only slower. Return a note if the user named it."""
         if self.folder is None:
-            return
+            return None
         stem, name = sha256(source.encode()), f"{artifact.sha256}.tar.gz"
         try:
             with OutputFolder.create(self.folder) as folder:
@@ -67,7 +68,9 @@ class Cache(NamedTuple):
                 folder.write(f"{stem}.manifest", release.evidence.manifest)
                 _trim(folder)
         except QueenError as error:
-            verbose.say(f"the download was not cached: {error}")
+            verbose.say(note := f"the download was not cached: {error}")
+            return note if self.is_named else None
+        return None
 
 
 NO_CACHE = Cache()

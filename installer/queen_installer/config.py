@@ -9,7 +9,7 @@ import binascii
 import re
 from collections.abc import Callable
 
-from queen_app.given import Given, Setting
+from queen_app.given import Given, Setting, Source
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION, Settings
 from queen_installer.fetch.location import Url, locate
 from queen_installer.fetch.network import Network
@@ -118,7 +118,10 @@ def policy(settings: Settings, wanted: Wanted) -> Policy:
 
 
 def root_choice(settings: Settings) -> RootChoice:
-    if settings.get(KEY):  # A key's signature needs no trust root.
+    if key := settings.get(KEY):  # A key's signature needs no trust root.
+        for root in filter(None, map(settings.given, (TRUSTED_ROOT, TUF_URL, TUF_ROOT))):
+            if root.source is Source.OPTION:
+                raise root.invalid(f"it is not used with {key.origin}", "Leave one of them out.")
         return RootChoice()
     if named := settings.get(TRUSTED_ROOT):
         return RootChoice(TrustRoot(named.path, read_named_file(named, limits.TRUST_ROOT)))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from queen_app import version as versions
 from queen_app.agreement import require_agreement_with_composer, require_current_vendor
+from queen_app.ambiguity import require_one_env_file
 from queen_app.app import App
 from queen_app.settings import Settings
 from queen_installer import config
@@ -50,9 +51,9 @@ def write_lock(
     old = _old_lock(app)
     wanted = versions.wanted_as(app, _choice(settings, old), None, settings.pins())
     supply = Supply.of(settings, wanted, progress, warn)
-    release = obtain(supply)
+    release = with_signer(obtain(supply), supply.policy, supply.roots, None)[0]
     signer = release.signature.signer if release.signature else None
-    claimed, bundle = signer, release.evidence.bundle
+    claimed, bundle = signer, release.evidence.bundle if signer else None
     if old and old.version == wanted.version:
         _require_same_release(app, old, release)
         if old.bundle and _still_holds(old, release, supply):
@@ -74,6 +75,7 @@ def check_lock(settings: Settings) -> Checked:
     """The lock is the thing in question, so its digest and its signer's name prove nothing."""
     app, wanted = settings.app, versions.resolve(settings)
     lock = versions.require_lock(app, wanted)
+    require_one_env_file(settings, config.TRUST)
     require_agreement_with_composer(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
     if lock.manifest is None or (lock.signer and lock.bundle is None):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from queen_app.settings import Settings
-from queen_host.files import CHUNK
+from queen_host.files import CHUNK, sha256
 from queen_installer import config, verbose
 from queen_installer.cache import NO_CACHE, Cache
 from queen_installer.fetch.location import Url
@@ -16,6 +16,7 @@ from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
 from queen_installer.payload import archive
+from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust.verifiers import loading_verifier
@@ -57,6 +58,9 @@ def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) ->
             str(source.manifest_at), source.manifest(), lock.bundle if lock else None
         )
     if not policy.needs_signature:
+        if supply.places.bundle and evidence.bundle is None:  # Kept, for an audit to check.
+            require_about(bundle := source.bundle(), sha256(evidence.manifest))
+            evidence = evidence._replace(bundle=bundle)
         return trust(evidence, policy, None)
     if evidence.bundle is None or supply.places.bundle:
         evidence = evidence._replace(bundle=source.bundle())

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from queen_app import version as versions
 from queen_app.app import App
-from queen_app.settings import INSTALL_PATH, VERSION, Settings
+from queen_app.settings import Settings
 from queen_host.folder import Folder
 from queen_installer import config
-from queen_installer.audit.inventory import Installed, inventory
+from queen_installer.audit.inventory import Installed, inventory, passing_over_an_old_tree
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
 from queen_installer.master.processes import require_proc
+from queen_installer.neighbours import ASK_A_RELEASE, needed_by_neighbours
+from queen_installer.release_owner import writing_user
 from queen_installer.users import User, acting_as
-from queen_manifests.errors import NoVersion, QueenError, Unreadable
+from queen_manifests.errors import QueenError, SettingsError, UnknownClient, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
 
@@ -34,21 +36,33 @@ def prune(
     settings: Settings, keep_apps: Collection[str], warn: Callable[[str], None], *, remove: bool
 ) -> list[Verdict]:
     require_proc()
-    wanted = versions.resolve(settings)
+    app, trees = settings.app, settings.trees()
+    wanted = versions.resolve_at_launch(settings)
     needed = {wanted.version: f"wanted by {wanted.origin}"}
-    # Ask each app itself. A version that this command was given would hide the one that it pins.
-    for path in (settings.app.path, *keep_apps):
-        try:
-            needed[versions.resolve(_settings_of(path, settings)).version] = f"wanted by {path}"
-        except NoVersion as error:
-            if path in keep_apps:
-                error.hint = "Give --keep-app the folder of an app or of one of its releases."
-                raise
+    for other in (app, *(App(path, settings.environ) for path in keep_apps)):
+        needed |= _needed_by_named(other)
+    writing_user(app)  # Root follows no vendor folder that another user has pointed elsewhere.
     verdicts = []
-    for path in filter(exists, settings.trees()):
-        shared = dict(_needed_by_other_releases(settings, path, warn))
-        verdicts += _prune_tree(settings, path, shared | needed, remove)
+    for path in filter(exists, trees):
+        is_own = os.path.realpath(path).startswith(f"{app.path}/")
+        shared = {} if is_own else dict(needed_by_neighbours(settings, path, warn))
+        with passing_over_an_old_tree(trees, path, warn):
+            verdicts += _prune_tree(settings, path, shared | needed, remove)
     return verdicts
+
+
+def _needed_by_named(app: App) -> dict[Version, str]:
+    """Ask the app itself. A version that this command was given would hide the one it pins."""
+    if not app.is_app:
+        message = f"{app.path} is not an app: it has no lock and nothing of Composer's"
+        hint = "Name the folder of a release itself, so that its engine is kept."
+        raise SettingsError("settings.app_dir", message, hint)
+    needed = {}
+    for ask in ASK_A_RELEASE:
+        with suppress(UnknownClient):
+            if choice := ask(app):
+                needed[choice[0]] = f"wanted by {app.path}"
+    return needed
 
 
 def _prune_tree(
@@ -68,50 +82,6 @@ def _prune_tree(
                 writer.remove(installed.version, installed.target)
             verdicts.append(Verdict(installed, reason))
         return verdicts
-
-
-def _needed_by_other_releases(
-    settings: Settings, tree: str, warn: Callable[[str], None]
-) -> Iterator[tuple[Version, str]]:
-    """An abandoned release may be half built. Keep whatever it names, and go on."""
-    for path in _neighbours(settings.app):
-        other = _settings_of(path, settings)
-        with suppress(QueenError, OSError):  # If it cannot say, it may share the tree.
-            is_shared = os.path.realpath(tree) in map(os.path.realpath, other.trees())
-            if not (is_shared or settings.given(INSTALL_PATH)):
-                continue
-        for ask in (_locked_choice, versions.client_choice, versions.composer_lock_choice):
-            try:
-                if choice := ask(other.app):
-                    yield choice[0], f"wanted by {path}"
-            except Unreadable:
-                raise  # It may be the live release.
-            except QueenError as error:
-                warn(f"going on without the engine of {path}: {error.message}")
-
-
-def _neighbours(app: App) -> list[str]:
-    """Return the apps beside this one, and those at the same place in a monorepo's releases."""
-    found, release, below = set(), app.path, "."
-    for depth in range(3):
-        parent, name = os.path.split(release)
-        if depth == 0 or os.path.basename(parent) == "releases":
-            found |= {os.path.join(parent, each, below) for each in os.listdir(parent)}
-            found.add(os.path.join(os.path.dirname(parent), "current", below))
-        release, below = parent, os.path.join(name, below)
-    return sorted(
-        path for path in map(os.path.realpath, found) if path != app.path and App(path, {}).is_app
-    )
-
-
-def _settings_of(path: str, settings: Settings) -> Settings:
-    environ = {**settings.environ, VERSION.variable: ""}
-    return Settings({"app_dir": path}, environ, any_dotenv=True)
-
-
-def _locked_choice(app: App) -> versions.Choice | None:
-    lock = versions.read_lock(app)
-    return (lock.version, app.lock) if lock else None
 
 
 def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | None:

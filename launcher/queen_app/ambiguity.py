@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
-from queen_app.app import App
+from queen_app import php
+from queen_app.app import STORAGE_VARIABLE, App
 from queen_app.given import Setting
 from queen_app.settings import PIN, Settings
 from queen_host.files import read_optional
@@ -19,39 +21,57 @@ def require_one_env_file(settings: Settings, used: tuple[Setting[object], ...]) 
     app = settings.app
     if app.environ.get("APP_ENV") or not _has_other_env_files(app):
         return
-    name = app.from_env_file("APP_ENV")
-    other = App(app.path, {**app.environ, "APP_ENV": name})
+    environ = {**app.environ, "APP_ENV": app.from_env_file("APP_ENV")}
+    cached = Settings(settings.options, environ, default_app=app.path, any_dotenv=True)
+    plain = Settings(settings.options, app.environ, default_app=app.path, any_dotenv=True)
+    theirs, ours = _values(cached, used), _values(plain, used)
+    if differing := [name for name, values in theirs.items() if values - ours[name]]:
+        raise SettingsError(
+            "settings.ambiguous",
+            f"{cached.app.env_file} gives {differing[0]} another value than {app.env_file}, and "
+            "Laravel uses one or the other depending on whether its configuration is cached",
+            "Give both files the same value, or set APP_ENV in the environment of this command "
+            "and of the service.",
+        )
+
+
+def _values(settings: Settings, used: tuple[Setting[object], ...]) -> dict[str, set[object]]:
+    storage = settings.app.env(STORAGE_VARIABLE)
+    values: dict[str, set[object]] = {STORAGE_VARIABLE: {storage} if storage else set()}
     for setting in used:
-        if other.env_file == app.env_file or settings.given(setting):
-            continue
-        if other.from_env_file(setting.variable) not in ("", app.from_env_file(setting.variable)):
-            raise SettingsError(
-                "settings.ambiguous",
-                f"{other.env_file} sets {setting.variable} differently from {app.env_file}, and "
-                "Laravel uses one or the other depending on whether its configuration is cached",
-                "Give both files the same value, or set APP_ENV in the environment of this "
-                "command and of the service.",
-            )
+        found = settings.pins() if setting is PIN else [settings.get(setting)]
+        values[setting.variable] = {given.value for given in found if given}
+    return values
 
 
 def require_usual_places(settings: Settings) -> None:
     """Only PHP can follow these calls, so a pin in the files that they name would be missed."""
-    found = read_optional(os.path.join(settings.app.path, "bootstrap/app.php"), limits.PHP)
-    named = [name for name in _MOVERS if found and name.lower().encode() in found.data.lower()]
-    if not (found and named):
-        return
-    from queen_app import php
-
-    try:
-        words = php.words(php.parse(found.data))
-    except ValueError:
-        words = [name.lower() for name in named]
-    if called := [name for name in named if name.lower() in words]:
+    if called := _calls(settings.app, _MOVERS):
         raise SettingsError(
             "settings.ambiguous",
-            f"{found.path} calls {called[0]}(), so the app may keep a pin where only PHP finds it",
-            f"Run `queen lock` and commit the lock, or pass the pin as {PIN.option}.",
+            f"{called}, so the app may keep a pin where only PHP finds it",
+            f"If it has a pin, pass that as {PIN.option}. If it has none, run `queen lock` and "
+            "commit the lock.",
         )
+
+
+def require_usual_storage(app: App) -> None:
+    if not app.env(STORAGE_VARIABLE) and (called := _calls(app, ("useStoragePath",))):
+        message = f"{called}, so only PHP knows where its storage is"
+        raise SettingsError(
+            "settings.ambiguous", message, f"Set {STORAGE_VARIABLE} to that folder."
+        )
+
+
+def _calls(app: App, functions: tuple[str, ...]) -> str | None:
+    found = read_optional(os.path.join(app.path, "bootstrap/app.php"), limits.PHP)
+    named = [name for name in functions if found and name.lower().encode() in found.data.lower()]
+    if not (found and named):
+        return None
+    with suppress(ValueError):  # If it cannot be parsed, the name may not be in a comment.
+        words = php.words(php.parse(found.data))
+        named = [name for name in named if name.lower() in words]
+    return f"{found.path} calls {named[0]}()" if named else None
 
 
 def _has_other_env_files(app: App) -> bool:

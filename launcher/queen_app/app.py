@@ -117,7 +117,7 @@ class App:
 
     def env(self, key: str) -> str:
         """Return what Laravel's env() would, or "" for nothing."""
-        return self.environ.get(key, "").strip() or self.from_env_file(key)
+        return as_laravel_reads(self.environ.get(key, "")) or self.from_env_file(key)
 
     def from_env_file(self, key: str) -> str:
         data = self.env_content.data if self.env_content else b""
@@ -126,6 +126,10 @@ class App:
         from queen_app.dotenv import lookup  # Most apps set none of our keys.
 
         return lookup(data, key, self.environ, self.env_file)
+
+
+def as_laravel_reads(variable: str) -> str:
+    return "" if variable.lower() in ("null", "(null)", "empty", "(empty)") else variable.strip()
 
 
 def _not_there(message: str) -> SettingsError:

@@ -40,7 +40,7 @@ class Composer:
             *((path, config.get(key)) for path, config in self._configs.items()),
         ]
         where, value = next((place for place in places if place[1] is not None), ("", default))
-        if not isinstance(value, str) or not value or "\0" in value:
+        if not isinstance(value, str) or not value or not value.isprintable():
             raise _unusable(where, f"its {key} is not the name of a folder")
         head, slash, rest = (value.replace("{$vendor-dir}", vendor) if vendor else value).partition(
             "/"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from queen_app.app import STATE_NAME, TREE_NAME, App
+from queen_app.app import STATE_NAME, STORAGE_VARIABLE, TREE_NAME, App, as_laravel_reads
 from queen_app.given import Given, Setting, Source
 from queen_host.ownership import SUPERUSER, Owners, could_replace, parse_uid, require_only_writers
 from queen_manifests.errors import FileSystemError, ForeignSetting, quoted
@@ -93,7 +93,7 @@ class Settings:
         """Look at the options and the environment only."""
         if text := (self.options.get(setting.name) or "").strip():
             return self._typed(setting, Given(text, setting.option))
-        if text := self.environ.get(setting.variable, "").strip():
+        if text := as_laravel_reads(self.environ.get(setting.variable, "")):
             return self._typed(setting, Given(text, setting.variable, Source.VARIABLE))
         return None
 
@@ -149,7 +149,7 @@ class Settings:
         if setting.not_in_env_file:
             hint = f"Remove that line. If you need the setting, pass {setting.option}."
             raise given.invalid(f"it cannot be set there, as {setting.not_in_env_file}", hint)
-        self._require_believed(file, setting)
+        self._require_believed(file, setting.variable)
         return self._typed(setting, given)
 
     def _from_config(self, setting: Setting[T]) -> Given[T] | None:
@@ -168,11 +168,17 @@ class Settings:
         if not (text := lookup(file.data, setting, env, file.path)):
             return None
         for each in used:
-            self._require_believed(each, setting)
+            self._require_believed(each, setting.variable)
         origin = f"{setting.config_key} in {file.path}"
         return self._typed(setting, Given(text, origin, Source.CONFIG, self.app.path))
 
-    def _require_believed(self, file: AppFile, setting: Setting[object]) -> None:
+    def require_believed_storage(self) -> None:
+        """For a command that writes in Queen's place, which the env file can move."""
+        file = None if self.environ.get(STORAGE_VARIABLE) else self.app.env_content
+        if file and self.app.from_env_file(STORAGE_VARIABLE):
+            self._require_believed(file, STORAGE_VARIABLE)
+
+    def _require_believed(self, file: AppFile, variable: str) -> None:
         """Whoever can edit or replace the file could otherwise choose what root does."""
         if os.geteuid() != 0 or self._any_dotenv:
             return
@@ -181,9 +187,9 @@ class Settings:
         except FileSystemError as error:
             raise ForeignSetting(
                 "settings.dotenv_unsafe",
-                f"root does not take {setting.variable} from {file.path}, which another user can "
+                f"root does not take {variable} from {file.path}, which another user can "
                 f"change: {error.message}",
-                f"Set {setting.variable} in the environment, or pass {setting.option} to `queen`.",
+                f"Set {variable} in the environment of this command.",
             ) from None
 
     def _typed(self, setting: Setting[T], text: Given[str]) -> Given[T]:

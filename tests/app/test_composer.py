@@ -54,6 +54,7 @@ def test_composer_agrees_on_its_folders(app, work, config, variables, globally):
         ("<<<<<<< HEAD", "merge conflict"),
         ('{"config": "x"}', "not a JSON object"),
         ('{"config": {"vendor-dir": 1}}', "not the name of a folder"),
+        ('{"config": {"vendor-dir": "\\ud800"}}', "not the name of a folder"),
         ('{"config": {"vendor-dir": ""}}', "not the name of a folder"),
         ('{"config": {"vendor-dir": "a\\u0000"}}', "not the name of a folder"),
         ('{"config": {"vendor-dir": "{$vendor-dir}"}}', "refers to another"),
@@ -104,3 +105,10 @@ def test_in_an_empty_folder_no_version_is_guessed(app, work, command):
     (work / "empty").mkdir()
     app.queen(*command.split(), cwd=work / "empty").fails(78, "settings.no_version")
     assert os.listdir(work / "empty") == []
+
+
+def test_a_vendor_folder_that_only_this_user_knows_of_is_pointed_out(app, release, work):
+    (app.path / "vendor").rename(app.path / "libs")
+    app.write(work / "home/.composer/config.json", '{"config": {"vendor-dir": "libs"}}')
+    assert f"COMPOSER_VENDOR_DIR={app.path}/libs" in app.install(*release.pinned).ok().err
+    app.launch(env={"HOME": None, "COMPOSER_VENDOR_DIR": app.path / "libs"}).ok()

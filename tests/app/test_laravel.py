@@ -8,6 +8,7 @@ from queen_app.app import App
 from queen_app.settings import Settings
 from support import laravel, needs
 from support.publisher import Key
+from support.samples import published_config
 from support.state import StateFolder
 
 PIN, WRONG = "QUEEN_SUPERVISOR_MANIFEST_SHA256", "0" * 64
@@ -106,3 +107,22 @@ def test_the_state_directory_keeps_the_links_that_the_engine_will_see(app, work)
     settings = Settings({"app_dir": str(app.path)}, {})
     assert settings.state_dir() == f"{app.path}/storage/queen-supervisor"
     assert settings.state_dir("/srv/current") == "/srv/current/storage/queen-supervisor"
+
+
+@pytest.mark.parametrize("line", [f"{PIN}={WRONG}", f"MINE={WRONG}", "LARAVEL_STORAGE_PATH=/data"])
+def test_no_command_passes_over_the_other_env_file(app, release, line):
+    app.queen("lock", *release.signed).ok()
+    app.write("config/queen.php", published_config(manifest_sha256="env('MINE')"))
+    app.write(".env", "APP_ENV=production\n")
+    app.write(".env.production", line)
+    app.install(*release.signed).fails(78, "settings.ambiguous")
+    app.queen("mirror", "copy", *release.signed).fails(78, "settings.ambiguous")
+    app.queen("lock", "--check").fails(1, "settings.ambiguous")
+
+
+def test_queens_place_is_not_guessed_in_an_app_that_moves_its_storage(app, release, work):
+    needs.root()
+    app.write("bootstrap/app.php", "<?php $app->useStoragePath('/srv/data');")
+    hand = (*release.pinned, "--owner", needs.WORKER)
+    app.install(*hand).fails(78, "settings.ambiguous", "LARAVEL_STORAGE_PATH")
+    app.install(*hand, env={"LARAVEL_STORAGE_PATH": work}).ok()

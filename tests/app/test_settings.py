@@ -188,7 +188,7 @@ def test_root_takes_nothing_from_a_dotenv_that_another_user_can_change(installed
     installed.launch().ok()
     expose(dotenv)
     installed.launch().fails(70, "settings.dotenv_unsafe", INSTALL_PATH)
-    installed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "--install-path")
+    installed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
     installed.launch(env={INSTALL_PATH: installed.tree}).ok()
     installed.queen("list").ok()
 
@@ -203,3 +203,8 @@ def test_other_users_take_settings_from_any_dotenv_they_can_read(installed):
     installed.run(installed.vendored, "--version", user=WORKER).ok()
     dotenv.chmod(0o600)
     installed.run(installed.vendored, "--version", user=WORKER).fails(70, "filesystem.unreadable")
+
+
+def test_a_variable_that_laravel_reads_as_null_is_unset(app):
+    assert settings(app, **{INSTALL_PATH: "null"}).install_path() == str(app.tree)
+    assert settings(app, LARAVEL_STORAGE_PATH="(NULL)").trees()[1] == str(app.queens_tree)

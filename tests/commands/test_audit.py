@@ -118,7 +118,8 @@ def test_under_a_lock_a_kept_signature_is_still_checked_and_shown(signed, releas
 
 def test_verify_never_fetches_what_is_missing(signed, server, release):
     (signed.folder() / release.archive().name).unlink()
-    signed.queen("verify", "--base-url", server.url).fails(65, "archive.missing", "has no")
+    mirror = {"QUEEN_SUPERVISOR_RELEASE_BASE_URL": server.url}
+    signed.queen("verify", env=mirror).fails(65, "archive.missing", "has no")
     assert server.requests == []
 
 
@@ -173,12 +174,12 @@ def test_list(three, publisher, run_engine):
         tuple(map(row.get, keys)) for row in three.queen("list", "--json").ok().json["installed"]
     ]
     assert set(rows[:2]) == {
-        ("0.6.0", NATIVE, None, True, False, True),
+        ("0.6.0", NATIVE, None, None, False, True),
         ("0.6.0", FOREIGN, "sigstore", True, False, False),
     }
     assert rows[2:] == [
         ("0.9.0", NATIVE, None, False, False, False),
-        ("0.10.0", NATIVE, None, True, True, False),
+        ("0.10.0", NATIVE, None, None, True, False),
     ]
     text = three.queen("list").ok().out
     assert "has changed" in text and "0.10.0 is not proved: there is no signature" in text
@@ -209,7 +210,7 @@ def test_prune_keeps_retained_apps_and_the_apps_own_pin_despite_an_override(thre
     retained = new_app("retained")
     retained.pin_client("0.9.0")
     (work / "empty").mkdir()
-    three.queen("prune", "--yes", "--keep-app", work / "empty").fails(78, "settings.no_version")
+    three.queen("prune", "--yes", "--keep-app", work / "empty").fails(78, "settings.app_dir")
     three.queen("prune", "--yes", "--keep-app", work / "typo").fails(2, "usage.invalid")
     three.queen("prune", "--yes", "--keep-app", retained.path, env=OLD).ok()
     assert len(versions(three)) == 3
@@ -258,16 +259,20 @@ def test_prune_in_the_shared_folder_does_not_guess_at_the_live_version(three, wo
     three.tree = three.tree.rename(three.queens_tree)
     (work / "shared/storage").symlink_to(three.tree.parent)
     three.queen("prune", "--yes", cwd=work / "shared").fails(78, "settings.no_version")
-    three.queen("prune", "--yes", "--keep-app", work / "shared").fails(78, "settings.no_version")
-    three.queen("prune", "--yes", "--supervisor-version", "0.10.0", cwd=work / "shared").ok()
-    assert versions(three) == ["0.10.0"]
+    three.queen("prune", "--yes", "--keep-app", work / "shared").fails(78, "settings.app_dir")
+    three.queen("prune", "--yes", "--supervisor-version", "0.10.0", cwd=work / "shared").fails(
+        78, "settings.app_dir"
+    )
+    assert len(versions(three)) == 3
 
 
 def test_verify_uses_a_file_that_is_named(signed, release, server):
     signed.queen("verify", "--base-url", "absent").ok()
     signed.queen("verify", "--manifest", "absent").fails(65, "manifest.missing", "absent")
     signed.queen("verify", "--archive", release.archive(FOREIGN)).fails(65, "archive.mismatch")
-    signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").ok()
+    signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").fails(
+        2, "usage.invalid", "no request"
+    )
     assert server.requests == []
 
 
@@ -280,7 +285,7 @@ def test_a_binary_and_receipt_rewritten_together_pass_no_verdict(signed, release
         "binary.not_released",
     )
     (signed.folder() / BUNDLE).unlink()  # Having nothing to check the top by does not hide it.
-    assert not signed.queen("list", "--json").json["installed"][0]["intact"]
+    assert signed.queen("list", "--json").json["installed"][0]["problem"]
     shutil.copy(release.bundle, signed.folder())
     assert "both rewritten" in signed.install(*release.signed).ok().err
     assert signed.launch("--tag").out == "genuine\n"
@@ -295,7 +300,7 @@ def test_with_no_key_at_hand_list_says_not_proved_and_with_the_wrong_one_it_obje
     def row(*options):
         return app.queen("list", *options, "--json").ok().json["installed"][0]
 
-    assert (row()["proved"], row()["intact"]) == (False, True) and "by a key" in row()["not_proved"]
+    assert (row()["proved"], row()["intact"]) == (False, None) and "by a key" in row()["not_proved"]
     assert row("--key", key.path)["trusted_by"] == "key"
     assert not row("--key", Key(work / "other.pub").path)["intact"]
     assert not row("--certificate-identity", "a@b.test")["intact"]
@@ -318,7 +323,8 @@ def test_verify_offers_no_option_that_it_would_ignore(signed):
         signed.queen("verify", *options).fails(2, "usage.invalid")
 
 
-def test_prune_finds_the_other_releases_that_share_a_tree(new_app, publisher, work):
+@pytest.mark.parametrize("layout", ["releases/{}", "builds/{}/backend"])
+def test_prune_finds_the_other_releases_that_share_a_tree(new_app, publisher, work, layout):
     (work / "site/shared").mkdir(parents=True)
     releases = {}
     for number, version in (
@@ -328,16 +334,52 @@ def test_prune_finds_the_other_releases_that_share_a_tree(new_app, publisher, wo
         (42, "0.7.0"),
         (43, "0.8.0"),
     ):
-        releases[number] = app = new_app(f"site/releases/{number}")
+        releases[number] = app = new_app(f"site/{layout.format(number)}")
         (app.path / "storage").rmdir()
         (app.path / "storage").symlink_to(work / "site/shared")
         app.pin_client(version)
         app.tree = work / "site/shared/queen-supervisor-bin"
         app.install(*publisher.release(version).pinned, "--install-path", app.tree).ok()
-    (work / "site/current").symlink_to(releases[42].path.rename(work / "site/live"))
+    (work / "site/current").symlink_to(
+        (work / "site" / layout.partition("/")[0] / "42").rename(work / "site/live")
+    )
     releases[39].drop_client()
     releases[39].lock.write_text("half written")
     (releases[40].path / "storage").unlink()  # It has a storage of its own, so it does not share.
     result = releases[43].queen("prune", "--yes").ok()
     assert versions(releases[43]) == ["0.6.0", "0.7.0", "0.8.0"]
-    assert "going on without" in result.err and "releases/39" in result.err
+    assert "going on without" in result.err and "/39" in result.err
+
+
+def test_prune_stops_at_a_release_that_it_cannot_read_and_at_no_other_neighbour(
+    new_app, release, work
+):
+    needs.commands_for_other_users()
+    app, other = new_app("site/releases/2"), new_app("site/releases/1")
+    (work / "site/shared").mkdir()
+    app.install(*release.pinned).ok()
+    chown_tree(work / "site", WORKER)
+    os.chown(other.path, STRANGER, STRANGER)
+    other.path.chmod(0o750)
+    app.queen("prune", user=WORKER).ok()  # Its own vendor folder is nobody else's.
+    shared = ("--install-path", work / "site/shared/engines")
+    app.install(*release.pinned, *shared, user=WORKER).ok()
+    app.queen("prune", *shared, user=WORKER).fails(73, "filesystem.unreadable", other.path)
+    other.path.chmod(0o755)
+    other.write("composer.json", "{}").chmod(0o600)
+    app.queen("prune", *shared, user=WORKER).fails(73, "filesystem.unreadable", "composer.json")
+    www = (work / "site/releases").rename(work / "site/www")
+    assert "going on without" in app.queen("prune", *shared, user=WORKER, cwd=www / "2").ok().err
+    os.chown(www, STRANGER, STRANGER)
+    www.chmod(0o711)
+    app.queen("prune", *shared, user=WORKER, cwd=www / "2").ok()
+
+
+def test_a_loosened_tree_in_storage_stops_neither_list_nor_prune(three, release):
+    three.install(*release.pinned, "--install-path", three.queens_tree, env=OLD).ok()
+    three.queens_tree.chmod(0o775)
+    for command in (["list"], ["prune", "--yes"]):
+        assert "leaving out the tree in storage" in three.queen(*command).ok().err
+    assert versions(three) == ["0.10.0"]
+    shutil.rmtree(three.tree)
+    three.queen("list").fails(73, "filesystem.writable")

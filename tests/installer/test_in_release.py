@@ -195,3 +195,52 @@ def test_owner_installs_in_queens_place_and_leaves_the_launcher_alone(app, relea
     before = snapshot(app.path / "vendor")
     app.install(*release.pinned, "--owner", WORKER).ok()
     assert owners(app.queens_tree) == {WORKER} and snapshot(app.path / "vendor") == before
+
+
+def test_an_apps_owner_cannot_have_root_act_as_a_third_user(deployed, release, work):
+    chown_tree((deployed.path / "vendor").rename(work / "theirs"), WORKER)
+    os.chown(
+        deployed.write("composer.json", '{"config": {"vendor-dir": "../theirs"}}'), STRANGER, -1
+    )
+    for dotenv in ("", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={release.pin}"):
+        deployed.write(".env", dotenv)
+        deployed.install(*release.signed).fails(78, "settings.dotenv_unsafe", "outside the app")
+    deployed.queen("prune").fails(78, "settings.dotenv_unsafe")
+    assert os.listdir(work / "theirs") == ["queen-mq"]
+
+
+def test_root_tries_no_launcher_with_its_own_rights_in_another_users_folder(app, release, work):
+    needs.root()
+    python = app.write(
+        work / "python", f'#!/bin/sh\nid -u > {work}/ran/uid\nexec {needs.python("3")} "$@"\n'
+    )
+    python.chmod(0o755)
+    (work / "ran").mkdir(0o777)
+    (work / "ran").chmod(0o777)
+    os.chown(app.path, STRANGER, -1)
+    app.queen("vendor", "--python", python).ok()
+    assert (work / "ran/uid").read_text() == "65534\n"
+    app.install(*release.pinned).ok()
+    assert app.vendored.read_text().startswith(f"#!{python} ")
+
+
+def test_storage_in_another_users_env_file_does_not_steer_root(
+    deployed, new_app, publisher, release
+):
+    victim = new_app("victim")
+    victim.pin_client("0.7.0")
+    victim.install(*publisher.release("0.7.0").pinned, "--install-path", victim.queens_tree).ok()
+    deployed.write(".env", f"LARAVEL_STORAGE_PATH={victim.path}/storage\n")
+    before = snapshot(victim.path)
+    deployed.install(*release.pinned, "--owner", STRANGER).fails(78, "settings.dotenv_unsafe")
+    deployed.queen("prune", "--yes").fails(73, "filesystem.owner")
+    assert snapshot(victim.path) == before
+
+
+def test_roots_token_goes_to_no_mirror_that_another_user_named(deployed, server):
+    deployed.write(".env", f"QUEEN_SUPERVISOR_RELEASE_BASE_URL={server.url}\n")
+    token = {"QUEEN_SUPERVISOR_MIRROR_TOKEN": "roots"}
+    deployed.install(env=token).fails(78, "settings.dotenv_unsafe", "RELEASE_BASE_URL")
+    assert server.requests == []
+    deployed.write(".env", "QUEEN_SUPERVISOR_TIMEOUT=60\n")
+    deployed.install("--base-url", server.url, env=token).ok()

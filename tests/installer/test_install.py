@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
-from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, TRIPLES, identity, sha256
+from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, TRIPLES, Key, identity, sha256
 
 
 def test_a_keyless_release_over_https_installs_starts_and_is_refused_once_changed(app, server):
@@ -205,3 +205,34 @@ def test_shell_completion(app, words, offer):
 def test_a_full_stdout_is_an_error_like_any_other(app, options):
     with open("/dev/full", "w") as full:
         app.queen("list", *options, stdout=full).fails(73, "filesystem.full")
+
+
+def test_an_option_is_used_or_refused(app, release, server, work):
+    app.install(*release.pinned, "--bundle", work / "absent").fails(65, "signature.missing")
+    app.install(*release.pinned, "--bundle", release.manifest).fails(65, "signature.malformed")
+    app.install(*release.pinned, "--bundle", release.bundle).ok()
+    assert app.queen("verify", "--json").ok().json["signer"]
+    app.queen("lock", *release.pinned, "--bundle", release.bundle).ok()
+    app.queen("lock", "--check").ok()
+    with_root = ("--key", Key(work / "key.pub").path, "--trusted-root", "x")
+    app.install(*release.signed, *with_root).fails(78, "settings.invalid", "not used with --key")
+    uncached = app.install("--base-url", server.url, "--force", "--cache-dir", "/dev/null/x")
+    assert "was not cached" in uncached.ok().err
+    app.queen("vendor", "--output", "x", "--app-dir", ".").fails(2, "usage.invalid")
+    result = app.queen("mirror", "https://u:s3cret@mirror.example/q", *release.signed)
+    assert "s3cret" not in result.fails(2, "usage.invalid").err
+
+
+def test_a_dry_run_counts_the_launcher_as_the_real_run_does(installed, release):
+    def changed(*options):
+        return installed.install(*release.pinned, "--json", *options).ok().json["changed"]
+
+    assert not changed("--dry-run")
+    installed.vendored.write_text(installed.vendored.read_text() + "# edited")
+    assert [changed("--dry-run", "--no-launcher"), changed("--dry-run"), changed()] == [
+        False,
+        True,
+        True,
+    ]
+    installed.vendored.write_text("mine")
+    assert [changed("--dry-run"), changed()] == [False, False]

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from support import needs
+from support import needs, sample_master
 from support.app import SCRIPTS, as_user, chown_tree
 from support.needs import STRANGER, WORKER
 from support.sample_master import give_artisan
@@ -50,6 +50,17 @@ def test_a_release_that_shares_the_storage_and_a_probe_outside_any_app_pass(
     (second.path / "storage").rmdir()
     (second.path / "storage").symlink_to(first.path / "storage")
     second.queen("supervisor", "--check").ok()
+
+
+def test_verify_does_not_vouch_for_another_apps_master(sites, run_master, publisher):
+    first, second = sites
+    release = publisher.release(binary=sample_master.engine("0.6.0"))
+    second.install(*release.pinned).ok()
+    run_master(first)
+    first.queen("supervisor", "--check", "--wait").ok()
+    second.queen("verify", "--running", "--manifest-sha256", release.pin).fails(
+        1, "state.other_app"
+    )
 
 
 def test_releases_that_keep_their_own_storage_are_one_app(new_app, run_master, work):

@@ -31,7 +31,7 @@ from queen_manifests.manifest import Artifact, Manifest
 from queen_manifests.pins import client_pin
 from queen_manifests.receipt import Receipt
 from queen_manifests.targets import TARGETS
-from support import samples
+from support import master_parsers, samples
 from support.publisher import header_only, member, sha256
 from support.state import INSTANCE, status_document
 
@@ -194,6 +194,7 @@ _PAX = member("x", b"25 path=queen-supervisor\n", type=tarfile.XHDTYPE) + member
 )
 # Each parser, with inputs that it accepts.
 PARSERS = {
+    **master_parsers.PARSERS,
     "manifest": (document(Manifest, "manifest"), _JSON["manifest"]),
     "receipt": (document(Receipt, "receipt"), _JSON["receipt"]),
     "lock": (document(Lock, "lock"), _JSON["lock"]),

@@ -26,20 +26,19 @@ from typing import NamedTuple
 PROJECT = Path(__file__).parents[2]
 LAYERS = ("manifests", "launcher", "installer", "release")
 TARGETS = (
-    "launcher/queen_launcher/*.py",
+    "launcher/*/*.py",
     "manifests/queen_manifests/*.py",
-    "installer/queen_installer/trust/*.py",
-    "installer/queen_installer/payload/*.py",
-    "installer/queen_installer/install/*.py",
-    "installer/queen_installer/disk/handover.py",
-    "installer/queen_installer/fetch/logins.py",
-    "installer/queen_installer/fleet/verify.py",
+    *(
+        f"installer/queen_installer/{name}.py"
+        for name in (
+            *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
+            *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
+            *("image/export", "service/preflight", "service/site_state"),
+        )
+    ),
 )
 SUITE = (
-    "tests/manifests",
-    "tests/launcher",
-    "tests/installer",
-    "tests/fleet",
+    *(f"tests/{name}" for name in ("manifests", "app", "launcher", "installer", "commands")),
     "tests/reliability/test_limits.py",
     "tests/reliability/test_races.py",
 )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from queen_app.settings import Settings
@@ -17,7 +18,7 @@ from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state
 from queen_installer.master.status import observe
 from queen_launcher.engine import Engine
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import FileSystemError, QueenError
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
 from queen_manifests.wanted import Wanted
@@ -64,6 +65,19 @@ def judge(settings: Settings, top: Folder, installed: Installed, wanted: Wanted)
     except QueenError as error:
         return Verdict(problem=error)
     return Verdict(not_proved=proof.not_proved) if proof.not_proved else Verdict(proof.trusted_by)
+
+
+@contextmanager
+def passing_over_an_old_tree(
+    trees: list[str], path: str, warn: Callable[[str], None]
+) -> Iterator[None]:
+    """Once the release has a tree, a fault of the one in Queen's place does not stop a command."""
+    try:
+        yield
+    except FileSystemError as error:
+        if path == trees[0] or not exists(trees[0]):
+            raise
+        warn(f"leaving out the tree in storage, because {error.message}")
 
 
 def _running(settings: Settings, tree: str) -> set[str]:

@@ -1,16 +1,20 @@
 from __future__ import annotations
 
-from contextlib import suppress
-
 from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
 from queen_installer import config
 from queen_installer.audit.chain import auditing_owners
-from queen_installer.audit.inventory import Installed, Verdict, inventory, judge
+from queen_installer.audit.inventory import (
+    Installed,
+    Verdict,
+    inventory,
+    judge,
+    passing_over_an_old_tree,
+)
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import describe, report, table
+from queen_installer.cli.output import describe, report, table, warn
 from queen_installer.disk.files import exists
 
 
@@ -28,7 +32,10 @@ def command(as_json: bool, **given: str | None) -> None:
     wanted, trees = resolve(settings), settings.trees()
     found: list[tuple[Installed, Verdict]] = []
     for path in filter(exists, trees):
-        with suppress(FileNotFoundError), Folder(path, auditing_owners(settings)) as top:
+        with (
+            passing_over_an_old_tree(trees, path, warn),
+            Folder(path, auditing_owners(settings)) as top,
+        ):
             found += [
                 (each, judge(settings, top, each, wanted)) for each in inventory(settings, top)
             ]
@@ -60,7 +67,7 @@ def command(as_json: bool, **given: str | None) -> None:
             "target": each.target.triple,
             "platform": each.target.name,
             "wanted": each.version == wanted.version,
-            "intact": verdict.problem is None,
+            "intact": None if verdict.not_proved else verdict.problem is None,
             "proved": verdict.trusted_by is not None,
             **verdict._asdict(),
             "problem": verdict.problem and describe(verdict.problem),

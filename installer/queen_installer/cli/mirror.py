@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given
 from queen_app.settings import (
     APP_DIR,
@@ -50,7 +51,10 @@ def command(
     if check:
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check, which reads only DIR", given, offline)
+    if "://" in folder:
+        raise click.UsageError("DIR is a folder to write in. Name a source with --base-url.")
     settings = options.settings_from(given)
+    require_one_env_file(settings, config.TRUST if check else config.RELEASE)
     mirror = Mirror(settings, folder, options.chosen_targets(targets), warn)
     named = [Given(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]
     choices = [(setting.parsed(VERSION.parse), setting.origin) for setting in named]

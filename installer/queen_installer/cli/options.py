@@ -11,10 +11,11 @@ import click
 
 from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given, Setting
-from queen_app.settings import APP_DIR, PIN, Settings
+from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, Settings
 from queen_host.target import host_target
 from queen_installer import config, verbose
 from queen_installer.cli.command import Rare
+from queen_installer.release_owner import writing_user
 from queen_installer.users import User, acting_as
 from queen_manifests.errors import ForeignSetting
 from queen_manifests.targets import BY_NAME, Target, parse_target
@@ -67,6 +68,7 @@ def following_the_app(
     uses: tuple[Setting[object], ...],
     *,
     may_change_user: bool = True,
+    writes_in_storage: bool = False,
 ) -> Iterator[Settings]:
     """Check every setting that a command uses, before it does anything.
 
@@ -77,12 +79,21 @@ def following_the_app(
     with ExitStack() as stack:
         try:
             _require_usable(settings, uses)
+            if writes_in_storage and not settings.get(INSTALL_PATH):
+                settings.require_believed_storage()
         except ForeignSetting as refusal:
             if not may_change_user or settings.app.owner == 0:
                 raise
-            stack.enter_context(_as_owner(User.of(settings.app.owner), refusal))
+            stack.enter_context(_as_owner(writing_user(settings.app), refusal))
             _require_usable(settings := settings_from(options), uses)
+            if config.CA_BUNDLE in uses and _would_send_roots_token(settings):
+                raise refusal from None
         yield settings
+
+
+def _would_send_roots_token(settings: Settings) -> bool:
+    is_apps_source = any(settings.get(each) and not settings.given(each) for each in config.SOURCE)
+    return is_apps_source and settings.given(config.MIRROR_TOKEN) is not None
 
 
 def _require_usable(settings: Settings, uses: tuple[Setting[object], ...]) -> None:

@@ -29,7 +29,7 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
     Example:
       queen prune --yes
     """
-    with options.following_the_app(given, config.APP) as settings:
+    with options.following_the_app(given, config.APP, writes_in_storage=True) as settings:
         verdicts = prune(settings, keep_apps, warn, remove=yes)
     rows, kept, unneeded = [], [], []
     for installed, reason in verdicts:

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from functools import partial
 
 import click
 
 from queen_app.ambiguity import require_usual_places
+from queen_app.app import App
 from queen_app.given import Given, Setting
 from queen_app.settings import INSTALL_PATH, PIN, VERSION, Settings
 from queen_app.version import require_lock, resolve
@@ -16,10 +18,16 @@ from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
 from queen_installer.install import install
-from queen_installer.install.in_app import cache_for, tree_for, write_launchers
+from queen_installer.install.in_app import (
+    cache_for,
+    has_current_launchers,
+    tree_for,
+    write_launchers,
+)
 from queen_installer.install.job import Job
 from queen_installer.obtain import Supply
 from queen_installer.users import User
+from queen_manifests.errors import SettingsError
 from queen_manifests.wanted import Wanted
 
 _USES = (*config.APP, *config.RELEASE, config.CACHE_DIR)
@@ -79,8 +87,12 @@ def command(
             supply, platform, tree_for(settings, receiver), config.lock_seconds(settings), cache
         )
         outcome = install(job, force=force, dry_run=dry_run)
-        leaves_launcher = dry_run or no_launcher or receiver or not app.is_app
-        launcher, is_new = (None, False) if leaves_launcher else write_launchers(app, warn)
+        leaves_launcher = no_launcher or receiver or not app.is_app
+        launcher, is_new = None, False
+        if dry_run and not leaves_launcher:
+            is_new = not has_current_launchers(app)
+        elif not leaves_launcher:
+            launcher, is_new = write_launchers(app, warn)
 
     if outcome.replaced_because:
         was = "would be" if dry_run else "was"
@@ -101,10 +113,11 @@ def command(
         "trusted_by": trusted_by,
         "dry_run": dry_run,
     }
+    wrote = "Would write the launcher." if dry_run else f"Wrote the launcher {launcher}."
     lines = [
         f"{verb} queen-supervisor {wanted.version} for {platform.name}, trusted by {trusted_by}."
     ]
-    report(as_json, document, [*lines, *([f"Wrote the launcher {launcher}."] * is_new), job.binary])
+    report(as_json, document, [*lines, *[wrote] * is_new, job.binary])
 
 
 def _owner(name: str | None) -> User | None:
@@ -117,12 +130,16 @@ def _owner(name: str | None) -> User | None:
 
 
 def _remind_of_launcher_settings(settings: Settings, wanted: Wanted) -> None:
-    """The launcher has no options, so it cannot know what was passed here as one."""
+    """The launcher has no options, so it cannot know what only this command was told."""
     values: dict[Setting[object], str] = {}
     if settings.options[INSTALL_PATH.name] and settings.install_path() != settings.app.queens_tree:
         values[INSTALL_PATH] = settings.install_path()
     if settings.options[VERSION.name] and wanted.lock is None:
         values[VERSION] = wanted.version
-    if values:
-        needed = (f"{setting.variable}={shell_word(value)}" for setting, value in values.items())
+    needed = [f"{setting.variable}={shell_word(value)}" for setting, value in values.items()]
+    app, bare = settings.app, App(settings.app.path, {})
+    with suppress(SettingsError):
+        if app.vendor != bare.vendor:  # A variable, or this user's own Composer settings, moved it.
+            needed.append(f"COMPOSER_VENDOR_DIR={shell_word(app.vendor)}")
+    if needed:
         warn(f"start the launcher with {' '.join(needed)}")

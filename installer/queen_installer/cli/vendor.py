@@ -46,6 +46,7 @@ def command(
     """
     python = python and Given(python, "--python").parsed(interpreter)
     if output:
+        options.refuse_with("--output", given, (APP_DIR,))
         user, paths = User.of(os.geteuid()), [os.path.abspath(output)]
     else:
         app = options.settings_from(given).app

@@ -6,7 +6,7 @@ import time
 
 import click
 
-from queen_app.settings import STATE_DIR, Settings
+from queen_app.settings import STATE_DIR, TRUSTED_OWNER, Settings
 from queen_app.version import resolve, wanted_as
 from queen_installer import __version__, config
 from queen_installer.audit.chain import Proof, prove
@@ -14,6 +14,7 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
 from queen_installer.image import export, sbom
+from queen_installer.master.operate import Master
 from queen_installer.master.running import compare_running
 from queen_manifests.errors import CheckFailed, NoVersion
 
@@ -35,11 +36,13 @@ def command(
     Example:
       queen verify --running
     """
+    urls = [each for each in config.SOURCE if "://" in (given[each.name] or "")]
+    options.refuse_with("a URL, because verify makes no request", given, urls)
     if as_sbom:
         options.refuse_with("--sbom", given, (), {"--running": running, "--json": as_json})
     if not running:
         options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
-    with options.following_the_app(given, _USES) as settings:
+    with options.following_the_app(given, (*_USES, TRUSTED_OWNER)) as settings:
         proof = _prove(settings, target)
     if as_sbom:
         click.echo(sbom.render(proof), nl=False)
@@ -56,8 +59,9 @@ def command(
         "installer_version": __version__,
     }
     if running:
-        state_dir = options.settings_from(given, any_dotenv=True).state_dir()
-        master = compare_running(state_dir, proof.binary, proof.binary_sha256)
+        probed = options.settings_from(given, any_dotenv=True)
+        ours = Master(probed.state_dir(), probed.app)
+        master = compare_running(ours, proof.binary, proof.binary_sha256)
         evidence["running"] = master._asdict()
         if master.needs_restart:
             error = CheckFailed(

@@ -47,11 +47,7 @@ class Tree:
         try:
             return Folder(self.path, self.owners())
         except WrongOwner as error:
-            theirs = User.of(os.lstat(self.path).st_uid).name
-            error.hint += (
-                f" If it was handed over with --owner, here or by Queen's own installer, run this "
-                f"as {theirs}, or as root with `--owner {theirs}`."
-            )
+            error.hint += f" Or run this as {User.of(os.lstat(self.path).st_uid).name}."
             raise
 
     def is_settled(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
+from queen_app.ambiguity import require_usual_storage
 from queen_app.app import App
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.ownership import shell_word
@@ -14,7 +15,7 @@ from queen_installer.disk.tree import Tree
 from queen_installer.home import own_folder
 from queen_installer.release_owner import writing_user
 from queen_installer.users import User
-from queen_installer.vendoring.vendor import Launcher, kept_interpreter
+from queen_installer.vendoring.vendor import Launcher, is_current, kept_interpreter, occupant
 from queen_manifests.errors import QueenError, WrongOwner
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
@@ -26,6 +27,8 @@ def tree_for(settings: Settings, owner: User | None) -> Tree:
     if settings.get(INSTALL_PATH):
         return Tree(settings.install_path(), owner)
     if owner:
+        settings.require_believed_storage()
+        require_usual_storage(app)
         return Tree(app.queens_tree, owner)
     user = writing_user(app)
     if user.uid != app.owner:
@@ -42,7 +45,16 @@ def tree_for(settings: Settings, owner: User | None) -> Tree:
 def cache_for(settings: Settings, version: Version, target: Target) -> Cache:
     named, trees = settings.get(config.CACHE_DIR), {*settings.trees(), settings.app.queens_tree}
     folder = os.path.abspath(named.path) if named else own_folder("cache")
-    return Cache(folder, tuple(f"{tree}/{version}/{target.name}" for tree in sorted(trees)))
+    installations = tuple(f"{tree}/{version}/{target.name}" for tree in sorted(trees))
+    return Cache(folder, installations, is_named=named is not None)
+
+
+def has_current_launchers(app: App) -> bool:
+    paths = (app.launcher, app.service_launcher)
+    return all(
+        occupant(path) == "other" or (occupant(path) == "ours" and is_current(path))
+        for path in paths
+    )
 
 
 def write_launchers(app: App, warn: Callable[[str], None]) -> tuple[str | None, bool]:

@@ -78,7 +78,9 @@ def _replace(writer: TreeWriter, job: Job, force: bool) -> None:
         if was_downloaded or isinstance(job.supply.source.manifest_at, Url):
             with staging.folder.open(artifact.filename) as published:
                 source = str(job.supply.source.manifest_at)
-                cache.keep(source, release, artifact, published if was_downloaded else None)
+                note = cache.keep(source, release, artifact, published if was_downloaded else None)
+            if note:
+                job.supply.network.warn(note)
 
 
 def _records(job: Job, release: Release, binary: VerifiedBinary) -> dict[str, bytes]:

@@ -6,9 +6,9 @@ import os
 from typing import NamedTuple
 
 from queen_host.files import open_regular
+from queen_installer.master.operate import Master
 from queen_installer.master.processes import master_sha256, require_proc
-from queen_installer.master.state import MASTER_LOCK, open_state
-from queen_installer.master.status import observe
+from queen_installer.master.state import MASTER_LOCK
 from queen_manifests.documents import field
 from queen_manifests.errors import CheckFailed
 from queen_manifests.values import Sha256
@@ -21,14 +21,13 @@ class Running(NamedTuple):
     needs_restart: bool
 
 
-def compare_running(state_path: str, binary: str, binary_sha256: Sha256) -> Running:
+def compare_running(master: Master, binary: str, binary_sha256: Sha256) -> Running:
     require_proc()
-    with open_state(state_path) as state:
-        status = observe(state)
-        if reason := status.why_not_live():
-            message = f"no master is live in {state_path}: {reason}"
-            raise CheckFailed("state.not_live", message, "Start the service.")
-        master_lock = os.lstat(MASTER_LOCK, dir_fd=state.fd)
+    status = master.look().health.status
+    if reason := status.why_not_live():
+        message = f"no master is live in {master.state_dir}: {reason}"
+        raise CheckFailed("state.not_live", message, "Start the service.")
+    master_lock = os.lstat(f"{master.state_dir}/{MASTER_LOCK}")
     with open_regular(binary) as file:
         is_script = file.read(2) == b"#!"
     pid = field(status.document, "pid", int)

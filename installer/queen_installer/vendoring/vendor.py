@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 from queen_app.app import App
 from queen_app.settings import APP_DIR
 from queen_host.files import open_regular
-from queen_host.ownership import require_only_root_writes
+from queen_host.ownership import SUPERUSER, require_only_root_writes, require_private
 from queen_installer import verbose
 from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
-from queen_installer.users import User, acting_as, run_options
+from queen_installer.users import User, acting_as, nobody, run_options
 from queen_installer.vendoring import single_file
 from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, Unavailable, quoted
@@ -83,7 +83,7 @@ class Launcher:
                 capture_output=True,
                 timeout=TRIAL_SECONDS,
                 check=False,
-                **run_options(self._user),
+                **run_options(self._trial_user(path)),
             ).stderr.decode(errors="replace")
         except (OSError, subprocess.TimeoutExpired) as error:
             said = getattr(error, "strerror", None) or "it did not answer"
@@ -103,6 +103,15 @@ class Launcher:
         self._has_started = True
         verbose.say(f"check: the new launcher starts with {self.python}")
 
+    def _trial_user(self, path: str) -> User:
+        """Root runs neither a file nor a Python that another user could swap."""
+        try:
+            for each in (path, self.python) if self._user.uid == 0 else ():
+                require_only_root_writes(os.stat(each), each)
+        except FileSystemError:
+            return nobody()
+        return self._user
+
 
 def interpreter(path: str) -> str:
     """The kernel splits a `#!` line at a space, and older ones cut it at 127 bytes."""
@@ -112,12 +121,12 @@ def interpreter(path: str) -> str:
 
 
 def kept_interpreter(app: App, user: User) -> str:
-    """Return the Python of the app's launcher. Root runs none that another user has chosen."""
+    """Return the Python of the app's launcher. Root keeps none that others could write there."""
     for path in (app.service_launcher, app.launcher):
         with suppress(OSError, ValueError, FileSystemError), acting_as(user):
             if occupant(path) == "ours":
                 if user.uid == 0:
-                    require_only_root_writes(os.stat(path), path)
+                    require_private(os.stat(path), path, SUPERUSER)
                 return interpreter(interpreter_of(path))
     return DEFAULT_PYTHON
 
