@@ -12,7 +12,7 @@ from support import needs
 from support import sample_master_recordings as recordings
 from support.app import SCRIPTS, chown_tree, edit_json, finish, flip_a_byte, snapshot
 from support.needs import SEARCH_PATH, STRANGER, WORKER
-from support.publisher import NATIVE, Key, sha256
+from support.publisher import Key, sha256
 from support.recipes import commands_in
 from support.sample_master import give_artisan
 
@@ -313,4 +313,4 @@ def test_a_terminal_gets_colour_and_whole_words(app, doctor, no_colour):
     plain = re.sub(r"\x1b\[\d+m", "", shown)
     for line in plain.splitlines():
         assert len(line) <= 80 or len(re.sub("`.*`", "", line[20:]).split()) <= 1
-    assert sha256(app.binary.read_bytes()) in plain and NATIVE in plain
+    assert sha256(app.binary.read_bytes()) in plain

@@ -45,6 +45,20 @@ def test_each_release_finds_its_own_sites_program(host):
     assert found(host, "/home/forge/blog/current") == []
 
 
+def test_apps_that_only_sit_side_by_side_are_not_one_app(host):
+    host.sh("mkdir -p /srv/releases/{a,b} /home/forge/shop/releases/1/{api,admin}").ok()
+    for name, app in (("a", "/srv/releases/a"), ("api", "/home/forge/shop/current/api")):
+        program = f"[program:{name}]\ncommand=queen-supervisor\ndirectory={app}\n"
+        host.write(f"/etc/supervisor/conf.d/{name}.conf", program)
+        assert len(found(host, app)) == 1
+    assert found(host, "/srv/releases/b") == found(host, "/home/forge/shop/current/admin") == []
+
+
+def test_a_program_that_names_a_deleted_release_is_still_the_apps(host):
+    host.write("/etc/supervisor/conf.d/daemon-7.conf", FORGE.replace("current", "releases/0"))
+    assert len(found(host, "/home/forge/shop/current")) == 1
+
+
 def test_a_template_with_drop_ins(host):
     units = "/etc/systemd/system"
     host.write(

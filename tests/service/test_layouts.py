@@ -3,7 +3,7 @@
 import pytest
 
 from support.app import eventually, finish
-from support.recipes import Artifact, Deployer, Forge, GitPull
+from support.recipes import Artifact, Deployer, Forge, GitPull, blocks
 
 STOPS = {
     Forge: ["service.config_cache", "service.paste"],
@@ -43,15 +43,18 @@ def test_a_job_runs_once_across_everything(host, developer, layout):
     findings = site.sh(f"{site.queen} doctor --json", site.worker).ok().json["findings"]
     assert {each["check"] for each in findings if each["status"] == "ok"} >= {"service", "master"}
 
-    if site.manager == "systemd":
-        running = site.status()["instance_id"]
-        with site.job_in_flight("shutdown"):
-            host.begin_shutdown()
-        host.wait_until_down()
-        host.boot()
-        eventually(lambda: site.status()["instance_id"] != running)
-        site.require_once("shutdown")
-        site.run_job("after the reboot")
+    if site.manager == "supervisord":
+        drop_in = blocks("services.md", "A shutdown")[0]
+        host.write("/etc/systemd/system/supervisor.service.d/override.conf", drop_in)
+        host.sh("systemctl daemon-reload").ok()
+    running = site.status()["instance_id"]
+    with site.job_in_flight("shutdown"):
+        host.begin_shutdown()
+    host.wait_until_down()
+    host.boot()
+    eventually(lambda: site.status()["instance_id"] != running)
+    site.require_once("shutdown")
+    site.run_job("after the reboot")
 
 
 def test_two_forge_sites_have_a_master_each(host, developer):

@@ -41,10 +41,10 @@ class Developer:
         script += f"\ngit add -A; git {who} commit -q --allow-empty -m change"
         self.host.sh(script, cwd=ORIGIN).ok()
 
-    def upgrade_engine(self, version):
+    def upgrade_engine(self, version, *, locks=True):
         self.publisher.release(version, binary=sample_master.engine(version))
         laravel.set_engine(self.path, version)
-        self.commit(f"queen lock --base-url {self.source}")
+        self.commit(f"queen lock --base-url {self.source}" if locks else "")
 
     def break_the_configuration(self):
         self.commit("""sed -i "s/env('QUEUE_TIMEOUT', 60)/600/" config/queen.php""")
@@ -110,6 +110,9 @@ class Layout:
     def status(self):
         return json.loads(self.host.path(f"{self.state_dir}/status.json").read_text())
 
+    def wait_for_a_drain(self):
+        eventually(lambda: self.status()["state"] != "running", 60)
+
     def push(self, name, *options):
         self.sh(shlex.join(["php", "artisan", "job:push", name, *options]), self.worker).ok()
 
@@ -123,7 +126,7 @@ class Layout:
         self.push(name, "--hold")
         self.jobs.started(name)
         yield
-        eventually(lambda: self.status()["state"] != "running", 60)
+        self.wait_for_a_drain()
         assert not self.jobs.records(name, "finished")
         self.jobs.let_finish(name)
         self.jobs.finished(name)

@@ -70,7 +70,7 @@ def command(
     else:
         for finding in findings:
             label, colour = _LABELS[finding.status]
-            say(f"{label:11}{finding.check:9}", finding.message, colour)
+            say(f"{label:11}{finding.check:9}", examined.brief(finding.message), colour)
             if finding.fix:
                 say(f"{'':11}{'fix':9}", finding.fix, "cyan")
         say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.")

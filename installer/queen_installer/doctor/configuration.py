@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 
 from queen_app.given import Given
+from queen_app.settings import STATE_DIR
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.subject import Subject
 from queen_installer.inputs import read_named_file
@@ -52,6 +53,8 @@ def check_state(findings: Findings, subject: Subject, told: Configuration | None
             return findings.not_proved("state", f"only {user.name} or root can look into {path}")
         is_made = any(_makes(findings, unit, path) for unit in subject.units)
         if refusal := preflight.state_refusal(path, app, user, will_be_made=is_made):
+            if not subject.units and subject.settings.get(STATE_DIR) is None:
+                refusal.hint += " `sudo queen service systemd --install` also sees to this."
             findings.refused("state", refusal)
         for other in site_state.sharers(path, app):
             findings.refused("state", preflight.shared_state(path, other, app))

@@ -26,16 +26,16 @@ def check(findings: Findings, unit: Unit, timing: Timing, given_grace: int | Non
         fix = f"In {unit.file}, start the launcher directly, or with exec and no pipe."
         findings.problem("unit", "unit.signal_mode", message, fix)
 
-    grace, origin = timing.grace(given_grace)
+    grace, _ = timing.grace(given_grace)
     deadline = unit.keys.get("TimeoutStopSec", unit.keys.get("stopwaitsecs", ""))
     if UNKNOWN in deadline:
         findings.not_proved("unit", f"only {unit.manager} can expand the stop deadline")
     elif given_grace is None and timing.shutdown_grace is None:
-        message = f"the stop deadline of {unit.name}, as the app's shutdown_grace is not known"
+        message = f"without the app's shutdown_grace, the stop deadline of {unit.name} is unchecked"
         findings.not_proved("unit", message, "Give it with --shutdown-grace.")
     elif not findings.has_problem("unit"):
-        message = f"{unit.name} always restarts the master, and allows jobs {grace} s at a stop"
-        findings.ok("unit", f"{message} ({origin})")
+        message = f"{unit.name} always restarts the master, and outlasts a drain of {grace} s"
+        findings.ok("unit", message)
 
 
 def check_on_this_host(findings: Findings, unit: Unit, subject: Subject) -> None:

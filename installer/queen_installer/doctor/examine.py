@@ -43,6 +43,7 @@ def _examine(findings: Findings, request: Request, subject: Subject) -> None:
 def _check_access(findings: Findings, request: Request, subject: Subject) -> None:
     name, app = subject.user.name, subject.settings.app.path
     if subject.can_act:
+        findings.app = app
         findings.ok("user", f"looking at {app} as {name}")
         return
     message = f"the workers run as {name}, and only that user or root can check what they see"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
@@ -23,6 +24,7 @@ class Finding(NamedTuple):
 class Findings:
     def __init__(self) -> None:
         self._by_message: dict[str, Finding] = {}
+        self.app: str | None = None
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._by_message.values())
@@ -30,6 +32,12 @@ class Findings:
     @property
     def problems(self) -> list[Finding]:
         return [finding for finding in self if finding.status == "problem"]
+
+    def brief(self, message: str) -> str:
+        """The first finding names the app, so a reader needs only the paths within it."""
+        if self.app is None or "`" in message:
+            return message
+        return re.sub(rf"(?<![^\s(]){re.escape(self.app)}/", "", message)
 
     def has_problem(self, *checks: str) -> bool:
         return any(problem.check in checks for problem in self.problems)

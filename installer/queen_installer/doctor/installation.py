@@ -61,10 +61,12 @@ def _check_proof(findings: Findings, settings: Settings) -> None:
         is_expected = policy.is_named or (wanted.lock and wanted.lock.signer == policy.signer)
         if isinstance(error, WrongSigner) and is_expected:
             raise
-        findings.not_proved("lock", f"who signed the lock's release: {error.message}", error.hint)
+        fix = "The full tool's `lock --check` proves it." if isinstance(error, NoVerifier) else None
+        message = f"the lock's signer was not checked: {error.message}"
+        findings.not_proved("lock", message, fix or error.hint)
     else:
         by = f"was signed by {checked.signer}" if checked.signer else "matches the pin"
-        findings.ok("lock", f"the release in {settings.app.lock} {by}")
+        findings.ok("lock", f"the engine release in {settings.app.lock} {by}")
 
 
 def check_engine(findings: Findings, subject: Subject) -> None:
@@ -79,10 +81,11 @@ def check_engine(findings: Findings, subject: Subject) -> None:
             if not may_run:
                 findings.refused("engine", subject.out_of_reach(proof.binary))
         if error := proof.first_link:
-            message = f"{proof.binary} matches its manifest, but not who made that: {error.message}"
+            message = f"{proof.binary} matches its manifest, whose maker is not proved: "
+            message += error.message
             findings.not_proved("engine", message, error.hint)
         else:
-            findings.ok("engine", f"{proof.binary} is the release's, by {_BY[proof.trusted_by]}")
+            findings.ok("engine", f"{proof.binary} is genuine, as {_BY[proof.trusted_by]} proves")
 
 
 def _wanted(settings: Settings) -> Wanted | None:

@@ -57,7 +57,7 @@ def _check_service(findings: Findings, unit: Unit, seen: Seen | None) -> None:
         message = f"{unit.file} has changed, and {unit.manager} still goes by the old text"
         findings.problem("service", "service.stale", message, f"Run {unit.reload}.")
     if seen is None:
-        state = f" ({unit.manager} says {running.state})" if running else ""
+        state = f". To {unit.manager} it is {running.state}" if running else ""
         message = f"{unit.name} has no master running, so it is down or keeps failing{state}"
         first = "Mend the other problems, and run" if findings.problems else "Run"
         fix = f"{first} `{manager.start_command}`. Its log has more: `{manager.log_command}`."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from queen_app.given import Given
-from queen_app.settings import APP_DIR, Settings
+from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_host.ownership import require_only_root_writes
 from queen_installer import config
 from queen_installer.doctor.findings import Findings
@@ -101,7 +101,7 @@ def find_subject(findings: Findings, request: Request) -> Subject:
     master = None if unit else _running_master(probes)
     if unit and is_here:
         # The service does not get the settings of the shell that this runs in.
-        environ = unit.environment | carried(Settings(given, {}))
+        environ = unit.environment | carried(Settings({**given, STATE_DIR.name: None}, {}))
     else:
         theirs = unit.environment if unit else master.environ if master else {}
         path = {} if unit or master else {"PATH": os.environ.get("PATH", SERVICE_PATH)}

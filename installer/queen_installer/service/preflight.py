@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
 
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
@@ -18,8 +19,10 @@ _SET_BY_THE_MANAGER = ("HOME", "USER", "LOGNAME")
 
 
 def install_command(release: App) -> str:
-    """Root installs as the release's owner by itself."""
-    return site_state.as_owner(release, ["queen", "supervisor-install", "--app-dir", release.path])
+    """`bin/queen` cannot install with no lock. The launcher alone starts an engine in storage."""
+    can_install = os.path.lexists(release.lock) or find_spec("sigstore") is not None
+    words = ["supervisor-install" if can_install else "vendor", "--app-dir", release.path]
+    return site_state.as_owner(release, ["queen", *words])
 
 
 def releases_without_launcher(app: App) -> list[App]:

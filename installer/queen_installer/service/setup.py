@@ -30,7 +30,7 @@ def install(job: Job) -> Health | None:
 
     plan, state_dir = settle_state_directory(job, plan)
     text = job.render(plan, state_dir)
-    _point_out_rollbacks(job, plan)
+    point_out_rollbacks(job, plan)
     if is_pasted and not (plan.existing and plan.existing.launcher == plan.launcher):
         job.show(text)
         if job.is_dry_run:
@@ -47,11 +47,12 @@ def install(job: Job) -> Health | None:
         return None
     master = Master(state_dir, plan.settings.app, job.progress)
     if is_pasted:
+        job.tell(f"supervisord has the program {plan.name}. `queen doctor` checks its settings.")
         return handover.wait(manager, master, job.wait)
     return handover.start(plan, text, manager, master, job.wait, job.tell)
 
 
-def _point_out_rollbacks(job: Job, plan: Plan) -> None:
+def point_out_rollbacks(job: Job, plan: Plan) -> None:
     if site.names_one_release(plan.app):
         job.tell(f"No `current` link leads here, so the service will stay with {plan.app}.")
     if os.path.realpath(plan.launcher) != os.path.realpath(plan.settings.app.service_launcher):

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 
 from queen_app.app import App
+from queen_manifests.errors import QueenError
 
 RELEASES, CURRENT = "releases", "current"
 
 
 def is_same_app(one: App, other: App) -> bool:
-    """Anyone can link their own app to another's storage, so the owners must agree too."""
     if one.path == other.path:
         return True
     with suppress(OSError):
-        owners = {os.stat(one.path).st_uid, os.stat(other.path).st_uid}
         release, others = _release(one.path), _release(other.path)
-        if release and others and release.parent == others.parent:
-            is_shared = release.parent.stat().st_mode & 0o002
-            return len(owners) == 1 or not is_shared
-        return len(owners) == 1 and one.storage == other.storage
+        # This holds even for a release that has been deleted, or that has its own storage.
+        if release and others and (release.parent.parent / CURRENT).is_symlink():
+            is_sibling = others / Path(one.path).relative_to(release) == Path(other.path)
+            is_private = not release.parent.stat().st_mode & stat.S_IWOTH
+            if is_sibling and is_private and release.parent == others.parent:
+                return True
+        # Anyone can link their own app to another's storage, so the owners must agree too.
+        same_owner = os.stat(one.path).st_uid == os.stat(other.path).st_uid
+        return same_owner and one.storage == other.storage
     return False
 
 
@@ -55,10 +60,9 @@ def names_one_release(path: str) -> bool:
 
 def site_folder(path: str) -> str:
     """Return the folder that holds every release of the app at `path`, or the app itself."""
-    real = os.path.realpath(path)
-    if release := _release(real):
-        return str(release.parent.parent)
-    return os.path.realpath(os.path.dirname(path)) if os.path.islink(path) else real
+    link = next((up for up in (Path(path), *Path(path).parents[:2]) if up.is_symlink()), None)
+    is_live_link = link and (link.name == CURRENT or _release(os.path.realpath(path)))
+    return os.path.realpath(link.parent if link and is_live_link else path)
 
 
 def other_releases(app: App) -> list[App]:
@@ -68,7 +72,12 @@ def other_releases(app: App) -> list[App]:
         return []
     below = Path(app.path).relative_to(release)
     others = (App(str(each / below), app.environ) for each in sorted(release.parent.glob("*")))
-    return [other for other in others if other.path != app.path and os.path.isdir(other.client)]
+    found = []
+    for other in others:
+        with suppress(QueenError):  # An abandoned release may be damaged.
+            if other.path != app.path and is_same_app(other, app) and os.path.isdir(other.client):
+                found.append(other)
+    return found
 
 
 def unresolved(path: str) -> str:

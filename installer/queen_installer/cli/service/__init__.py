@@ -19,11 +19,17 @@ class _Lazy(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):  # click would cut the longer lines short.
+            formatter.write_dl([(name, _load(name).get_short_help_str(200)) for name in _MODULES])
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        found: click.Command = import_module(f"queen_installer.cli.{_MODULES[cmd_name]}").command
-        return found
+        return _load(cmd_name) if cmd_name in _MODULES else None
+
+
+def _load(name: str) -> click.Command:
+    found: click.Command = import_module(f"queen_installer.cli.{_MODULES[name]}").command
+    return found
 
 
 @click.group("service", cls=_Lazy)

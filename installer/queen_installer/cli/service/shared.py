@@ -16,6 +16,7 @@ from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
 from queen_installer.cli.output import as_typed, say, warn
 from queen_installer.cli.supervisor.shared import Progress, clear_progress, patience
+from queen_installer.master.errors import StateDenied
 from queen_installer.master.operate import DEFAULT_WAIT, Master
 from queen_installer.master.timing import from_status
 from queen_installer.service import handover, installed, preflight, setup, systemd
@@ -33,7 +34,7 @@ def service_options(function: F) -> F:
         click.option("--install", is_flag=True, help="Write it, start it and wait for workers."),
         click.option("--uninstall", is_flag=True, help="Let jobs finish, and remove the service."),
         click.option("--dry-run", is_flag=True, help="Show what either would do. Change nothing."),
-        click.option("--user", metavar="USER", help="Who runs jobs. Default: whoever has storage."),
+        click.option("--user", metavar="USER", help="Who runs jobs. Default: storage's user."),
         click.option("--php", metavar="PATH", help="The workers' PHP. Default: the one on PATH."),
         options.setting_options(*config.APP, PIN, STATE_DIR),
         click.option("--name", cls=Rare, help="The service's name. Default: queen-supervisor."),
@@ -116,15 +117,20 @@ def _print(job: Job) -> None:
     with suppress(QueenError):
         plan = plan.with_grace(from_status(state_dir).shutdown_grace)
     try:
-        runner = plan.runner()
+        # Merely to print, root does not run an app that another user can change.
+        is_running_so = plan.existing is not None and plan.existing.user == plan.user
+        runner = plan.runner()._replace(is_proven=is_running_so)
         plan = plan.with_grace(runner.configuration().timing.shutdown_grace)
         runner.require_launcher(plan.launcher)
         preflight.require_state(state_dir, app, runner.user, will_be_made=is_made)
+    except StateDenied as error:
+        problems.append(f"it was not checked against the app, as {error.message}.")
     except QueenError as error:
         problems.append(f"it may not start yet, as {error.message}. {error.hint}")
     _show(job.render(plan, state_dir))
     for problem in problems:
         warn(problem)
+    setup.point_out_rollbacks(job, plan)
 
 
 def _uninstall(manager: Manager, settings: Settings, name: str | None, is_dry_run: bool) -> None:
