@@ -24,4 +24,4 @@ def host(work, stack):
 
 @pytest.fixture
 def developer(host, publisher):
-    return Developer(host, publisher)
+    return Developer(host, publisher, "pin")

@@ -3,7 +3,7 @@
 import pytest
 
 from support.app import eventually, finish
-from support.recipes import Artifact, Deployer, Forge, GitPull, blocks
+from support.recipes import Artifact, Deployer, Developer, Forge, GitPull, blocks
 
 STOPS = {
     Forge: ["service.config_cache", "service.paste"],
@@ -14,8 +14,8 @@ STOPS = {
 
 
 @pytest.mark.parametrize("layout", STOPS)
-def test_a_job_runs_once_across_everything(host, developer, layout):
-    site = layout(host, developer)
+def test_a_job_runs_once_across_everything(host, publisher, layout):
+    site = layout(host, developer := Developer(host, publisher))
     assert site.set_up() == STOPS[layout]
     uid = int(host.sh(f"id -u {site.worker}").out)
     assert site.run_job("first")["uid"] == uid

@@ -25,7 +25,7 @@ class OldHost(Layout):
     page, user, worker = "deploy-artifact.md", "shop", "shop"
 
     def __init__(self, host, publisher, install):
-        super().__init__(host, developer := Developer(host, publisher, uses_init=False))
+        super().__init__(host, developer := Developer(host, publisher, "nothing"))
         host.add_user("shop")
         host.add_user("admin", sudo=True)
         host.sh(

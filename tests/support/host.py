@@ -4,7 +4,9 @@ It has its own users, sudo, journal, Redis and supervisord. Everything of the ma
 in it, and what it writes stays in the test's folder, so it can be shut down and booted again.
 """
 
+import compileall
 import contextlib
+import functools
 import os
 import shlex
 import subprocess
@@ -84,6 +86,7 @@ class Host:
         laravel.require()
         for program in ("systemctl", "supervisord", "sudo", "setfacl", "redis-server", "git"):
             needs.program(program)
+        _compile_the_product()
         self.work, self.env = work, dict(laravel.COMPOSER_ENV)
         for folder in ("etc-changes/systemd", "overlay", "units"):
             (work / "host" / folder).mkdir(parents=True)
@@ -164,6 +167,13 @@ class Host:
 
     def sh(self, script, user="root", cwd="/", env=None):
         return finish(self.start(script, user, cwd, env))
+
+
+@functools.cache
+def _compile_the_product():
+    """On the host, Python cannot save its bytecode, and would compile for every command."""
+    for folder in ("manifests", "launcher", "installer"):
+        compileall.compile_dir(needs.PROJECT / folder, quiet=1)
 
 
 @contextlib.contextmanager

@@ -26,15 +26,23 @@ def commands_in(text):
 class Developer:
     """Commits to the app's repository, which is on the host so that it can be cloned."""
 
-    def __init__(self, host, publisher, *, uses_init=True):
+    def __init__(self, host, publisher, start="init"):
+        """`start` is "init", "nothing", or "pin": no signature and no zip, which is quickest."""
         self.host, self.publisher, self.path = host, publisher, host.path(ORIGIN)
         self.source = f"{publisher.path}/v{{version}}"
         host.env["QUEEN_SUPERVISOR_TRUSTED_ROOT"] = publisher.trusted_root
         host.sh("git config --system safe.directory '*'").ok()
         laravel.checkout(self.path)
-        publisher.release(binary=sample_master.engine())
-        init = f"queen init --base-url {self.source}" if uses_init else ""
-        self.commit(f"git init -q\n{init}")
+        release = publisher.release(binary=sample_master.engine())
+        if start == "pin":
+            release.bundle.unlink()
+        script = {
+            "init": f"queen init --base-url {self.source}",
+            "pin": f"queen lock --base-url {self.source} --manifest-sha256 {release.pin}\n"
+            "mkdir bin; ln -s /usr/local/bin/queen bin",
+            "nothing": "",
+        }
+        self.commit(f"git init -q\n{script[start]}")
 
     def commit(self, script=""):
         who = "-c user.name=test -c user.email=test@localhost"

@@ -90,14 +90,14 @@ class Supervisord:
 
     def look(self) -> Running:
         is_stale = f"{self.name}: changed" in self._ctl("reread").splitlines()
-        # Both exit with an error for any state but RUNNING.
-        found = re.match(
-            r"(\S+)\s+([A-Z]+)\b(?! \()", self._ctl("status", self._group, check=False)
-        )
-        if not found:
+        # Both exit with an error for any state but RUNNING, and only that one shows its PID.
+        status = self._ctl("status", self._group, check=False)
+        if not (found := re.match(r"(\S+)\s+([A-Z]+)\b(?! \()\s*(?:pid (\d+))?", status)):
             return Running("not loaded", None, is_stale)
-        pid = self._ctl("pid", found[1], check=False).strip()
-        return Running(found[2], int(pid) or None if pid.isdecimal() else None, is_stale)
+        process, state, pid = found.groups("")
+        if state in ("STARTING", "STOPPING"):
+            pid = self._ctl("pid", process, check=False).strip()
+        return Running(state, (int(pid) or None) if pid.isdecimal() else None, is_stale)
 
     def enable(self) -> None:
         """A program's own `autostart` does that."""
