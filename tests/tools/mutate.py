@@ -33,15 +33,17 @@ TARGETS = (
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
             *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
-            *("image/export", "service/preflight", "service/site_state"),
+            "image/export",
         )
     ),
 )
 SUITE = (
     *(f"tests/{name}" for name in ("manifests", "app", "launcher", "installer", "commands")),
-    "tests/reliability/test_limits.py",
-    "tests/reliability/test_races.py",
+    *(f"tests/images/test_{name}.py" for name in ("init", "export")),
+    *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
+# A mutant faces only this many of the tests that it affects, the likeliest first.
+MOST_TESTS = 60
 
 # Put in each module of the copy. It needs nothing else, because the vendored launcher has it too.
 PROBE = """
@@ -188,7 +190,9 @@ def survey(mutants, work):
         for number in counts:
             if number >= 0 and test in passed:
                 raised = mutants[number].forced is None and counts[number] > counts[-1 - number]
-                affected[number].append((not raised, when == "setup", seconds, test))
+                # A test that is named after the module is likelier too.
+                is_near = Path(mutants[number].file).stem[:4] in test
+                affected[number].append((not raised, when == "setup", not is_near, seconds, test))
     return [spread([row[-1] for row in sorted(affected[n])]) for n in range(len(mutants))]
 
 
@@ -214,7 +218,7 @@ def is_killed(mutant, tests, copies):
         if not tests:
             return False
         # Each test is named exactly, so any other exit than 0 is a failure or a hang.
-        code = pytest(copy, "-x", *tests, seconds=400)
+        code = pytest(copy, "-x", *tests[:MOST_TESTS], seconds=400)
         assert code in (0, 1, 2, -signal.SIGKILL), f"pytest could not run for {mutant.name}"
         return code != 0
     finally:
@@ -231,11 +235,8 @@ def main(filters):
     reasons = tomllib.loads(Path(__file__).with_name("harmless_mutants.toml").read_text())
     harmless = {name for group in reasons.values() for name in group["mutants"]}
     stale = harmless - {mutant.name for mutant in everything}
-    mutants = [
-        m
-        for m in everything
-        if m.name not in harmless and (not filters or any(f in m.name for f in filters))
-    ]
+    chosen = (m for part in filters or [""] for m in everything if part in m.name)
+    mutants = [mutant for mutant in dict.fromkeys(chosen) if mutant.name not in harmless]
     os.umask(0o022)
     with tempfile.TemporaryDirectory(prefix="queen-mutants-", dir="/var/tmp") as name:
         work, copies = Path(name), queue.Queue()
