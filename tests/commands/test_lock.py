@@ -201,7 +201,7 @@ def test_a_source_with_one_target_is_locked_by_naming_it(app, release):
 def test_check_proves_the_signer_offline_and_says_what_it_left(locked, release):
     shutil.rmtree(release.path)
     assert f"signed by {identity()}" in (text := locked.queen("lock", "--check").ok().out)
-    assert "digests were not checked" in text
+    assert "left for an install to prove" in text
     assert locked.queen("lock", "--check", "--json").json["binaries_checked"] is False
     locked.queen("lock", "--check", "--base-url", "x").fails(2, "usage.invalid", "not used")
     shipped = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
@@ -296,4 +296,4 @@ def test_an_unchanged_install_under_a_lock_gets_the_locks_signature_back(locked,
     edit_json(locked.receipt, source_commit="0" * 40)
     assert locked.install(*release.signed, "--json").ok().json["changed"]
     log = locked.install(*release.signed, "--verbose").ok().err
-    assert "its binary fits" not in log and "was signed by" not in log
+    assert "its engine fits" not in log and "was signed by" not in log

@@ -82,12 +82,12 @@ def follow(engine: Engine, kept: Kept, policy: Policy, roots: RootChoice, target
     if released != receipt.binary_sha256:  # The Engine has held the binary to this digest.
         raise Untrusted(
             "binary.not_released",
-            f"{engine.path} has SHA-256 {receipt.binary_sha256}, but the release's binary has "
-            f"{released}: the binary and its receipt were both rewritten",
+            f"{engine.path} has SHA-256 {receipt.binary_sha256}, but the released engine has "
+            f"{released}: the engine and its receipt were both rewritten",
             _MEND,
         )
     require_true_receipt(engine, release, artifact)
-    verbose.say(f"check: {engine.path} is the binary in that archive")
+    verbose.say(f"check: {engine.path} is the engine in that archive")
     owner = os.fstat(engine.folder.fd).st_uid
     return Proof(release, artifact, engine.path, released, owner, policy.trusted_by, first_link)
 

@@ -13,7 +13,7 @@ from queen_manifests.errors import QueenError
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NOT_CHECKED = (
-    "The binaries' digests were not checked: the manifest does not sign them. An install does."
+    "The digest of each unpacked engine is not signed, so it is left for an install to prove."
 )
 
 

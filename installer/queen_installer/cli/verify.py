@@ -49,7 +49,7 @@ def command(
         return
     evidence = _evidence(proof)
     rows = [(f"{key.replace('_', ' ')}:", _text(value)) for key, value in evidence.items() if value]
-    lines = [*table(rows), "The binary on disk is the one in the trusted release."]
+    lines = [*table(rows), "The engine on disk is the one in the trusted engine release."]
     evidence |= {
         # What the lock says, which only `signer` proves.
         "locked_signer": proof.release.lock and proof.release.lock.signer,
@@ -73,7 +73,7 @@ def command(
             report(as_json, evidence | {"error": describe(error)}, lines)
             show_error(error)
             sys.exit(CHECK_FAILED)
-        lines.append(f"The live master (PID {master.pid}) runs that binary.")
+        lines.append(f"The live master (PID {master.pid}) runs that engine.")
     report(as_json, evidence, lines)
 
 

@@ -94,9 +94,9 @@ def _walk(stream: gzip.GzipFile, artifact: Artifact, binary: IO[bytes] | None) -
             raise ValueError(f"it has more than the limit of {limits.ARCHIVE_MEMBERS} members")
         if name == BINARY_NAME and not member.isdir():
             if member.size > limits.BINARY:
-                raise _too_large("the archive's binary", limits.BINARY)
+                raise _too_large("the archive's engine", limits.BINARY)
             head = b"".join(_read(stream, min(member.size, HEAD_SIZE)))
-            require_fit(head, BY_NAME[artifact.platform], f"the binary in {artifact.filename}")
+            require_fit(head, BY_NAME[artifact.platform], f"the engine in {artifact.filename}")
             digest = _copy(chain([head], _read(stream, member.size - len(head))), binary)
         else:
             others += member.size

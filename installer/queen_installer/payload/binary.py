@@ -25,5 +25,5 @@ def verified_binary(
     artifact, digest = archive.artifact, unpack(archive, copy)
     if release.lock and release.lock.for_target(BY_NAME[artifact.platform]).binary_sha256 != digest:
         raise lock_mismatch(artifact.platform)
-    verbose.say(f"check: {artifact.filename} has the manifest's SHA-256, and its binary fits")
+    verbose.say(f"check: {artifact.filename} has the manifest's SHA-256, and its engine fits")
     return VerifiedBinary(artifact, digest)

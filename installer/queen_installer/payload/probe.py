@@ -37,7 +37,7 @@ def require_version(folder: Folder, version: Version, owner: User | None) -> Non
         raise _failed(f"ended with status {process.returncode} after printing {quoted(output)}")
     if output != expected:
         raise _failed(f"printed {quoted(output)}, not {quoted(expected)}")
-    verbose.say(f"check: the binary calls itself {version}")
+    verbose.say(f"check: the engine calls itself {version}")
 
 
 def _start(folder: Folder, user: User) -> subprocess.Popen[bytes]:
