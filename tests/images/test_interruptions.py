@@ -1,5 +1,6 @@
-"""`init` and `export` killed or failed at each file-system call, and raced against themselves."""
+"""`init` and `export` killed or failed at each change to the disk, and raced."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,8 @@ from support.publisher import FOREIGN
 from support.strace import calls_in, tracing
 
 FAULTS = ("signal=KILL", "error=ENOSPC", "error=EIO")
+# The disk is the same between two of these, so a kill at any other call leaves nothing new.
+CHANGES = re.compile(r"write|fsync|fchmod|mkdir|rename|unlink|rmdir|flock|openat.*O_CREAT")
 
 
 def contents(paths):
@@ -33,7 +36,7 @@ def interrupt(app, words, files, full, check=lambda: None):
     run(tracing(log)).ok()
     calls, new, finished = calls_in(log, app.path), contents(files), snapshot(app.path)
     assert all(before != after for before, after in zip(old, new, strict=True))
-    points = [(call, fault) for call in calls for fault in FAULTS]
+    points = [(call, fault) for call in calls if CHANGES.match(call.line) for fault in FAULTS]
     if not full:
         renames = [(call, FAULTS[0]) for call in calls if call.name.startswith("rename")]
         points = renames + points[:: len(points) // 7 // 3 * 3 + 1]
