@@ -42,7 +42,8 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, is_rare in (("Options", False), ("Less common options", True)):
-            options = [each for each in self.get_params(ctx) if isinstance(each, Rare) == is_rare]
+            every = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+            options = [each for each in every if isinstance(each, Rare) == is_rare]
             if rows := [row for each in options if (row := each.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(rows)
