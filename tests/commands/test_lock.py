@@ -266,6 +266,28 @@ def test_a_lock_made_by_a_pin_needs_that_pin_and_names_no_signer(app, release):
     assert "No signer was proved" in app.queen("lock", "--check", *pin).out
 
 
+@pytest.mark.parametrize("missing", ["manifest_base64", "bundle_base64"])
+def test_half_a_proof_does_not_pass_with_a_pin_either(locked, release, missing):
+    edit_json(locked.lock, **{missing: None})
+    checked = locked.queen("lock", "--check", "--manifest-sha256", release.pin)
+    checked.fails(1, "pin.lock_unproved", "does not carry")
+
+
+def test_a_lock_by_a_pin_keeps_the_signature_that_the_old_lock_proves(locked, release):
+    before = locked.lock.read_bytes()
+    locked.queen("lock", *release.pinned).ok()
+    assert locked.lock.read_bytes() == before
+    edit_json(locked.lock, signer={"identity": identity(), "issuer": "https://issuer.test"})
+    locked.queen("lock", *release.pinned).ok()
+    assert json.loads(locked.lock.read_text())["signer"] is None
+
+
+def test_a_missing_app_is_named_before_anything_is_downloaded(app, release, server, work):
+    words = ("--app-dir", work / "absent", "--supervisor-version", release.version)
+    assert "absent" in app.queen("lock", *words, "--base-url", server.url).err
+    assert server.requests == []
+
+
 def test_a_pin_does_not_let_a_false_signature_pass_or_stay(locked, release):
     good = locked.lock.read_bytes()
     edit_json(

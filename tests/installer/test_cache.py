@@ -117,6 +117,15 @@ def test_with_no_writable_home_it_installs_without(deploy, work, home):
     assert not (work / "missing").exists()
 
 
+def test_a_cache_that_cannot_be_written_is_mentioned_only_if_it_was_named(
+    app, server, release, cache
+):
+    cache.parent.touch()
+    words = ("--base-url", server.url, "--force")
+    assert "not cached" not in app.install(*words).ok().err
+    assert "not cached" in app.install(*words, "--cache-dir", cache).ok().err
+
+
 def test_the_folder_can_be_named_and_root_litters_no_other_users_home(deploy, work, cache):
     named = {"QUEEN_SUPERVISOR_CACHE_DIR": work / "elsewhere"}
     assert [deploy(env=named), deploy(env=named)] == [3, 0]

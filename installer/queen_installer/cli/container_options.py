@@ -69,8 +69,5 @@ def image_layout(function: F) -> F:
 
 def container_from(user: Account, app_dir: str = container.APP, **fields: Any) -> Container:
     chosen = Container(account=user, app=app_dir, **fields)
-    try:
-        chosen.require_nothing_hidden()
-    except ValueError as error:
-        raise Given("", "--writable").invalid(str(error), "Name a folder beside it.") from None
+    chosen.require_nothing_hidden()
     return chosen

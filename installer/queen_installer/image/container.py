@@ -10,6 +10,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from queen_app.given import Given
 from queen_installer.master.timing import STOCK_GRACE, STOP_MARGIN
 from queen_installer.service.plan import stop_deadline
 from queen_manifests.errors import quoted
@@ -90,11 +91,24 @@ class Container(NamedTuple):
         return "/" + posixpath.normpath(posixpath.join(self.app, name)).lstrip("/")
 
     def require_nothing_hidden(self) -> None:
-        programs = filter(posixpath.isabs, (self.launcher, self.init, self.php, self.queen or ""))
-        for kept in (self._artisan, self.state_dir, *programs):
-            for folder in map(self.path, self.writable):
-                if posixpath.commonpath([folder, kept]) == folder:
-                    raise ValueError(f"an empty volume at {folder} would hide {kept}")
+        """Each volume starts empty. The option that is refused is the one that was not stock."""
+        kept = {
+            "--app-dir": self._artisan,
+            "--state-dir": self.state_dir,
+            "--launcher": self.launcher,
+            "--init": self.init,
+            "--php": self.php,
+            "--queen": self.queen or "",
+        }
+        asked = dict.fromkeys(map(self.path, self.writable), "--writable")
+        pairs = [(asked.get(v, o), v, path) for v in self.scratch for o, path in kept.items()]
+        if self.state_dir != STATE_DIR:
+            del kept["--state-dir"]
+            pairs += [("--state-dir", self.state_dir, p) for p in (*kept.values(), *self.scratch)]
+        for option, volume, path in pairs:
+            if posixpath.isabs(path) and posixpath.commonpath([volume, path]) == volume:
+                reason = f"an empty volume at {volume} would hide {path}"
+                raise Given("", option).invalid(reason, "Choose paths that lie side by side.")
 
     @property
     def _artisan(self) -> str:
