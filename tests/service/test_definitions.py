@@ -173,7 +173,7 @@ def test_systemd_analyze(new_app, work, folder):
     analyze, app = needs.program("systemd-analyze"), new_app(folder)
     file = work / "queen-supervisor.service"
     for options in ((), ("--hardened",)):
-        file.write_text(unit(app, *options))
+        file.write_text(unit(app, "--user", WORKER, *options))
         verified = app.run(analyze, "verify", "--recursive-errors=no", file)
         assert (verified.code, verified.err) == (0, "")
     app.run(analyze, "security", "--offline=true", "--threshold=25", file).ok()

@@ -62,7 +62,9 @@ class Scenario:
                 ]
                 assert struck[0].line.endswith(("(INJECTED)", "= ?")), call.line
                 assert all(now in pair for now, *pair in zip(self.files(), old, new, strict=True))
-                assert "KILL" in fault or (result.code == 73 and "error: " in result.err), call.line
+                assert "KILL" in fault or (result.code in (1, 73) and "hint: " in result.err), (
+                    call.line
+                )
                 after_fault()
                 assert "Ready: " in self.site.sh(command, "root").ok().out, call.line
                 assert self.files() == new

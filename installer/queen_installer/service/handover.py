@@ -37,18 +37,11 @@ def start(
 ) -> Health:
     file = file_of(plan, manager)
     _write(file, text.encode(), plan.existing, tell)
-    running, seen = manager.look(), master.running()
-    is_managed = seen is not None and running.has(seen.health.status.document.get("pid"))
-    manager.enable()
-    if seen and is_managed and not running.is_stale and _is_up_to_date(seen, master, file):
-        tell(f"{plan.name} is running already, as {file} says.")
-    else:
-        if seen and not is_managed:
-            tell("Stopping the master that runs outside the service, once its jobs have finished.")
-            master.request("terminate", None, master.default_wait("terminate"))
-        with _drained(master, seen if is_managed else None, tell):
-            manager.restart(plan.stop_deadline + SECONDS)
-        tell(f"Started {plan.name} as {plan.user}.")
+    try:
+        _put_in_force(plan, manager, master, tell)
+    except QueenError as error:
+        error.hint += f" {file} is written, but the workers have not moved to it: run this again."
+        raise
     health = wait(manager, master, seconds)
     if not manager.look().has(pid := health.status.document.get("pid")):
         raise CheckFailed(
@@ -84,6 +77,20 @@ def remove(unit: Unit, manager: Systemd | Supervisord, master: Master, tell: Tel
     else:
         tell(f"Stopped and disabled {unit.name}. {unit.file} is not ours to remove.")
     manager.forget()
+
+
+def _put_in_force(plan: Plan, manager: Systemd | Supervisord, master: Master, tell: Tell) -> None:
+    file, running, seen = file_of(plan, manager), manager.look(), master.running()
+    is_managed = seen is not None and running.has(seen.health.status.document.get("pid"))
+    manager.enable()
+    if seen and is_managed and not running.is_stale and _is_up_to_date(seen, master, file):
+        return tell(f"{plan.name} is running already, as {file} says.")
+    if seen and not is_managed:
+        tell("Stopping the master that runs outside the service, once its jobs have finished.")
+        master.stop(None)
+    with _drained(master, seen if is_managed else None, tell):
+        manager.restart(plan.stop_deadline + SECONDS)
+    return tell(f"Started {plan.name} as {plan.user}.")
 
 
 def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> None:

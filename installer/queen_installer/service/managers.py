@@ -151,6 +151,6 @@ def _run(command: list[str], seconds: float = SECONDS, check: bool = True) -> st
         raise ManagerFailed("service.manager", message, "Run it yourself to see why.") from None
     if check and done.returncode:
         said = " ".join(os.fsdecode(done.stdout + done.stderr).split())[:500]
-        hint = "See that the service manager is running, mend what it says, and run this again."
+        hint = "See that the service manager is running, and mend what it says."
         raise ManagerFailed("service.manager", f"`{line}` failed: {said}", hint)
     return os.fsdecode(done.stdout)
