@@ -33,17 +33,20 @@ TARGETS = (
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
             *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
-            "image/export",
+            *("image/export", "service/preflight", "service/site_state"),
         )
     ),
 )
 SUITE = (
     *(f"tests/{name}" for name in ("manifests", "app", "launcher", "installer", "commands")),
     *(f"tests/images/test_{name}.py" for name in ("init", "export")),
+    "tests/service/test_install.py",
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
 # A mutant faces only this many of the tests that it affects, the likeliest first.
 MOST_TESTS = 60
+# Calls that decide nothing. Every descriptor is close-on-exec, and the process is short-lived.
+NO_CHECKS = (".close", "verbose.say")
 
 # Put in each module of the copy. It needs nothing else, because the vendored launcher has it too.
 PROBE = """
@@ -110,7 +113,8 @@ def changes(node):
     elif isinstance(node, ast.Return) and isinstance(node.value, ast.Compare):
         yield node.value, True
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        yield node.value, None
+        if not ast.unparse(node.value.func).endswith(NO_CHECKS):
+            yield node.value, None
 
 
 def rewritten(file, wrappers, prelude=""):
