@@ -97,3 +97,9 @@ def test_each_option_in_a_command_line_exists(page):
     for line in re.findall(r"\bqueen [a-z][^`#\n&|;]*", page.read_text()):
         for path in filter(lambda path: f"{line} ".startswith(f"{path} "), offered):
             assert set(re.findall(r"(?<= )--[a-z][a-z0-9-]*", line)) <= offered[path], line
+
+
+def test_help_cuts_no_name_at_a_hyphen(app):
+    for words in ([], ["lock"], ["supervisor-install"], ["service", "kubernetes"]):
+        text = app.queen(*words, "--help", env={"COLUMNS": 80}).ok().out
+        assert text.isascii() and not re.search(r"\w-$", text, re.MULTILINE)

@@ -29,7 +29,7 @@ BASE_URL = Setting(
     "base_url",
     str,
     "URL|DIR",
-    "Where the release's files are. {version} is filled in.",
+    "Where the engine release's files are. {version} is filled in.",
     variable="RELEASE_BASE_URL",
     config_key="supervisor_binary.release_base_url",
 )
@@ -37,14 +37,20 @@ MANIFEST = Setting(
     "manifest",
     str,
     "URL|FILE",
-    "The release's manifest. Default: under the base.",
+    "The engine release's manifest. Default: at --base-url.",
     config_key="supervisor_binary.manifest",
 )
 BUNDLE = Setting(
-    "bundle", str, "URL|FILE", "The manifest's signature. Default: under the base, or beside it."
+    "bundle",
+    str,
+    "URL|FILE",
+    "The manifest's signature. Default: at --base-url, or next to the manifest.",
 )
 ARCHIVE = Setting(
-    "archive", str, "URL|FILE", "The engine's archive. Default: under the base, or beside it."
+    "archive",
+    str,
+    "URL|FILE",
+    "The engine's archive. Default: at --base-url, or next to the manifest.",
 )
 KEY = Setting("key", str, "FILE", "Trust a manifest signed by this P-256 public key.")
 IDENTITY = Setting(

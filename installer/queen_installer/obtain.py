@@ -19,7 +19,7 @@ from queen_installer.payload import archive
 from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot
-from queen_installer.trust.verifiers import loading_verifier
+from queen_installer.trust.verifiers import loading_verifier, require_verifier
 from queen_installer.trust_root import RootChoice
 from queen_manifests.errors import QueenError, SettingsError, Untrusted, WrongArchive
 from queen_manifests.manifest import Artifact
@@ -49,6 +49,8 @@ class Supply(NamedTuple):
 
 def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) -> Release:
     policy, source, lock = supply.policy, supply.source, supply.policy.wanted.lock
+    if policy.needs_signature:
+        require_verifier(policy)
     if lock and lock.manifest and not supply.places.manifest:
         evidence = Evidence("the manifest in the lock", lock.manifest, lock.bundle)
     elif release := _from_cache(supply, cache):

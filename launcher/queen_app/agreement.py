@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from queen_app.app import App
 from queen_app.settings import Settings
 from queen_app.version import Choice, client_choice, composer_lock_choice, given_choice
@@ -11,7 +13,13 @@ from queen_manifests.wanted import Wanted
 
 def lock_conflict(app: App, locked: Choice, other: Choice, is_given: bool) -> VersionConflict:
     if is_given:
-        return _conflict(locked, other, "Leave that setting out, or run `queen lock` with it.")
+        # A lock for another engine than the client's would stop every command.
+        change = (
+            "update the client and run `queen lock`"
+            if os.path.isdir(app.client)
+            else "run `queen lock` with it"
+        )
+        return _conflict(locked, other, f"Leave that setting out. To change the engine, {change}.")
     require_current_vendor(app)
     return _conflict(locked, other, "Run `queen lock` and commit the lock.")
 

@@ -116,7 +116,7 @@ def call(expression: Tokens) -> tuple[str, list[Tokens]] | None:
 
 def string(token: str | Group) -> str | None:
     """Return a literal's text. One with a variable or an escape code in it is not a literal."""
-    if not isinstance(token, str) or len(token) < 2 or token[0] != token[-1]:
+    if not isinstance(token, str):
         return None
     if token[0] == "'":
         return re.sub(r"\\([\\'])", r"\1", token[1:-1])

@@ -46,14 +46,16 @@ def queen_release() -> None:
 @queen_release.command()
 @click.argument("binary", type=_FILE)
 @click.option("--version", required=True, metavar="X.Y.Z", help="The engine's version.")
-@click.option("--target", required=True, metavar="OS-ARCH", help="What the binary is built for.")
+@click.option("--target", required=True, metavar="OS-ARCH", help="What the engine is built for.")
 @click.option("--license", "licence", type=_FILE, default="LICENSE.md", show_default=True)
 @click.option("--service-example", type=_FILE, help="A systemd unit. Default: a plain one.")
 @click.option("--output", type=click.Path(file_okay=False), default="dist", show_default=True)
 def pack(
     binary: str, version: str, target: str, licence: str, service_example: str | None, output: str
 ) -> None:
-    """Pack a binary as a reproducible archive, dated SOURCE_DATE_EPOCH or 0.
+    """Pack an engine as a reproducible archive.
+
+    Its files are dated SOURCE_DATE_EPOCH, or 0.
 
     \b
     Example:
@@ -140,16 +142,21 @@ def rehearse(dist: str | None, **given: str | None) -> None:
     if dist is None and any(given.values()):
         raise click.UsageError("Trust options need a DIST: the sample brings its own key.")
     settings = options.settings_from(given)
-    trust = []
+    trust, variables = [], {}
     for setting in (PIN, *config.SIGNER):
         if found := settings.given(setting):
             is_file = setting in (config.KEY, config.TRUSTED_ROOT)
-            trust += [setting.option, os.path.abspath(found.value) if is_file else found.value]
+            value = os.path.abspath(found.value) if is_file else found.value
+            if given[setting.name]:
+                trust += [setting.option, value]
+            else:  # An install passes over a variable that it has no use for, but not an option.
+                variables[setting.variable] = value
     with tempfile.TemporaryDirectory(prefix="queen-rehearsal-") as scratch:
         stage = Stage(Path(scratch), _say)
         if dist is None:
             rehearse_sample(stage)
         else:
+            stage.environ |= variables
             rehearse_release(stage, os.path.abspath(dist), _read_manifest(dist)[1], trust)
 
 

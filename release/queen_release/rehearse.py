@@ -111,7 +111,7 @@ def rehearse_sample(stage: Stage) -> None:
     stage.say("# Start it. The launcher becomes the engine, so a stop reaches the engine itself.")
     _start_and_stop(stage)
 
-    stage.say("# Change one byte of the installed binary, and start it again.")
+    stage.say("# Change one byte of the installed engine, and start it again.")
     binary.write_bytes(binary.read_bytes().replace(b"A sample", b"a sample"))
     if "binary.mismatch" not in stage.run("queen-supervisor", "--version", status=EXIT_FAILURE):
         raise _failed("failed for another reason than the changed byte")

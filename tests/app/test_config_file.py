@@ -7,6 +7,7 @@ import pytest
 
 from queen_app.config_file import lookup
 from queen_app.settings import INSTALL_PATH, PIN, STATE_DIR, Settings
+from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 from support import needs
 from support.samples import published_config
@@ -55,6 +56,7 @@ READ = {
     holding("base_path('x')"): "x",
     holding("/* 'b' */ 'a' # ] 'c'\n // ]\n"): "a",
     holding("'a'", "$f = function () { return 1; }; $g = fn () => [2];"): "a",
+    holding("'a'", "$f = function (): int { return 1; };"): "a",
     holding("'a'", "$t = <<<TEXT\n  it's ] return\n  TEXT;"): "a",
     holding("'a'", "declare(strict_types=1); use A\\B;"): "a",
     holding("'a'") + " ?>\ntext ]": "a",
@@ -78,6 +80,11 @@ REFUSED = {
     holding("base_path('a', 'b')"): "worked out by PHP",
     holding("storage_path('a', 'b')"): "worked out by PHP",
     holding("env('A', " * 9 + "'a'" + ")" * 9): "worked out by PHP",
+    holding("['a']"): "worked out by PHP",
+    holding("('trim')('a')"): "worked out by PHP",
+    holding("new A"): "worked out by PHP",
+    holding("base_path($a)"): "worked out by PHP",
+    holding("storage_path()"): "worked out by PHP",
     holding("123"): "worked out by PHP",
     holding(""): "worked out by PHP",
     holding("'a', 'manifest_sha256' => 'b'"): "appears twice",
@@ -98,6 +105,7 @@ REFUSED = {
     "<?php return []]; ": "do not match",
     "return [];": "no <?php tag",
     "<?php\0": "UTF-16",
+    holding("'a'") + " " * limits.PHP: "limit",
     "<?php " + "1," * 50_001: "limit of 100000",
 }
 
@@ -105,6 +113,11 @@ REFUSED = {
 @pytest.mark.parametrize(("text", "value"), READ.items(), ids=range(len(READ)))
 def test_known_values(text, value):
     assert ours(text) == value
+
+
+def test_storage_path_follows_laravels_variable():
+    env = {"LARAVEL_STORAGE_PATH": "/data"}
+    assert lookup(holding("storage_path('x')").encode(), PIN, env.get, "it") == "/data/x"
 
 
 def test_php_agrees_on_the_known_values(app):

@@ -54,7 +54,8 @@ def test_two_env_files_that_laravel_may_both_load_must_agree(app, release):
 def test_an_app_that_moves_its_env_file_needs_a_lock_or_a_pin(app, release):
     app.write("bootstrap/app.php", "<?php // $app->useEnvironmentPath('/etc');")
     app.install(*release.signed).ok()
-    for text in ("<?php $app->loadEnvironmentFrom('x');", "<?php } useConfigPath"):
+    in_function = "<?php f(function ($app) { $app->useEnvironmentPath('x'); });"
+    for text in ("<?php $app->loadEnvironmentFrom('x');", "<?php } useConfigPath", in_function):
         app.write("bootstrap/app.php", text)
         app.install(*release.signed).fails(78, "settings.ambiguous", "bootstrap/app.php")
     app.install(*release.pinned).ok()

@@ -59,7 +59,7 @@ def test_verify_prints_the_evidence_with_no_source_and_no_write(signed, release,
     assert (evidence["signer"]["identity"], evidence["log_entry"]["log_index"]) == (identity(), 2)
     assert evidence["log_entry"]["integrated_time"].endswith("Z")
     text = signed.queen("verify").ok().out
-    assert all(fact in text for fact in (identity(), "log_index 2", *expected.values()))
+    assert all(fact in text for fact in (identity(), "number 2", NATIVE, *expected.values()))
     assert snapshot(work) == before
 
 
@@ -241,6 +241,13 @@ def test_a_deploy_user_sees_what_another_user_runs(three, run_engine):
     three.queen("prune", "--yes", user=WORKER).fails(73, "filesystem.owner")
 
 
+def test_a_user_who_can_see_no_master_does_not_say_that_none_runs(three, stack):
+    needs.commands_for_other_users()
+    StateFolder(three.state, stack).hold().status()
+    assert three.queen("list", "--json", user=STRANGER).ok().json["installed"][0]["running"] is None
+    assert "unknown" in three.queen("list", user=STRANGER).out
+
+
 def test_prune_touches_nothing_that_is_not_ours(three, work):
     (three.tree / "README").write_text("mine")
     (three.tree / "0.6.0/notes").write_text("mine")
@@ -383,3 +390,9 @@ def test_a_loosened_tree_in_storage_stops_neither_list_nor_prune(three, release)
     assert versions(three) == ["0.10.0"]
     shutil.rmtree(three.tree)
     three.queen("list").fails(73, "filesystem.writable")
+
+
+def test_a_receipt_that_names_queen_beside_anothers_signature_fails_under_a_pin(signed, release):
+    release.sign("mallory@example.test")
+    shutil.copy(release.path / BUNDLE, signed.binary.parent)
+    signed.queen("verify", "--manifest-sha256", release.pin).fails(65, "signature.signer")

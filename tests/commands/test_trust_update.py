@@ -144,7 +144,7 @@ def test_the_newer_of_the_shipped_and_the_refreshed_root_is_used(app, tuf, relea
     kept = os.path.dirname(app.queen("trust-update", "--json").json["trusted_root"])
     state = shutil.copytree(kept, work / KEPT / "sigstore") / "tuf.json"
     app.env["QUEEN_SUPERVISOR_TUF_ROOT"] = None
-    app.install(*release.signed).fails(65, "signature.unknown_log", "shipped with sigstore")
+    app.install(*release.signed).fails(65, "signature.unknown_log", "came with this tool")
     edit_json(state, root_version=1000)
     app.install(*release.signed).ok()
     state.write_text("{")

@@ -109,6 +109,23 @@ def test_a_new_export_replaces_the_old_one_whole(app, publisher, release, work):
     assert snapshot(work / "used") == snapshot(work / "fresh")
 
 
+def test_what_is_no_engine_of_an_export_is_refused_but_a_killed_runs_leftover_is_not(
+    app, export, release
+):
+    whole = snapshot(export)
+    (export / f"0.6.0/.next-{NATIVE}").mkdir()
+    app.queen("export", export, *release.signed).ok()
+    assert snapshot(export) == whole
+    (export / "0.6.0/notes").mkdir()
+    app.queen("export", export, *release.signed).fails(73, "filesystem.foreign", "0.6.0/notes")
+
+
+def test_removing_an_old_engine_counts_as_a_change(app, export, release):
+    (export / f"0.5.0/{NATIVE}").mkdir(parents=True)
+    assert app.queen("export", export, *release.signed, "--json").ok().json["changed"]
+    assert not (export / "0.5.0").exists()
+
+
 def test_a_damaged_export_is_mended(app, export, release):
     whole = snapshot(export)
     for name in (LAUNCHER, SBOM, ENGINE):

@@ -159,6 +159,7 @@ def test_what_needs_the_verifier_never_passes_without_it(app, program, release, 
     app.lock.unlink()
     for words in (["lock"], ["init"], ["supervisor-install"], ["export", work / "export"]):
         refused(*words, *release.signed)
+    refused("init", "--base-url", "https://127.0.0.1:1/")  # At once, with no download.
     refused("mirror", work / "mirror", *release.signed)
     release.sign_with(key)
     refused("supervisor-install", *release.signed, "--key", key.path)

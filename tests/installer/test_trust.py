@@ -77,7 +77,7 @@ def test_a_spoiled_release_is_refused_and_the_old_installation_stays(
 def test_an_unknown_log_names_trust_update_and_installed_engines_still_start(installed, release):
     shipped = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
     result = installed.install(*release.signed, env=shipped)
-    result.fails(65, "signature.unknown_log", "shipped with sigstore", "queen trust-update")
+    result.fails(65, "signature.unknown_log", "came with this tool", "queen trust-update")
     installed.launch().ok()
 
 
@@ -261,9 +261,9 @@ def test_an_issuer_that_was_named_beside_a_pin_can_also_hold(app, release):
 @pytest.mark.parametrize(
     ("part", "lacking"),
     [
-        ("tlogs", "a log"),
-        ("ctlogs", "a certificate log"),
-        ("certificateAuthorities", "a certificate authority"),
+        ("tlogs", "the signature's log"),
+        ("ctlogs", "the certificate's log"),
+        ("certificateAuthorities", "the certificate's authority"),
     ],
 )
 def test_a_key_that_the_trust_root_lacks_is_not_called_tampering(
@@ -291,3 +291,8 @@ def test_the_hint_for_a_legacy_bundle_names_cosigns_option(app, release, key):
     release.bundle.write_text('{"base64Signature": ""}')
     result = app.install(*release.signed, "--key", key.path)
     result.fails(65, "signature.legacy", "--new-bundle-format")
+
+
+def test_the_expected_signer_is_printed_whole(app, release, work):
+    release.sign_with(Key(work / "key.pub"))
+    assert identity() in app.install(*release.signed).err

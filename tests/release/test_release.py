@@ -115,6 +115,7 @@ def test_pack_sign_and_rehearse_a_release(app, tool, pack, work):
     assert base64.b64decode(hint).hex() == sha256(der)
 
     real = {"QUEEN_SUPERVISOR_INSTALL_PATH": work / "production"}
+    real["QUEEN_SUPERVISOR_TRUSTED_ROOT"] = key.path  # Of no use with a key, and so passed over.
     assert (
         "queen-supervisor 0.6.0\n" in tool("rehearse", "dist", "--key", key.path, env=real).ok().out
     )

@@ -112,9 +112,12 @@ def changes(node):
         yield from ((operand, isinstance(node.op, ast.And)) for operand in operands)
     elif isinstance(node, ast.Return) and isinstance(node.value, ast.Compare):
         yield node.value, True
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        if not ast.unparse(node.value.func).endswith(NO_CHECKS):
-            yield node.value, None
+    elif isinstance(node, ast.Expr) and is_check(node.value):
+        yield node.value, None
+
+
+def is_check(node):
+    return isinstance(node, ast.Call) and not ast.unparse(node.func).endswith(NO_CHECKS)
 
 
 def rewritten(file, wrappers, prelude=""):

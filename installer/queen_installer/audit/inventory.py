@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from queen_app.settings import Settings
@@ -14,6 +14,7 @@ from queen_installer.audit.chain import follow
 from queen_installer.audit.kept import Kept, LocalCopy, NoEvidence
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
+from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state
 from queen_installer.master.status import observe
@@ -28,7 +29,7 @@ class Installed(NamedTuple):
     version: Version
     target: Target
     path: str
-    running: bool
+    running: bool | None  # None if this user cannot see
 
 
 class Verdict(NamedTuple):
@@ -46,7 +47,7 @@ def inventory(settings: Settings, top: Folder) -> list[Installed]:
         for target in TARGETS:
             path = f"{top.path}/{version}/{target.name}"
             if exists(path) or exists(f"{top.path}/{version}/{target.successor}"):
-                runs = version in running and is_native(target)
+                runs = is_native(target) and (None if running is None else version in running)
                 found.append(Installed(version, target, path, runs))
     return found
 
@@ -80,12 +81,15 @@ def passing_over_an_old_tree(
         warn(f"leaving out the tree in storage, because {error.message}")
 
 
-def _running(settings: Settings, tree: str) -> set[str]:
+def _running(settings: Settings, tree: str) -> set[str] | None:
     versions = running_versions(tree)
     # A master in another container is not in our /proc, but it may share the state directory.
     looking = Settings(settings.options, settings.environ, any_dotenv=True)
-    with suppress(QueenError), open_state(looking.state_dir()) as state:
-        status = observe(state)
-        if status.lock_held and isinstance(version := status.document.get("engine_version"), str):
-            versions.add(version)
+    try:
+        with open_state(looking.state_dir()) as state:
+            status = observe(state)
+    except QueenError as error:
+        return None if isinstance(error, StateDenied) and not versions else versions
+    if status.lock_held and isinstance(version := status.document.get("engine_version"), str):
+        versions.add(version)
     return versions

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from queen_app.given import Given
 from queen_installer.cli.output import be_verbose
+
+_HARD_HYPHEN = "\N{NON-BREAKING HYPHEN}"
 
 
 class Rare(click.Option):
@@ -25,7 +27,27 @@ def _verbose_option() -> click.Option:
     )
 
 
+class _Formatter(click.HelpFormatter):
+    """Wraps at spaces only. click would also cut a name or an option at its hyphen."""
+
+    def write_text(self, text: str) -> None:
+        super().write_text(text.replace("-", _HARD_HYPHEN))
+
+    def write_dl(self, rows: Iterable[tuple[str, str]], *sizes: int, **named: int) -> None:
+        kept_whole = [(term, text.replace("-", _HARD_HYPHEN)) for term, text in rows]
+        super().write_dl(kept_whole, *sizes, **named)
+
+    def getvalue(self) -> str:
+        return super().getvalue().replace(_HARD_HYPHEN, "-")
+
+
+class _Context(click.Context):
+    formatter_class = _Formatter
+
+
 class Command(click.Command):
+    context_class = _Context
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.params.append(_verbose_option())
@@ -51,6 +73,7 @@ class Command(click.Command):
 
 class Group(click.Group):
     command_class = Command
+    context_class = _Context
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)

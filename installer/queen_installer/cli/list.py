@@ -17,6 +17,8 @@ from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import describe, report, table, warn
 from queen_installer.disk.files import exists
 
+_MARKS = {True: "yes", False: "no", None: "unknown"}
+
 
 @subcommand("list")
 @options.setting_options(*config.APP, *config.TRUST, STATE_DIR)
@@ -50,7 +52,7 @@ def command(as_json: bool, **given: str | None) -> None:
             if verdict.problem
             else "not proved"
         )
-        marks = ("yes" if mark else "no" for mark in (each.version == wanted.version, each.running))
+        marks = (_MARKS[mark] for mark in (each.version == wanted.version, each.running))
         place = (
             "the release" if each.path.startswith(f"{settings.app.release_tree}/") else "storage"
         )

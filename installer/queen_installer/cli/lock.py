@@ -12,9 +12,7 @@ from queen_installer.lockfile import check_lock, write_lock
 from queen_manifests.errors import QueenError
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
-_NOT_CHECKED = (
-    "The digest of each unpacked engine is not signed, so it is left for an install to prove."
-)
+_NOT_CHECKED = "No engine was read. Each install checks the engine itself."
 
 
 @subcommand("lock")

@@ -16,7 +16,9 @@ SECTIONS = {
 COMMANDS = tuple(name for names in SECTIONS.values() for name in names)
 # What people type when they mean another command.
 _MEANT = {
-    "install": "supervisor-install",
+    **dict.fromkeys(
+        ("install", "supervisor:install", "queen:supervisor-install"), "supervisor-install"
+    ),
     **{
         name: f"supervisor {name}"
         for name in ("status", "restart", "pause", "continue", "terminate")

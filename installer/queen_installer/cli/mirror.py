@@ -27,7 +27,7 @@ from queen_manifests.errors import QueenError, SettingsError
     "versions",
     metavar="X.Y.Z",
     multiple=True,
-    help="A release to copy. Repeatable. Default: the app's; with --check, also all in DIR.",
+    help="A version to copy. Repeatable. Default: the app's; with --check, also all in DIR.",
 )
 @options.target_option("A target to copy. Repeatable. Default: all.", multiple=True)
 @options.setting_options(APP_DIR, *config.RELEASE)
@@ -41,7 +41,7 @@ def command(
     as_json: bool,
     **given: str | None,
 ) -> None:
-    """Copy verified releases to DIR/v<version>/, for a mirror or an air gap.
+    """Copy engine releases to DIR/v<version>/, for a mirror or an air gap.
 
     \b
     Example:

@@ -82,7 +82,10 @@ def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) 
         click.echo(json.dumps(document))
     else:
         for line in lines:
-            click.echo(printable(line))
+            if line.endswith("."):  # A sentence is wrapped. A path, command or table row is not.
+                say("", line)
+            else:
+                click.echo(printable(line))
 
 
 def warn(message: str) -> None:
@@ -156,4 +159,5 @@ def _safe(text: str) -> str:
 
 
 def _without_secrets(url: re.Match[str]) -> str:
-    return re.sub(r"\?.+", "?***", re.sub(r"(?<=/)[^/]+@", "***@", url[0]))
+    """A password may hold a slash. But `WORKFLOW.yml@REF` is part of a signer's name."""
+    return re.sub(r"\?.+", "?***", re.sub(r"(?<=/)[^/]+(?<!\.yml)(?<!\.yaml)@", "***@", url[0]))

@@ -38,7 +38,7 @@ _USES = (*config.APP, *config.RELEASE, config.CACHE_DIR)
 @click.option("--force", is_flag=True, help="Download and install again even if nothing changed.")
 @click.option("--dry-run", is_flag=True, help="Check the engine's release, but write nothing.")
 @options.setting_options(*_USES)
-@options.target_option("Install for another platform, such as linux/arm64. It is not run.")
+@options.target_option("Install for another target, such as linux-arm64. It is not run.")
 @click.option(
     "--owner",
     cls=Rare,

@@ -12,7 +12,7 @@ from queen_installer import __version__, config
 from queen_installer.audit.chain import Proof, prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import CHECK_FAILED, describe, report, show_error, table
+from queen_installer.cli.output import CHECK_FAILED, describe, report, say, show_error
 from queen_installer.image import export, sbom
 from queen_installer.master.operate import Master
 from queen_installer.master.running import compare_running
@@ -25,7 +25,7 @@ _USES = (*config.APP, *config.SOURCE, *config.TRUST)
 @click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that engine.")
 @click.option("--sbom", "as_sbom", is_flag=True, help="Print the proof as a CycloneDX SBOM.")
 @options.setting_options(*_USES, STATE_DIR)
-@options.target_option("Verify the installation for another platform.")
+@options.target_option("Verify the installation for another target.")
 @options.json_option
 def command(
     target: str | None, running: bool, as_sbom: bool, as_json: bool, **given: str | None
@@ -48,8 +48,7 @@ def command(
         click.echo(sbom.render(proof), nl=False)
         return
     evidence = _evidence(proof)
-    rows = [(f"{key.replace('_', ' ')}:", _text(value)) for key, value in evidence.items() if value]
-    lines = [*table(rows), "The engine on disk is the one in the trusted engine release."]
+    lines = ["The engine on disk is the one in the trusted engine release."]
     evidence |= {
         # What the lock says, which only `signer` proves.
         "locked_signer": proof.release.lock and proof.release.lock.signer,
@@ -70,11 +69,11 @@ def command(
                 f"{master.binary_sha256}, and needs a restart",
                 "Run `queen supervisor restart`.",
             )
-            report(as_json, evidence | {"error": describe(error)}, lines)
+            _report(as_json, proof, evidence | {"error": describe(error)}, lines)
             show_error(error)
             sys.exit(CHECK_FAILED)
         lines.append(f"The live master (PID {master.pid}) runs that engine.")
-    report(as_json, evidence, lines)
+    _report(as_json, proof, evidence, lines)
 
 
 def _prove(settings: Settings, target: str | None) -> Proof:
@@ -121,7 +120,22 @@ def _utc(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-def _text(value: object) -> str:
-    if type(value) is dict:
-        return ", ".join(f"{key} {part}" for key, part in value.items() if part is not None)
-    return str(value)
+def _report(as_json: bool, proof: Proof, evidence: dict[str, object], lines: list[str]) -> None:
+    release, signature = proof.release, proof.release.signature
+    entry = signature.log_entry if signature else None
+    when = f", at {_utc(entry.integrated_time)}" if entry and entry.integrated_time else ""
+    rows = {
+        "version": f"{release.manifest.version} for {proof.artifact.platform}",
+        "trusted by": proof.trusted_by,
+        "signer": signature.signer if signature else f"not proved: {proof.signer_not_proved}",
+        "log entry": entry and f"number {entry.log_index} in Sigstore's log{when}",
+        "commit": release.manifest.source_commit,
+        "manifest": release.sha256,
+        "archive": proof.artifact.sha256,
+        "engine": proof.binary_sha256,
+        "path": proof.binary,
+    }
+    for label, value in () if as_json else rows.items():
+        if value:
+            say(f"{label}:".ljust(12), str(value))
+    report(as_json, evidence, lines)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 MANIFEST = Limit("manifest.too_large", limits.MANIFEST)
 BUNDLE = Limit("signature.too_large", limits.BUNDLE)
 ARCHIVE = Limit("archive.too_large", limits.ARCHIVE)
+_MIRROR_HINT = "For a copy made by `queen mirror DIR`, the base is DIR/v{version}."
 
 
 class Places(NamedTuple):
@@ -51,11 +52,10 @@ class Source:
         except NotFound:
             raise Unavailable(
                 "unavailable.release",
-                f"release {self._version} is not there: {self.manifest_at} was not found",
+                f"engine release {self._version} is not there: {self.manifest_at} was not found",
                 "Queen may publish a PHP client before its engine: wait, or keep the older client."
                 if self.is_queens
-                else slash_hint(self.manifest_at) + "Check the version. For a copy made by "
-                "`queen mirror DIR`, the base is DIR/v{version}.",
+                else slash_hint(self.manifest_at) + f"Check the version. {_MIRROR_HINT}",
             ) from None
 
     def bundle(self) -> bytes:
@@ -99,7 +99,8 @@ class Source:
             "unavailable.asset",
             f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
             ("" if self.is_queens else slash_hint(places[0]))
-            + "Put the archive there, or name it with --archive.",
+            + "Put the archive there, or name it with --archive."
+            + (f" {_MIRROR_HINT}" if self._places.base_url else ""),
         )
 
 

@@ -33,11 +33,13 @@ def tree_for(settings: Settings, owner: User | None) -> Tree:
     user = writing_user(app)
     if user.uid != app.owner:
         theirs, other = User.of(app.owner).name, shell_word(app.queens_tree)
+        hint = f"Run this as {theirs} or as root."
+        if os.access(app.storage, os.W_OK):
+            hint += f" Or install in storage, with --install-path {other} --no-launcher."
         raise WrongOwner(
             "filesystem.owner",
             f"the engine goes in {app.vendor}, which belongs to {theirs} and not to {user.name}",
-            f"Run this as {theirs} or as root. Or install in storage, with --install-path {other} "
-            "--no-launcher.",
+            hint,
         )
     return Tree(app.release_tree, user if user.uid != os.geteuid() else None, makes_parent=True)
 

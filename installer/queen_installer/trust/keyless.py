@@ -60,7 +60,8 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
         if lacking := _lacking_in(root, parsed.signing_certificate, entry):
             raise UnknownRoot(
                 "signature.unknown_log",
-                f"the bundle is from {lacking} that {root.name} lacks",
+                f"the signature cannot be checked, as {root.name} may be out of date: "
+                f"it lacks {lacking}",
                 "Run `queen trust-update`. Behind an air gap, run it outside with --output and "
                 "pass that file as --trusted-root.",
             ) from None
@@ -116,7 +117,7 @@ def _lacking_in(root: TrustRoot, cert: x509.Certificate, entry: LogEntry) -> str
     """Sigstore adds keys over time. This only explains a failure, and never decides anything."""
     known = trustroot.TrustedRoot.from_json(root.data)
     if entry.log_id not in (log.log_id.key_id.hex() for log in known.tlogs):
-        return f"a log ({entry.log_id[:16]})"
+        return f"the signature's log ({entry.log_id[:16]})"
     with suppress(Exception):
         stamps = cert.extensions.get_extension_for_class(
             x509.PrecertificateSignedCertificateTimestamps
@@ -124,13 +125,13 @@ def _lacking_in(root: TrustRoot, cert: x509.Certificate, entry: LogEntry) -> str
         if not {stamp.log_id for stamp in stamps.value} & {
             log.log_id.key_id for log in known.ctlogs
         }:
-            return "a certificate log"
+            return "the certificate's log"
     for authority in known.certificate_authorities:
         for issuer in authority.cert_chain.certificates:
             with suppress(Exception):
                 cert.verify_directly_issued_by(x509.load_der_x509_certificate(issuer.raw_bytes))
                 return None
-    return "a certificate authority"
+    return "the certificate's authority"
 
 
 def _log_entry(bundle: Bundle) -> LogEntry:

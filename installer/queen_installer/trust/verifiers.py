@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
+from queen_installer.trust.policy import Policy
 from queen_manifests.errors import NoVerifier
 
 
@@ -11,9 +13,20 @@ def loading_verifier() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        is_bin_queen = hasattr(__spec__.loader, "archive")
         raise NoVerifier(
             "unavailable.verifier",
-            f"this needs a signature check, and this copy of the program cannot load {error.name}",
-            "Run it with the full tool, the package queen-supervisor-installer. To install without "
-            "that, commit the lock that the full tool's `lock` command writes.",
+            "bin/queen does not check signatures; only the full tool does"
+            if is_bin_queen
+            else f"no signature can be checked, as the full tool's library {error.name} is missing",
+            "Run this with the full tool, from a clone or wheel of queen-supervisor-installer. "
+            "A host does not need that, once you commit the lock that it writes."
+            if is_bin_queen
+            else "Install this tool again.",
         ) from None
+
+
+def require_verifier(policy: Policy) -> None:
+    """So that nothing is downloaded for a check that cannot be made."""
+    with loading_verifier():
+        import_module(f"{__package__}.{'keyed' if policy.key_der else 'keyless'}")

@@ -57,7 +57,7 @@ def newest_root(tuf_root: bytes | None) -> TrustRoot:
             message = "no trust root was fetched from your own TUF repository yet"
             raise SettingsError("settings.invalid", message, "Run `queen trust-update`.")
         return refreshed[0]
-    shipped = TrustRoot("the trust root shipped with sigstore", _read_shipped(ROOT_NAME))
+    shipped = TrustRoot("the trust root that came with this tool", _read_shipped(ROOT_NAME))
     candidates = [refreshed, (shipped, tuf_version(_read_shipped("root.json")))]
     return max(filter(None, candidates), key=_age_rank)[0]
 
