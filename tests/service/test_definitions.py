@@ -50,6 +50,7 @@ def test_a_newline_is_refused(app, option):
         "supervisord --hardened",
         "systemd --dry-run",
         "systemd --wait 5",
+        "systemd --install --wait 0",
         "systemd --uninstall --install",
         "systemd --uninstall --hardened",
     ],

@@ -103,7 +103,10 @@ def test_a_rerun_finishes_one_that_was_killed_during_the_drain(scenario):
     first = site.status()["instance_id"]
     site.push("job", "--hold")
     site.jobs.started("job")
-    for signal, state in (("INT", "running"), ("KILL", "paused")):
+    for signal, state in (
+        *((each, "running") for each in ("INT", "HUP", "TERM")),
+        ("KILL", "paused"),
+    ):
         script = f"echo $$ > /srv/pid; exec {INSTALL} --hardened"
         changing = scenario.host.start(script, "root", site.live)
         site.wait_for_a_drain()

@@ -39,9 +39,10 @@ def test_jobs_behave_as_in_a_shell_unless_hardened(host, developer, options, den
     host.sh("install -d -o forge /srv/media /srv/data; touch /tmp/mysql.sock").ok()
     site.sh(
         "mkdir database ../../uploads; touch /srv/data/database.sqlite; php artisan config:clear\n"
-        "ln -s /srv/data/database.sqlite database; ln -s ../../uploads .\n"
+        "ln -s ../../uploads .; ln -s / storage/app/everything\n"
         "queen supervisor-install"
     ).ok()
+    site.sh("ln -s /srv/data/database.sqlite database", "root").ok()
     host.sh(f"chgrp www-data {site.shared}/storage").ok()
     assert " as forge." in site.sh(f"queen service {options} --install", "root").ok().err
     results = site.run_job("ordinary", ORDINARY)["result"]

@@ -120,10 +120,10 @@ def test_what_cannot_be_read_is_refused(data):
 @pytest.mark.parametrize(
     ("lines", "app", "launcher"),
     [
-        ("ExecStart=/q --artisan /a/artisan", "/a", "/q"),
+        ("ExecStart=/q --php p --artisan /a/artisan", "/a", "/q"),
         ("WorkingDirectory=/a\nExecStart=/bin/php queen-supervisor", "/a", "queen-supervisor"),
         (
-            "ExecStart=/bin/sh -c 'cd /queen-supervisor && exec ./q --php p'",
+            "ExecStart=/bin/sh -c 'cd /queen-supervisor && exec ./q --php p --artisan ./artisan'",
             "/queen-supervisor",
             "/queen-supervisor/q",
         ),
@@ -140,3 +140,11 @@ def test_what_a_unit_starts(lines, app, launcher):
 def test_time_spans_agree_with_systemd(app, text):
     told = app.run(needs.program("systemd-analyze"), "timespan", text).ok().out
     assert round(read_systemd.time_span(text) * 1e6) == int(told.splitlines()[1].split()[-1])
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["soketi start --config soketi.json", "rr --php php", "tail -f storage/queen-supervisor"],
+)
+def test_another_program_in_the_apps_folder_is_no_master(command):
+    assert not read(f"[program:other]\ncommand={command}\ndirectory=/a").runs_a_master

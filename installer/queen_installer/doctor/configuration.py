@@ -72,7 +72,7 @@ def _check_probed(subject: Subject, told: Configuration) -> None:
         told.require_probed_at(probed := subject.probes.state_dir())
     except CheckFailed as error:
         app, php = subject.settings.app, subject.runner.php
-        if commands := site_state.cache_commands(app, probed, php):
+        if commands := site_state.cache_commands(app, probed, php, subject.user):
             error.hint = f"Its cached configuration is older. Run `{'`, and `'.join(commands)}`."
         elif not os.path.exists(f"{app.path}/{site_state.CONFIG_CACHE}"):
             line = site_state.env_line(told.state_directory)

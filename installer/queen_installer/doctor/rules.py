@@ -11,12 +11,11 @@ from queen_installer.master.timing import Timing
 from queen_installer.service.plan import stop_deadline
 from queen_installer.service.read_systemd import time_span
 from queen_installer.service.supervisord import ENDLESS_RETRIES
-from queen_installer.service.unit import UNKNOWN, Unit
+from queen_installer.service.unit import TRUE, UNKNOWN, Unit
 from queen_manifests.codes import Code
 from queen_manifests.errors import quoted
 
 _DRAINING_SIGNALS = ("TERM", "INT", "HUP", "15", "2", "1")
-_TRUE = ("true", "yes", "on", "1")
 # With a second more between each two tries, this many last for over five days.
 _ENOUGH_RETRIES = 1000
 
@@ -56,7 +55,7 @@ def _systemd(keys: dict[str, str], timing: Timing) -> Iterator[Fault]:
             "unit.signal_mode", f"KillMode is {quoted(mode)}, so {effect}", "KillMode=mixed"
         )
     yield from _signal("KillSignal", keys)
-    if keys.get("SendSIGHUP", "no").lower() in _TRUE:
+    if keys.get("SendSIGHUP", "no").lower() in TRUE:
         message = "SendSIGHUP sends the master a second signal"
         yield Fault("unit.signal_mode", message, "SendSIGHUP=no")
     if (kind := keys.get("Type", "simple")) not in ("simple", "exec", "idle"):
@@ -95,14 +94,14 @@ def _hits_start_limit(keys: dict[str, str]) -> bool:
 def _supervisord(keys: dict[str, str]) -> Iterator[Fault]:
     # Each worker leads its own process group, and dies with the master. So `killasgroup` changes
     # nothing for jobs, and `stopasgroup` little.
-    if keys.get("stopasgroup", "false").lower() in _TRUE:
+    if keys.get("stopasgroup", "false").lower() in TRUE:
         message = "stopasgroup also signals the master's own helpers, though not its workers"
         yield Fault(None, message, "stopasgroup=false")
     yield from _signal("stopsignal", keys)
-    if keys.get("autorestart", "unexpected").lower() not in _TRUE:
+    if keys.get("autorestart", "unexpected").lower() not in TRUE:
         message = "autorestart is not true, but the master must come back after any exit"
         yield Fault("unit.restart", message, "autorestart=true")
-    if keys.get("autostart", "true").lower() not in _TRUE:
+    if keys.get("autostart", "true").lower() not in TRUE:
         yield Fault("unit.restart", "it does not start at a reboot", "autostart=true")
     retries = keys.get("startretries", "3")
     if not retries.isdecimal() or float(retries) < _ENOUGH_RETRIES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import shlex
 
 from queen_installer.doctor.configuration import state_dir
 from queen_installer.doctor.findings import Findings
@@ -12,7 +13,7 @@ from queen_installer.master.artisan import Configuration
 from queen_installer.master.checks import HEARTBEATS, Check
 from queen_installer.master.errors import NoStatus
 from queen_installer.master.operate import Master, Seen
-from queen_installer.service import installed, site
+from queen_installer.service import handover, installed, site
 from queen_installer.service.managers import ManagerFailed, manager_of
 from queen_installer.service.unit import Unit
 
@@ -28,8 +29,13 @@ def check(findings: Findings, subject: Subject, told: Configuration | None) -> N
         seen = master.running()
         if unit and not seen and not findings.has_problem("state") and master.is_held():
             master.look()  # It runs, and this says what keeps us from reading its status.
+        for old in master.elsewhere():
+            message = f"a master of this app is running with the state directory {old.state_dir}"
+            end = ["queen", "supervisor", "terminate", "--wait", "--state-dir", old.state_dir]
+            fix = f"Run `{shlex.join(end)}`. A service then starts one in {master.state_dir}."
+            findings.problem("service", "state.elsewhere", message, fix)
         if unit:
-            _check_service(findings, unit, seen)
+            _check_service(findings, unit, seen or master.in_charge().running())
             for other in subject.units[1:]:
                 message = f"{other.name} and {unit.name} both start a master of this app"
                 fix = f"Run `sudo queen service {other.manager} --uninstall --name {other.name}`."
@@ -62,8 +68,12 @@ def _check_service(findings: Findings, unit: Unit, seen: Seen | None) -> None:
         first = "Mend the other problems, and run" if findings.problems else "Run"
         fix = f"{first} `{manager.start_command}`. Its log has more: `{manager.log_command}`."
         findings.problem("service", "service.down", message, fix)
-    elif running and not running.has(seen.health.status.document.get("pid")):
-        message = f"a master is running, but not as {unit.name}, which is {running.state}"
+    elif not (running or seen.holder):
+        findings.not_proved(
+            "service", f"a master is running, but {unit.name} may not be its service"
+        )
+    elif not handover.is_services(unit, running, seen):
+        message = f"a master is running, but {unit.name} did not start it"
         fix = f"Run `queen supervisor terminate --wait`, and then `{manager.start_command}`."
         findings.problem("service", "service.down", message, fix)
     else:

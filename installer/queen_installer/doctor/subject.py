@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from queen_app.app import App
 from queen_app.given import Given
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_host.ownership import require_only_root_writes
@@ -19,9 +20,10 @@ from queen_installer.master.artisan import Runner
 from queen_installer.master.errors import StateDenied
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master
-from queen_installer.service import installed, read_supervisord, read_systemd
+from queen_installer.service import installed, read_supervisord
 from queen_installer.service.account import environment_of, likely_user
 from queen_installer.service.plan import carried
+from queen_installer.service.site import is_same_app
 from queen_installer.service.unit import LIMIT, SERVICE_PATH, UNKNOWN, Unit
 from queen_installer.users import User, acting_as, may_become
 from queen_manifests.errors import CheckFailed, FileSystemError, QueenError
@@ -126,8 +128,7 @@ def _read_units(path: str) -> list[Unit]:
     data = read_named_file(Given(path, "--unit"), LIMIT)
     try:
         if not read_supervisord.has_programs(data):
-            drop_ins = map(installed.read, installed.drop_ins(file, name))
-            return [read_systemd.parse(name, file, [data, *drop_ins])]
+            return [installed.with_drop_ins(name, file, data)]
         programs = read_supervisord.parse(file, data)
         if len(programs) == 1 or (programs := [each for each in programs if each.runs_a_master]):
             return programs
@@ -139,7 +140,10 @@ def _read_units(path: str) -> list[Unit]:
 
 def _running_master(probes: Settings) -> Holder | None:
     with suppress(QueenError):
-        return Master(probes.state_dir(), probes.app).look().holder
+        found = Master(probes.state_dir(), probes.app).look().holder
+        # A link or a setting must not make root run this app as the user of another's master.
+        if found and is_same_app(App(found.release, found.environ), probes.app):
+            return found
     return None
 
 

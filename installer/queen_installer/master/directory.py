@@ -33,6 +33,9 @@ class Fault(NamedTuple):
         message = f"the engine would refuse {path} as its state directory: {self.reason}"
         if self.command:
             return CheckFailed("state.unsafe", message, f"As root, run `{self.command}`.")
+        # A master may be running in it, and would stop if it changed hands.
+        while os.path.lexists(spare) and (spare == path or os.lstat(spare).st_uid != user.uid):
+            spare += f"-{user.uid}"
         hint = (
             f"Give it another. As root, run `{_make(spare, user.name)}`. Then put "
             f"`{STATE_DIR.variable}={spare}` in the app's .env, and run "

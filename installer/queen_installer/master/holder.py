@@ -6,6 +6,7 @@ Only Linux's /proc tells, and only of a process in our own container. What canno
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
 from queen_installer.master.errors import OtherApp
+from queen_installer.master.state import MASTER_LOCK
 from queen_manifests.errors import QueenError
 
 
@@ -25,15 +27,49 @@ class Holder(NamedTuple):
     environ: dict[str, str]
 
     def is_of_another_app(self, app: App) -> bool:
-        """Releases of one app share their real storage, or a deploy tool's `releases` folder."""
-        if self.release == app.path or not os.path.exists(f"{app.path}/artisan"):
-            return False
-        folder = os.path.dirname(app.path)
-        if folder == os.path.dirname(self.release) and os.path.basename(folder) == "releases":
-            return False
+        return os.path.exists(f"{app.path}/artisan") and self._is_of(app) is False
+
+    def is_surely_of(self, app: App) -> bool:
+        """A folder named `releases` may hold unrelated apps. Only a deploy tool's has `current`."""
+        site = os.path.dirname(os.path.dirname(app.path))
         with suppress(OSError, QueenError):
-            return not os.path.samefile(App(self.release, self.environ).storage, app.storage)
-        return False
+            shares = os.path.samefile(App(self.release, self.environ).storage, app.storage)
+            return bool(self._is_of(app)) and (shares or os.path.islink(f"{site}/current"))
+        return self.release == app.path
+
+    def _is_of(self, app: App) -> bool | None:
+        """Releases of one app share their real storage, or a deploy tool's `releases` folder."""
+        folder = os.path.dirname(app.path)
+        if self.release == app.path:
+            return True
+        if folder == os.path.dirname(self.release) and os.path.basename(folder) == "releases":
+            return True
+        with suppress(OSError, QueenError):
+            # Anyone can link their own app to another's storage, so the owners must agree too.
+            same_owner = os.stat(self.release).st_uid == os.stat(app.path).st_uid
+            storage = App(self.release, self.environ).storage
+            return same_owner and os.path.samefile(storage, app.storage)
+        return None
+
+
+def state_directories(app: App) -> list[str]:
+    """Return each that a visible master of this app holds, whatever the app's settings say now."""
+    found = set()
+    for pid in _holders_of_locks():
+        with suppress(OSError):
+            for fd in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(FileNotFoundError):
+                    folder, name = os.path.split(lock := os.readlink(f"/proc/{pid}/fd/{fd}"))
+                    master = find(pid, lock) if name == MASTER_LOCK else None
+                    if master and master.is_surely_of(app):
+                        found.add(folder)
+    return sorted(found)
+
+
+def _holders_of_locks() -> set[int]:
+    with suppress(OSError), open("/proc/locks", "rb") as file:
+        return {int(pid) for pid in re.findall(rb"\d: FLOCK +\w+ +WRITE +(\d+)", file.read())}
+    return set()
 
 
 def holds(pid: int, lock: os.stat_result) -> bool:
@@ -64,7 +100,7 @@ def require_same_app(holder: Holder | None, state_dir: str, app: App) -> None:
         raise OtherApp(
             "state.other_app",
             f"the master in {state_dir} (PID {holder.pid}) belongs to another app: it runs "
-            f"{holder.release}, which does not share its storage with {app.path}",
+            f"{holder.release}, which does not share its owner and storage with {app.path}",
             f"Give each app a state directory of its own, by {STATE_DIR.variable} in its .env.",
         )
 

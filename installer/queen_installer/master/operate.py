@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -66,6 +67,16 @@ class Master(NamedTuple):
         except CheckFailed:
             return None  # No master outlives a directory that is missing or unsafe.
         return seen if seen.health.status.lock_held else None
+
+    def elsewhere(self) -> list[Master]:
+        """Return the app's masters that were started with another state directory."""
+        here = os.path.realpath(self.state_dir)
+        others = (path for path in holder.state_directories(self.app) if path != here)
+        return [self._replace(state_dir=path) for path in others]
+
+    def in_charge(self) -> Master:
+        """Just after the state directory has moved, the running master is still in the old one."""
+        return self if self.running() else next(iter(self.elsewhere()), self)
 
     def is_held(self) -> bool:
         """Ask the lock alone: a master that is starting has no status yet."""

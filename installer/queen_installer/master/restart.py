@@ -28,6 +28,8 @@ class Service(NamedTuple):
     app: str
     log_command: str | None = None
     start_command: str | None = None
+    # What its definition needs before it comes back after a clean exit.
+    restart_fix: str | None = None
 
 
 def restart(
@@ -41,11 +43,15 @@ def restart(
     with stopping_nothing():
         _require_live_release(master, service)
         _prove(master, service)
-        is_held = master.is_held()
+        old = master.in_charge()
+        is_held = old.is_held()
+        if is_held and service.restart_fix:
+            message = "the service would not start a master again once the old one has ended"
+            raise CheckFailed("unit.restart", message, service.restart_fix)
     tell(f"Checked that {master.app.path} would start.")
     if is_held:
         tell("Letting the old master's jobs finish.")
-        _drain(master, service, wait)
+        _drain(old, service, wait)
     else:
         tell("No master is running, so there is none to stop.")
     tell("Waiting for the service to start this release's workers.")

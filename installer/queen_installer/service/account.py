@@ -15,6 +15,7 @@ from queen_manifests.errors import SettingsError
 
 # Who runs PHP for the web server on Debian, Red Hat and Arch.
 WEB_USERS = ("www-data", "apache", "nginx", "http")
+LOGIN_VARIABLES = ("HOME", "USER", "LOGNAME")
 _ACL_USER, _ACL_WRITE = 2, 2
 
 

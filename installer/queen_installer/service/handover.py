@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from queen_installer.disk import files
-from queen_installer.disk.output import OutputFolder
+from queen_installer.disk.output import OutputFolder, write_file
 from queen_installer.master.errors import NotReady, OtherApp
 from queen_installer.master.health import Health
 from queen_installer.master.operate import Master, Seen
 from queen_installer.master.state import MASTER_LOCK
 from queen_installer.service import installed
-from queen_installer.service.managers import SECONDS, Supervisord, Systemd
+from queen_installer.service.managers import SECONDS, ManagerFailed, Running, Supervisord, Systemd
 from queen_installer.service.plan import Plan, stop_deadline
 from queen_installer.service.unit import Unit
 from queen_manifests.errors import CheckFailed, QueenError, SettingsError
 
 Tell = Callable[[str], None]
+_ENDINGS = (signal.SIGHUP, signal.SIGTERM)
+
+
+def is_services(unit: Unit, running: Running | None, seen: Seen) -> bool:
+    """With no `running`, the manager answers only root."""
+    if running:
+        return running.has(seen.health.status.document.get("pid"))
+    return seen.holder is not None and unit.has_started(seen.holder.pid, seen.holder.environ)
 
 
 def file_of(plan: Plan, manager: Systemd | Supervisord) -> str:
@@ -36,7 +45,16 @@ def start(
     tell: Tell,
 ) -> Health:
     file = file_of(plan, manager)
-    _write(file, text.encode(), plan.existing, tell)
+    before = _write(file, text.encode(), plan.existing, tell)
+    try:
+        manager.look()
+    except ManagerFailed as error:  # Left there, it would keep every other program from starting.
+        if before is None:
+            os.unlink(file)
+        else:
+            write_file(file, before)
+        error.hint += f" The change to {file} was taken back."
+        raise
     try:
         _put_in_force(plan, manager, master, tell)
     except QueenError as error:
@@ -65,10 +83,13 @@ def remove(unit: Unit, manager: Systemd | Supervisord, master: Master, tell: Tel
     """The file goes last, so that a run that was cut short finds the service again."""
     running, seen = manager.look(), None
     with suppress(OtherApp):  # Then this service never got its own master started.
-        seen = master.running()
+        seen = (master := master.in_charge()).running()
     is_managed = seen is not None and running.has(seen.health.status.document.get("pid"))
     with _drained(master, seen if is_managed else None, tell):
         manager.stop(stop_deadline(0) + master.default_wait("terminate") if is_managed else SECONDS)
+        if (running := manager.look()).pid:
+            message = f"{unit.name} is still {running.state}, so it was not removed"
+            raise ManagerFailed("service.manager", message, f"See `{manager.log_command}`.")
     if isinstance(manager, Supervisord) or unit.file == manager.file():
         folder, name = os.path.split(unit.file)
         with OutputFolder.create(folder) as output:
@@ -80,10 +101,12 @@ def remove(unit: Unit, manager: Systemd | Supervisord, master: Master, tell: Tel
 
 
 def _put_in_force(plan: Plan, manager: Systemd | Supervisord, master: Master, tell: Tell) -> None:
-    file, running, seen = file_of(plan, manager), manager.look(), master.running()
+    file, running, new = file_of(plan, manager), manager.look(), master
+    seen = (master := new.in_charge()).running()
     is_managed = seen is not None and running.has(seen.health.status.document.get("pid"))
     manager.enable()
-    if seen and is_managed and not running.is_stale and _is_up_to_date(seen, master, file):
+    is_settled = is_managed and master is new and not running.is_stale
+    if seen and is_settled and _is_up_to_date(seen, master, file):
         return tell(f"{plan.name} is running already, as {file} says.")
     if seen and not is_managed:
         tell("Stopping the master that runs outside the service, once its jobs have finished.")
@@ -93,13 +116,14 @@ def _put_in_force(plan: Plan, manager: Systemd | Supervisord, master: Master, te
     return tell(f"Started {plan.name} as {plan.user}.")
 
 
-def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> None:
+def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> bytes | None:
+    """Return what was there."""
     folder, name = os.path.split(file)
     with OutputFolder.create(folder) as output:
         before = installed.read(file) if output.has(name) else None
         if before == data:
             files.discard(output.fd, files.partial_name(name))
-            return
+            return before
         if before is not None and not (existing and existing.file == file):
             message = f"{file} is there already, and is not this app's service"
             raise SettingsError("service.taken", message, "Choose another name with --name.")
@@ -110,6 +134,7 @@ def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> None:
     tell(f"Wrote {file}.")
     if existing and "ProtectSystem" in existing.keys and b"ProtectSystem" not in data:
         tell("Jobs now run with no sandbox. To have one, run this again with --hardened.")
+    return before
 
 
 def _previous(name: str) -> str:
@@ -133,10 +158,15 @@ def _drained(master: Master, seen: Seen | None, tell: Tell) -> Iterator[None]:
         return
     tell("Letting the running jobs finish.")
     instance = str(seen.health.status.instance_id)
+    # A closed SSH session must not leave the master paused, any more than Ctrl-C does.
+    handlers = {each: signal.signal(each, signal.default_int_handler) for each in _ENDINGS}
     try:
         master.request("pause", instance, master.default_wait("pause"))
         yield
     except BaseException:
         with suppress(QueenError):
-            master.request("continue", instance, 5)
+            Master(master.state_dir, master.app).request("continue", instance, 5)
         raise
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)

@@ -63,7 +63,12 @@ def systemd_file(name: str) -> str | None:
     return next(filter(os.path.lexists, paths), None)
 
 
-def drop_ins(file: str, name: str) -> list[str]:
+def with_drop_ins(name: str, file: str, data: bytes) -> Unit:
+    paths = _drop_ins(file, name)
+    return read_systemd.parse(name, file, [data, *map(read, paths)], paths)
+
+
+def _drop_ins(file: str, name: str) -> list[str]:
     """systemd applies them in the order of their names, wherever they are."""
     folders = [f"{file}.d"]
     if os.path.dirname(file) in SYSTEMD_FOLDERS:
@@ -85,12 +90,16 @@ def supervisord_config() -> tuple[str, list[str], dict[str, str]] | None:
     return None
 
 
-def supervisord_programs() -> Iterator[Unit]:
+def supervisord_programs() -> list[Unit]:
+    programs: list[Unit] = []
+    groups: dict[str, str] = {}
     if config := supervisord_config():
         main, patterns, daemon = config
         for file in (main, *sorted({path for each in patterns for path in glob.glob(each)})):
             with suppress(OSError, ValueError):
-                yield from read_supervisord.parse(file, read(file), daemon)
+                programs += read_supervisord.parse(file, data := read(file), daemon)
+                groups |= read_supervisord.groups(data)
+    return [program._replace(group=groups.get(program.name)) for program in programs]
 
 
 def read(path: str) -> bytes:
@@ -107,4 +116,4 @@ def _systemd_units() -> Iterator[Unit]:
         if not name.endswith("@") and (file := systemd_file(name)):
             with suppress(OSError, ValueError):
                 if b"queen" in (data := read(file)).lower():
-                    yield read_systemd.parse(name, file, [data, *map(read, drop_ins(file, name))])
+                    yield with_drop_ins(name, file, data)

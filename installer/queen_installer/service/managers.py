@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from queen_installer import verbose
 from queen_installer.service import installed
-from queen_installer.service.unit import SERVICE_PATH, Manager
+from queen_installer.service.unit import SERVICE_PATH, UNKNOWN, Manager
 from queen_manifests.errors import Unavailable
 
 SECONDS = 60
@@ -73,9 +73,15 @@ class Systemd:
 
 class Supervisord:
     def __init__(self, name: str) -> None:
-        # A program is a group of processes, which Forge numbers.
-        self.name, self._group = name, f"{name}:*"
-        self.log_command = shlex.join(["sudo", "supervisorctl", "tail", name])
+        # A program is a group of processes, which Forge numbers. In a [group:] it is one of them.
+        self.name, self._owner, self._group, process = name, name, f"{name}:*", name
+        for unit in installed.supervisord_programs():
+            if unit.name == name:
+                self._owner = unit.group or name
+                own = unit.keys.get("process_name", name).replace(UNKNOWN, "00")
+                process = name if own == name and not unit.group else f"{self._owner}:{own}"
+                self._group = process if unit.group else self._group
+        self.log_command = shlex.join(["sudo", "supervisorctl", "tail", process])
         self.start_command = shlex.join(["sudo", "supervisorctl", "restart", self._group])
 
     def file(self) -> str:
@@ -89,7 +95,7 @@ class Supervisord:
         raise ManagerFailed("service.manager", message, hint)
 
     def look(self) -> Running:
-        is_stale = f"{self.name}: changed" in self._ctl("reread").splitlines()
+        is_stale = f"{self._owner}: changed" in self._ctl("reread").splitlines()
         # Both exit with an error for any state but RUNNING, and only that one shows its PID.
         status = self._ctl("status", self._group, check=False)
         if not (found := re.match(r"(\S+)\s+([A-Z]+)\b(?! \()\s*(?:pid (\d+))?", status)):

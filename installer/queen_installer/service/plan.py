@@ -22,7 +22,7 @@ from queen_installer.master.artisan import Runner
 from queen_installer.master.directory import spare_directory
 from queen_installer.master.timing import STOP_MARGIN
 from queen_installer.service import installed, site
-from queen_installer.service.account import environment_of, likely_user
+from queen_installer.service.account import LOGIN_VARIABLES, environment_of, likely_user
 from queen_installer.service.unit import SERVICE_PATH, Manager, Unit
 from queen_installer.users import User
 from queen_manifests.errors import SettingsError, quoted
@@ -101,7 +101,7 @@ def make_plan(settings: Settings, choices: Choices) -> Plan:
     environment = {name: kept[name] for name in CARRIED_VARIABLES if name in kept}
     environment |= carried(settings)
     present = existing.environment if existing else {"PATH": SERVICE_PATH}
-    inherited = {k: v for k, v in present.items() if k not in environment}
+    inherited = {k: v for k, v in present.items() if k not in (*environment, *LOGIN_VARIABLES)}
     live = Settings({APP_DIR.name: app}, inherited | environment, any_dotenv=True)
     live.trees()  # Refuses what the launcher would.
     user = choices.user or (existing.user if existing else likely_user(live))

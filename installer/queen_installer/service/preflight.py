@@ -8,21 +8,19 @@ from importlib.util import find_spec
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
 from queen_installer.master import directory
-from queen_installer.service import installed, read_supervisord, site, site_state
-from queen_installer.service.plan import CARRIED_VARIABLES, Plan
+from queen_installer.service import installed, site, site_state
+from queen_installer.service.plan import Plan
 from queen_installer.service.unit import Manager, Unit
 from queen_installer.users import User
 from queen_installer.vendoring import vendor
 from queen_manifests.errors import CheckFailed, SettingsError
-
-_SET_BY_THE_MANAGER = ("HOME", "USER", "LOGNAME")
 
 
 def install_command(release: App) -> str:
     """`bin/queen` cannot install with no lock. The launcher alone starts an engine in storage."""
     can_install = os.path.lexists(release.lock) or find_spec("sigstore") is not None
     words = ["supervisor-install" if can_install else "vendor", "--app-dir", release.path]
-    return site_state.as_owner(release, ["queen", *words])
+    return site_state.as_user(release.owner, ["queen", *words])
 
 
 def releases_without_launcher(app: App) -> list[App]:
@@ -66,29 +64,4 @@ def require_own_name(plan: Plan, manager: Manager) -> None:
                 f"this app has a service already: {other.name}, in {other.file}",
                 "Keep that one, or remove it first with "
                 f"`sudo queen service {other.manager} --uninstall --name {other.name}`.",
-            )
-
-
-def require_nothing_lost(existing: Unit) -> None:
-    own = installed.without_drop_ins(existing)
-    lost = [name for name in own.variables if name not in CARRIED_VARIABLES + _SET_BY_THE_MANAGER]
-    if lost := lost + [f"EnvironmentFile={path}" for path in own.environment_files]:
-        place = f"a drop-in, with `sudo systemctl edit {own.name}`"
-        raise SettingsError(
-            "service.foreign",
-            f"{own.file} sets {', '.join(lost)}, which a new definition would lose",
-            f"Move that to {place if own.manager == 'systemd' else 'the .env of the app'}, "
-            "and run this again.",
-        )
-
-
-def require_own_file(existing: Unit) -> None:
-    """Its file is about to be replaced or removed."""
-    if existing.manager == "supervisord":
-        sections = read_supervisord.sections(installed.read(existing.file)).sections()
-        if len(sections) > 1:
-            raise SettingsError(
-                "service.foreign",
-                f"{existing.file} defines other things besides {existing.name}",
-                "Move that program to a file of its own, and run this again.",
             )

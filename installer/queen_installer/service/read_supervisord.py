@@ -52,5 +52,16 @@ def parse(file: str, data: bytes, daemon: dict[str, str] | None = None) -> list[
     return units
 
 
+def groups(data: bytes) -> dict[str, str]:
+    """Return the group of each program that a `[group:NAME]` lists."""
+    ini = sections(data)
+    return {
+        program.strip(): section.removeprefix("group:")
+        for section in ini.sections()
+        if section.startswith("group:")
+        for program in ini[section].get("programs", "").split(",")
+    }
+
+
 def _expand(text: str, known: dict[str, str]) -> str:
     return expand(text, r"%%|%\(\w*\)\d*\w", known)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from queen_installer.service.unit import (
     LIMIT,
@@ -33,8 +33,8 @@ _LISTS = ("After", "ExecStartPre", "RestartPreventExitStatus")
 _IN_BOTH = ("StartLimitInterval", "StartLimitBurst")
 
 
-def parse(name: str, file: str, contents: list[bytes]) -> Unit:
-    """`contents` is the unit, then its drop-ins."""
+def parse(name: str, file: str, contents: list[bytes], drop_ins: Sequence[str] = ()) -> Unit:
+    """`contents` is that of the unit, and then of each drop-in."""
     if sum(map(len, contents)) > LIMIT:
         raise ValueError(limits.too_large("it", LIMIT))
     specifiers = {"%%": "%", "%S": "/var/lib", "%t": "/run", "%N": name}
@@ -60,7 +60,14 @@ def parse(name: str, file: str, contents: list[bytes]) -> Unit:
     directory = keys.get("WorkingDirectory", "").removeprefix("-") or None
     command = expand(keys["ExecStart"].lstrip("-+!:"), r"\$(?:\$|\{\w*\})", {"$$": "$"})
     words, user = command_words(command), keys.get("User", "root")
-    return Unit("systemd", name, file, keys, variables, words, user, directory, tuple(files))
+    overrides = tuple(
+        (_OTHER_NAMES.get(key, key), path)
+        for path, data in zip(drop_ins, contents[1:], strict=False)
+        for key, _ in _assignments(text_of(data))
+    )
+    return Unit(
+        "systemd", name, file, keys, variables, words, user, directory, (*files,), overrides
+    )
 
 
 def time_span(text: str) -> float:

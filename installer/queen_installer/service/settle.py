@@ -28,7 +28,7 @@ def settle_state_directory(job: Job, plan: Plan) -> tuple[Plan, str]:
 
     is_roots = not job.is_pasted and (asked or site_state.is_chosen_by_root(plan, path))
     if path == own or (is_roots and site_state.only_root_writes(os.path.dirname(path))):
-        _make(job, path, user)
+        _make(job, path, user, path == own)
     else:
         preflight.require_state(path, app, user)
     if addition:
@@ -60,12 +60,13 @@ def _choose(plan: Plan, asked: str | None, own: str) -> tuple[str, bool]:
     return (path, False) if Master(path, settings.app).running() else (own, True)
 
 
-def _make(job: Job, path: str, user: User) -> None:
+def _make(job: Job, path: str, user: User, is_own: bool) -> None:
+    """A folder that is there changes hands only if a killed run of ours has left it."""
     is_absent = not os.path.lexists(path)
-    will_be_made = is_absent and os.path.isdir(os.path.dirname(path))
-    if not (is_absent or job.is_dry_run):
-        site_state.make(path, user)
-    preflight.require_state(path, job.plan.settings.app, user, will_be_made=will_be_made)
+    is_left_over = is_own and not is_absent and site_state.is_unfinished(path, user)
+    will_be_made = is_left_over or (is_absent and os.path.isdir(os.path.dirname(path)))
+    if not is_left_over:
+        preflight.require_state(path, job.plan.settings.app, user, will_be_made=will_be_made)
     if will_be_made:
         if not job.is_dry_run:
             site_state.make(path, user)
@@ -74,7 +75,7 @@ def _make(job: Job, path: str, user: User) -> None:
 
 def _stop_for_caches(job: Job, plan: Plan, path: str) -> bool:
     """Return whether a real run would have stopped."""
-    commands = site_state.cache_commands(plan.settings.app, path, plan.php)
+    commands = site_state.cache_commands(plan.settings.app, path, plan.php, plan.runner().user)
     to_run = ", and ".join(f"`{command}`" for command in commands)
     if commands and not job.is_dry_run:
         raise SettingsError(

@@ -6,12 +6,13 @@ import os
 
 from queen_installer.master.health import Health
 from queen_installer.master.operate import Master
-from queen_installer.service import handover, preflight, site
+from queen_installer.service import handover, preflight, replacing, site
 from queen_installer.service.job import Job
 from queen_installer.service.managers import manager_of
 from queen_installer.service.plan import Plan
 from queen_installer.service.settle import settle_state_directory
-from queen_manifests.errors import SettingsError
+from queen_installer.service.unit import Unit
+from queen_manifests.errors import CheckFailed, SettingsError
 
 
 def install(job: Job) -> Health | None:
@@ -20,8 +21,11 @@ def install(job: Job) -> Health | None:
     manager = manager_of(job.manager, plan.name)
     preflight.require_own_name(plan, job.manager)
     if plan.existing and not is_pasted:
-        preflight.require_own_file(plan.existing)
-        preflight.require_nothing_lost(plan.existing)
+        replacing.require_own_file(plan.existing)
+        replacing.require_nothing_lost(plan.existing, plan)
+    if job.manager == "supervisord" and runner.user.name.isdigit():
+        message = f"supervisord cannot run a program as uid {plan.user}, which has no account"
+        raise SettingsError("settings.user", message, "Name a user with an account, by --user.")
     if os.geteuid() == 0:
         manager.look()
     runner.require_launcher(plan.launcher)
@@ -31,7 +35,7 @@ def install(job: Job) -> Health | None:
     plan, state_dir = settle_state_directory(job, plan)
     text = job.render(plan, state_dir)
     point_out_rollbacks(job, plan)
-    if is_pasted and not (plan.existing and plan.existing.launcher == plan.launcher):
+    if is_pasted and not replacing.is_as_planned(plan):
         job.show(text)
         if job.is_dry_run:
             return None
@@ -46,10 +50,26 @@ def install(job: Job) -> Health | None:
         job.tell(f"Would write that to {handover.file_of(plan, manager)}, and start {plan.name}.")
         return None
     master = Master(state_dir, plan.settings.app, job.progress)
-    if is_pasted:
-        job.tell(f"supervisord has the program {plan.name}. `queen doctor` checks its settings.")
-        return handover.wait(manager, master, job.wait)
+    if is_pasted and plan.existing:
+        return _wait_for_pasted(job, plan.existing, master)
     return handover.start(plan, text, manager, master, job.wait, job.tell)
+
+
+def _wait_for_pasted(job: Job, program: Unit, master: Master) -> Health:
+    manager = manager_of(program.manager, program.name)
+    job.tell(f"supervisord has the program {program.name}. `queen doctor` checks its settings.")
+    if (old := master.in_charge()) is not master:
+        job.tell(f"Stopping the master in {old.state_dir}, once its jobs have finished.")
+        old.stop(None)
+    health = handover.wait(manager, master, job.wait)
+    if (seen := master.look()).holder and not handover.is_services(program, None, seen):
+        raise CheckFailed(
+            "service.down",
+            f"a master is running, but {program.name} did not start it",
+            "Run `queen supervisor terminate --wait`, start the program in your host's panel, and "
+            "run this again.",
+        )
+    return health
 
 
 def point_out_rollbacks(job: Job, plan: Plan) -> None:

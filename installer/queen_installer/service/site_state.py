@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import stat
 from contextlib import suppress
 
 from queen_app.app import App
@@ -27,6 +28,12 @@ CONFIG_CACHE = "bootstrap/cache/config.php"
 def in_home(app: App, user: User) -> str:
     """For a user with no root, who cannot make a folder in /var/lib."""
     return f"{user.home}/.{os.path.basename(spare_directory(app))}"
+
+
+def is_unfinished(path: str, user: User) -> bool:
+    found = os.lstat(path)
+    is_ours = stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() != user.uid
+    return is_ours and not os.listdir(path)
 
 
 def make(path: str, user: User) -> None:
@@ -121,7 +128,7 @@ class EnvAddition:
         return SettingsError("settings.dotenv", message, hint)
 
 
-def cache_commands(app: App, path: str, php: str) -> list[str]:
+def cache_commands(app: App, path: str, php: str, user: User) -> list[str]:
     """Return a command for each release whose cached configuration names another directory.
 
     We never run them. Only the deploy knows the user and the environment that they need.
@@ -133,14 +140,23 @@ def cache_commands(app: App, path: str, php: str) -> list[str]:
         with suppress(OSError), open_regular(f"{release.path}/{CONFIG_CACHE}") as file:
             cached = file.read(16 * limits.MIB)
             if shares_env and b"'state_directory'" in cached and exported not in cached:
-                commands.append(as_owner(release, [php, f"{release.path}/artisan", "config:cache"]))
+                words = [php, f"{release.path}/artisan", "config:cache"]
+                commands.append(as_user(_cache_builder(release, user), words))
     return commands
 
 
-def as_owner(release: App, words: list[str]) -> str:
-    """Return a command line that runs as the release's owner, whoever types it."""
+def _cache_builder(release: App, user: User) -> int:
+    """Laravel runs the PHP in that folder, so it is root's job only if nobody else can write it."""
+    folder = os.stat(os.path.dirname(f"{release.path}/{CONFIG_CACHE}"))
+    cache = os.stat(f"{release.path}/{CONFIG_CACHE}")
+    is_shared = cache.st_uid or (folder.st_mode | cache.st_mode) & 0o022
+    return release.owner or folder.st_uid or (user.uid if is_shared else 0)
+
+
+def as_user(uid: int, words: list[str]) -> str:
+    """Return a command line that runs as that user, whoever types it."""
     typist = int(os.environ.get("SUDO_UID") or os.geteuid()) if os.geteuid() == 0 else os.geteuid()
-    if release.owner == typist:
+    if uid == typist:
         return shlex.join(words)
-    name = User.of(release.owner).name
+    name = User.of(uid).name
     return shlex.join(["sudo", "-u", f"#{name}" if name.isdigit() else name, *words])

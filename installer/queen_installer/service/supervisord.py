@@ -13,11 +13,14 @@ from queen_installer.users import User
 
 # supervisord has no word for "never give up". Each try waits a second longer than the last.
 ENDLESS_RETRIES = 1_000_000
+# supervisord has no drop-ins, so these pass from a program to the one that replaces it.
+KEPT_KEYS = re.compile(r"umask|std(out|err)_\w+")
 
 
 def render(plan: Plan) -> str:
-    kept = plan.existing.keys.get("stdout_logfile", UNKNOWN) if plan.existing else UNKNOWN
-    keys = _start(plan) | ({} if UNKNOWN in kept else {"stdout_logfile": kept})
+    before = plan.existing.keys if plan.existing else {}
+    kept = {k: v for k, v in before.items() if KEPT_KEYS.fullmatch(k) and UNKNOWN not in v}
+    keys = _start(plan) | kept
     require_text(*keys.values())
     lines = [
         "; From `queen service supervisord`.",

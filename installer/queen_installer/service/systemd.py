@@ -66,7 +66,7 @@ def render(plan: Plan, state_dir: str, writable: Sequence[str] | None) -> str:
 
 def prepares_state(plan: Plan, state_dir: str) -> bool:
     """Is the state directory made with root's rights, whatever the service's user may write?"""
-    return _state_directory(plan, state_dir)[1] == state_dir
+    return "/bin/mkdir" not in _state_directory(plan, state_dir)[0][0].split()[0]
 
 
 def _interpreted(plan: Plan) -> list[str]:
@@ -111,7 +111,9 @@ def _state_directory(plan: Plan, path: str) -> tuple[list[str], str]:
             make = [MAKE_AS_ROOT, "-d", "-m", "00700", "-o", plan.user, path]
             return [f"ExecStartPre=+{_command(make)}"], path
     make = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s", path]
-    return [f"ExecStartPre={_command(make)}"], parent
+    # Nor does a job's own choice of place open up the folder above it.
+    is_open = not os.path.isdir(path) and is_chosen_by_root(plan, path)
+    return [f"ExecStartPre={_command(make)}"], parent if is_open else path
 
 
 def _root_may_hand_over(plan: Plan, path: str) -> bool:

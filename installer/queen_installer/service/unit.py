@@ -22,7 +22,8 @@ UNKNOWN = "\0"
 SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 UNIT_SECTION_KEYS = ("After", "StartLimitIntervalSec")
 _LAUNCHER_NAMES = (BINARY_NAME, f"{BINARY_NAME}-launcher")
-_ENGINE_OPTIONS = ("--php", "--artisan", "--config")
+_BEFORE, _AFTER = ("-IS", "--", "-c", "-ec", "-lc"), ("", "--php", "--artisan", "--config", "|")
+TRUE = ("true", "yes", "on", "1")
 
 
 class Unit(NamedTuple):
@@ -35,6 +36,10 @@ class Unit(NamedTuple):
     user: str
     directory: str | None
     environment_files: tuple[str, ...] = ()
+    # Each key that a drop-in sets last, with that file.
+    overrides: tuple[tuple[str, str], ...] = ()
+    # The supervisord [group:] that lists it.
+    group: str | None = None
 
     @property
     def runs_a_master(self) -> bool:
@@ -88,22 +93,48 @@ class Unit(NamedTuple):
         """How to apply an edit. supervisord restarts the program, within its old deadline."""
         if self.manager == "systemd":
             return "`sudo systemctl daemon-reload`"
-        update = shlex.join(["sudo", "supervisorctl", "update", self.name])
+        update = shlex.join(["sudo", "supervisorctl", "update", self.group or self.name])
         return f"`queen supervisor pause --wait` to let jobs finish, and `{update}`"
 
     def fix(self, line: str) -> str:
         section = f"[program:{self.name}]"
         if self.manager == "systemd":
             section = "[Unit]" if line.partition("=")[0] in UNIT_SECTION_KEYS else "[Service]"
-        return f"Set `{line}` under {section} in {self.file}. Then run {self.reload}."
+        file = dict(self.overrides).get(line.partition("=")[0], self.file)
+        return f"Set `{line}` under {section} in {file}. Then run {self.reload}."
+
+    @property
+    def restart_line(self) -> str | None:
+        """Return the line that it lacks to come back after `terminate`, which exits with 0."""
+        if self.manager == "supervisord":
+            restart = self.keys.get("autorestart", "unexpected").lower()
+            is_expected = "0" in re.split(r"[,\s]+", self.keys.get("exitcodes", "0"))
+            comes_back = restart in TRUE or (restart == "unexpected" and not is_expected)
+            return None if comes_back or UNKNOWN in restart else "autorestart=true"
+        if {"0", "SUCCESS"} & {*self.keys.get("RestartPreventExitStatus", "").split()}:
+            return "RestartPreventExitStatus="
+        return None if self.keys.get("Restart") in ("always", "on-success") else "Restart=always"
+
+    def has_started(self, pid: int, environ: dict[str, str]) -> bool:
+        """Tell by the process alone, for a user whom the manager does not answer."""
+        if self.manager == "supervisord":
+            return environ.get("SUPERVISOR_GROUP_NAME") == (self.group or self.name)
+        with suppress(OSError), open(f"/proc/{pid}/cgroup", "rb") as file:
+            return os.fsencode(f"/{self.name}.service\n") in file.read()
+        return False
 
     @property
     def _launcher_word(self) -> str | None:
-        for word, following in pairwise([*self.words, ""]):
-            is_named = os.path.basename(word) in _LAUNCHER_NAMES and following != "&&"
-            if (is_named and not re.match(r"\w+=", word)) or following in _ENGINE_OPTIONS:
+        """Options alone say nothing: many programs in an app's folder take `--config`."""
+        words = self.words
+        for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+            is_argument = before == "cd" or (before.startswith("-") and before not in _BEFORE)
+            is_named = os.path.basename(word) in _LAUNCHER_NAMES and not re.match(r"\w+=", word)
+            if is_named and not is_argument and (after in _AFTER or ">" in after):
                 return word
-        return None
+        # What `queen service --launcher` writes.
+        is_ours = words[-4::2] == ["--php", "--artisan"] and words[-1].endswith("/artisan")
+        return words[-5] if is_ours and len(words) > 4 else None
 
     def _after(self, word: str) -> str | None:
         return dict(pairwise(self.words)).get(word)

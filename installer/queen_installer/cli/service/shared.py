@@ -19,7 +19,7 @@ from queen_installer.cli.supervisor.shared import Progress, clear_progress, pati
 from queen_installer.master.errors import StateDenied
 from queen_installer.master.operate import DEFAULT_WAIT, Master
 from queen_installer.master.timing import from_status
-from queen_installer.service import handover, installed, preflight, setup, systemd
+from queen_installer.service import handover, installed, preflight, replacing, setup, systemd
 from queen_installer.service.job import Job
 from queen_installer.service.managers import manager_of
 from queen_installer.service.plan import Choices, make_plan
@@ -74,6 +74,8 @@ def run(
     **given: str | None,
 ) -> None:
     _refuse_unused(install, uninstall)
+    if not (seconds := patience(wait) if wait else DEFAULT_WAIT):
+        raise click.BadParameter("an install always waits, so it cannot be 0", param_hint="--wait")
     if os.geteuid() != 0 and not dry_run and (uninstall or (install and manager == "systemd")):
         hint = f"Run `{shlex.join(['sudo', *sys.argv])}`."
         raise FileSystemError("filesystem.denied", f"only root can change {manager}", hint)
@@ -82,7 +84,6 @@ def run(
         if uninstall:
             return _uninstall(manager, settings, name, dry_run)
         plan = make_plan(settings, Choices(manager, user, php, name, launcher, shutdown_grace))
-        seconds = patience(wait) if wait else DEFAULT_WAIT
         job = Job(manager, plan, writable, dry_run, seconds, _tell, _show, Progress())
         if not install:
             return _print(job)
@@ -138,7 +139,7 @@ def _uninstall(manager: Manager, settings: Settings, name: str | None, is_dry_ru
     services = installed.find_services(settings.app)
     units = [unit for unit in services if unit.manager == manager and name in (None, unit.name)]
     for unit in units:
-        preflight.require_own_file(unit)
+        replacing.require_own_file(unit)
         if is_dry_run:
             _tell(f"Would let the jobs of {unit.name} finish, stop it and remove {unit.file}.")
             continue

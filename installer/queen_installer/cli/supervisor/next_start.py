@@ -18,6 +18,7 @@ from queen_installer.service.plan import CARRIED_VARIABLES
 from queen_installer.service.site import is_same_app, live_path
 from queen_installer.service.unit import Unit
 from queen_installer.users import User
+from queen_manifests.errors import SettingsError
 
 
 def find_service(master: Master, settings: Settings, php: str | None) -> Service:
@@ -25,7 +26,7 @@ def find_service(master: Master, settings: Settings, php: str | None) -> Service
     app.require()
     if php and "/" in php:
         php = os.path.abspath(php)
-    seen = master.running()
+    seen = master.in_charge().running()
     holder = seen.holder if seen else None
     previous = holder.release if holder else None
     if units := find_services(app):
@@ -41,9 +42,9 @@ def _as_defined(unit: Unit, app: App, php: str | None, previous: str | None) -> 
     environ = environment_of(user, unit.environment)
     runner = Runner(app, user, php or unit.php or "php", environ, is_proven=True)
     manager = manager_of(unit.manager, unit.name)
-    return Service(
-        runner, unit.launcher, previous, str(unit.app), manager.log_command, manager.start_command
-    )
+    commands = manager.log_command, manager.start_command
+    fix = unit.fix(unit.restart_line) if unit.restart_line else None
+    return Service(runner, unit.launcher, previous, str(unit.app), *commands, fix)
 
 
 def _as_before(holder: Holder | None, app: App, php: str | None) -> Runner | None:
@@ -68,4 +69,8 @@ def _guess(settings: Settings, php: str | None) -> Runner:
 
 
 def _likely(settings: Settings) -> User:
-    return Given(likely_user(settings), "the workers' user").parsed(User.parse)
+    try:
+        return Given(likely_user(settings), "the workers' user").parsed(User.parse)
+    except SettingsError as error:
+        error.hint = "Run this as the user that the workers run as."
+        raise
