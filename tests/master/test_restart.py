@@ -82,7 +82,7 @@ def test_the_job_in_flight_finishes_and_the_new_release_takes_over(site, old):
     again = new.start(SCRIPTS / "queen", "supervisor", "restart")
     assert any("Letting the old master's jobs finish" in line for line in again.stdout)
     finish_job(old)
-    assert re.search(r"Ready: master \d+ runs 1 worker\.\n$", finish(again).ok().out)
+    assert re.search(r"Ready: the master \(PID \d+\) runs 1 worker\.\n$", finish(again).ok().out)
     assert old.events() == ["job started", "job finished"]
     assert release_of(ready(new)) == str(new.path)
 

@@ -314,3 +314,10 @@ def test_a_terminal_gets_colour_and_whole_words(app, doctor, no_colour):
     for line in plain.splitlines():
         assert len(line) <= 80 or len(re.sub("`.*`", "", line[20:]).split()) <= 1
     assert sha256(app.binary.read_bytes()) in plain
+
+
+def test_the_folder_above_current_is_not_taken_for_the_app(app, new_app, work):
+    (work / "site").mkdir()
+    (work / "site/current").symlink_to(new_app("site/releases/1").path)
+    assert f"Run this in {work}/site/current." in app.queen("doctor", cwd=work / "site").out
+    assert f"{work}/site/current" in app.queen("supervisor", "status", cwd=work / "site").err

@@ -73,6 +73,7 @@ def command(
             say(f"{label:11}{finding.check:9}", examined.brief(finding.message), colour)
             if finding.fix:
                 say(f"{'':11}{'fix':9}", finding.fix, "cyan")
-        say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
+        idle = " No workers are running, as there is no service." * examined.is_idle
+        say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.{idle}")
     if count:
         sys.exit(CHECK_FAILED)

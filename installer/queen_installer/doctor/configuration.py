@@ -28,7 +28,7 @@ def ask(findings: Findings, subject: Subject, saved: str | None) -> Configuratio
             findings.not_proved("config", f"the app was not asked, as {saved} speaks for it")
             return told
         if findings.has_problem("php"):
-            findings.not_proved("config", "the app was not asked, as its PHP will not do")
+            findings.not_proved("config", "the app was not asked. Mend its PHP first")
             return None
         try:
             subject.require_safe_for_root(subject.runner.php)
@@ -51,6 +51,9 @@ def check_state(findings: Findings, subject: Subject, told: Configuration | None
         path = state_dir(subject, told)
         if not subject.can_act:
             return findings.not_proved("state", f"only {user.name} or root can look into {path}")
+        php = subject.runner.php
+        if told and site_state.cache_commands(app, subject.probes.state_dir(), php, user):
+            _check_probed(subject, told)  # The cached directory is not the one to mend.
         is_made = any(_makes(findings, unit, path) for unit in subject.units)
         if refusal := preflight.state_refusal(path, app, user, will_be_made=is_made):
             if not subject.units and subject.settings.get(STATE_DIR) is None:

@@ -25,6 +25,8 @@ class Findings:
     def __init__(self) -> None:
         self._by_message: dict[str, Finding] = {}
         self.app: str | None = None
+        # It has no service yet and no master. That is no fault, but it must not look healthy.
+        self.is_idle = False
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._by_message.values())

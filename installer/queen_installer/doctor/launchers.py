@@ -7,10 +7,11 @@ import shlex
 import stat
 from pathlib import Path
 
+from queen_app.app import App
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.subject import Subject
 from queen_installer.master.errors import StateDenied
-from queen_installer.service import preflight
+from queen_installer.service import preflight, site
 from queen_installer.users import acting_as
 from queen_installer.vendoring import single_file, vendor
 from queen_manifests.errors import CheckFailed
@@ -42,7 +43,7 @@ def _check(findings: Findings, subject: Subject, path: str) -> None:
     is_apps = path in (app.launcher, app.service_launcher)
     reinstall = f"Run `{preflight.install_command(app)}`."
     if occupant == "nothing":
-        fix = reinstall if is_apps else f"Start {app.service_launcher} in its place."
+        fix = reinstall if is_apps else f"Start {_live_launcher(app)} in its place."
         raise CheckFailed("launcher.missing", f"the service starts {path}, which is not there", fix)
     if occupant == "composer":
         return _check_composers(findings, subject, path)
@@ -57,7 +58,7 @@ def _check(findings: Findings, subject: Subject, path: str) -> None:
     if subject.launcher == app.launcher:
         manager = subject.units[0].manager
         message = f"the service starts {path}, which Composer replaces when it updates the client"
-        fix = f"Start {app.service_launcher}, as `queen service {manager}` does."
+        fix = f"Start {_live_launcher(app)}, as `queen service {manager}` does."
         findings.note("launcher", message, fix)
     if not subject.can_act or findings.has_problem("version", "engine"):
         return findings.not_proved("launcher", f"{path} was not tried")
@@ -70,6 +71,12 @@ def _check(findings: Findings, subject: Subject, path: str) -> None:
     return findings.not_proved("launcher", f"{path} starts an engine, but we did not write it")
 
 
+def _live_launcher(app: App) -> str:
+    """Through `current`, as a definition must not name one release."""
+    below = os.path.relpath(app.service_launcher, app.path)
+    return os.path.normpath(os.path.join(site.live_path(app), below))
+
+
 def _check_composers(findings: Findings, subject: Subject, path: str) -> None:
     """Queen's launcher looks only in Queen's place, or where the variable says."""
     app, settings = subject.settings.app, subject.settings
@@ -77,7 +84,7 @@ def _check_composers(findings: Findings, subject: Subject, path: str) -> None:
     message = f"Composer has put Queen's launcher at {path}"
     fix = f"Run `{preflight.install_command(app)}` now, and after each change of the client."
     if subject.launcher is None and vendor.occupant(app.service_launcher) == "ours":
-        message += f". A service must start {app.service_launcher}"
+        message += f". A service must start {_live_launcher(app)}"
         return findings.note("launcher", message, fix)
     if not any(tree.glob("*/*/receipt.json")):
         message += f", which looks in {tree} and finds no engine, so nothing will start"

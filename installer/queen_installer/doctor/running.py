@@ -41,8 +41,10 @@ def check(findings: Findings, subject: Subject, told: Configuration | None) -> N
                 fix = f"Run `sudo queen service {other.manager} --uninstall --name {other.name}`."
                 findings.problem("service", "service.taken", message, fix)
         elif not subject.units:
+            message = "no systemd or supervisord service runs this app"
+            findings.is_idle = seen is None
             fix = "Run `sudo queen service systemd --install`, or the same with supervisord."
-            findings.note("service", "no systemd or supervisord service runs this app", fix)
+            findings.note("service", message + ", and it has no master" * findings.is_idle, fix)
         if seen:
             with findings.checking("master"):
                 _check_master(findings, unit, master, seen)

@@ -52,6 +52,7 @@ class Finished(NamedTuple):
 
     def summary(self) -> str:
         text = re.sub(r"\x1b\[[0-9;]*m", "", (self.err + b" " + self.out).decode(errors="replace"))
+        text = text.partition('{"exception":')[0]  # Laravel's log goes on with a stack trace.
         text = " ".join(text.split()) or "it printed nothing"
         return text if len(text) <= 500 else f"{text[:500]}..."
 
@@ -72,8 +73,12 @@ class Runner(NamedTuple):
             hint = f"Run `queen supervisor-install` in {self.app.path}."
             raise AppFailed("launcher.missing", f"the launcher {launcher} is not there", hint)
         if (finished := self.run([launcher, "--version"])).exit_code:
-            message = f"{self.user.name} cannot start the engine: {finished.summary()}"
-            raise AppFailed("launcher.failed", message, "`queen doctor` lists all that is wrong.")
+            said, _, hint = (
+                finished.summary().removeprefix("queen-supervisor: ").partition(" hint: ")
+            )
+            message = f"the user {self.user.name} cannot start the engine: {said}"
+            hint = hint or "`queen doctor` lists all that is wrong."
+            raise AppFailed("launcher.failed", message, hint)
 
     def configuration(self) -> Configuration:
         command = [self.php, *_COMMAND]

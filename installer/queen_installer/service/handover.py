@@ -107,7 +107,7 @@ def _put_in_force(plan: Plan, manager: Systemd | Supervisord, master: Master, te
     manager.enable()
     is_settled = is_managed and master is new and not running.is_stale
     if seen and is_settled and _is_up_to_date(seen, master, file):
-        return tell(f"{plan.name} is running already, as {file} says.")
+        return tell(f"{plan.name} is running already, and {file} is unchanged.")
     if seen and not is_managed:
         tell("Stopping the master that runs outside the service, once its jobs have finished.")
         master.stop(None)

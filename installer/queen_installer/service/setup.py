@@ -41,7 +41,7 @@ def install(job: Job) -> Health | None:
             return None
         raise SettingsError(
             "service.paste",
-            "only root can give supervisord a program, so the one above is not installed yet",
+            "one step is left: the program above is not installed, as only root can do that",
             "Paste it into Forge or your host's panel, and run this again to wait for the "
             "workers. Or run this with sudo.",
         )

@@ -54,6 +54,12 @@ def live_path(app: App) -> str:
     return found[0] if len(found) == 1 else typed
 
 
+def hint_if_above_the_app(app: App) -> str | None:
+    """The folder that holds `current` and `releases` is easily taken for the app."""
+    live = App(os.path.join(app.path, CURRENT), app.environ)
+    return f"Run this in {live.as_given}." if live.is_app and not app.is_app else None
+
+
 def names_one_release(path: str) -> bool:
     return _release(path) is not None and not os.path.islink(path)
 

@@ -34,7 +34,7 @@ def render(plan: Plan) -> str:
         "autorestart=true",
         "startsecs=1",
         f"startretries={ENDLESS_RETRIES}",
-        "; SIGTERM goes to the master alone. It lets jobs finish, for up to shutdown_grace.",
+        "; SIGTERM goes to the master alone, which lets jobs finish.",
         "stopsignal=TERM",
         "stopasgroup=false",
         "killasgroup=true",

@@ -33,7 +33,9 @@ def service_options(function: F) -> F:
     declared = [
         click.option("--install", is_flag=True, help="Write it, start it and wait for workers."),
         click.option("--uninstall", is_flag=True, help="Let jobs finish, and remove the service."),
-        click.option("--dry-run", is_flag=True, help="Show what either would do. Change nothing."),
+        click.option(
+            "--dry-run", is_flag=True, help="Show what --install or --uninstall would do."
+        ),
         click.option("--user", metavar="USER", help="Who runs jobs. Default: storage's user."),
         click.option("--php", metavar="PATH", help="The workers' PHP. Default: the one on PATH."),
         options.setting_options(*config.APP, PIN, STATE_DIR),
@@ -44,7 +46,7 @@ def service_options(function: F) -> F:
             cls=Rare,
             metavar="SECONDS",
             type=click.IntRange(0, 86_400),
-            help="Allow a stop this long and 15 s more, if that is over an hour.",
+            help="The app's shutdown_grace. It matters only if it is over an hour.",
         ),
         click.option(
             "--wait",

@@ -13,7 +13,9 @@ from queen_installer.cli.supervisor import shared
 
 @subcommand("restart")
 @click.option("--php", metavar="PATH", help="The PHP to ask the app with. Default: the service's.")
-@shared.wait_option("Limit the drain, and then the wait for workers. Default: the drain, and 120.")
+@shared.wait_option(
+    "How long to wait for jobs, and then for workers. Default: as jobs need, then 120."
+)
 @shared.ignore_option
 @shared.common_options
 def command(
@@ -45,4 +47,4 @@ def command(
         report(as_json, health.document(), [])
     else:
         count, pid = sum(pool.workers for pool in health.pools), health.status.document["pid"]
-        say("Ready: ", f"master {pid} runs {count} worker{'s' * (count != 1)}.", "green")
+        say("Ready: ", f"the master (PID {pid}) runs {count} worker{'s' * (count != 1)}.", "green")

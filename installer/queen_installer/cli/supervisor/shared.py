@@ -17,7 +17,7 @@ from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
 from queen_installer.inputs import seconds
-from queen_installer.master.errors import StateDenied
+from queen_installer.master.errors import NoStatus, StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
 from queen_manifests.errors import printable
@@ -85,6 +85,11 @@ def master_of(given: Mapping[str, str | None]) -> Iterator[tuple[Master, Setting
     except StateDenied as error:
         if error.user and os.geteuid() != 0:
             error.hint = f"Run it as that user: `{_with_sudo(error.user.name, settings)}`."
+        raise
+    except NoStatus as error:
+        from queen_installer.service.site import hint_if_above_the_app
+
+        error.hint = hint_if_above_the_app(settings.app) or error.hint
         raise
     finally:
         clear_progress()

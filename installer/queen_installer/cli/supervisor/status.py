@@ -91,7 +91,8 @@ def _show(health: Health) -> None:
         for line, pool in zip(lines, health.pools, strict=True):
             colour = "red" if any(pool.readiness()) else "yellow" if any(pool.capacity()) else None
             click.echo(coloured(line, colour))
-    if health.capacity_issues:
+    issues = [] if status.state == "paused" else health.capacity_issues  # A pause causes them.
+    if issues:
         click.echo()
-    for issue in health.capacity_issues:
+    for issue in issues:
         say("Issue: ", describe(issue), "red" if issue in health.readiness_issues else "yellow")
