@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -21,11 +22,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.umask(0o022)
+# A shell has its background jobs ignore these two, and every command would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would skip")
     parser.addoption("--full", action="store_true", help="run every crash point and every race")
+
+
+def pytest_xdist_auto_num_workers():
+    """The tests of services and masters mostly wait."""
+    return 2 * (os.cpu_count() or 1)
 
 
 @pytest.hookimpl(wrapper=True)

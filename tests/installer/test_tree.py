@@ -165,9 +165,13 @@ def test_an_ordinary_user_installs_in_their_own_tree_only(installed, release):
         78, "settings.invalid", "only root"
     )
     shutil.rmtree(installed.tree)
-    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner", "--install-path")
-    elsewhere = ("--install-path", installed.queens_tree)
+    refused = installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner")
+    assert "--install-path" not in refused.err
+    elsewhere = ("--install-path", installed.queens_tree, "--no-launcher")
     installed.install(*release.pinned, *elsewhere, user=WORKER).fails(73, "filesystem.denied")
+    chown_tree(installed.queens_tree.parent, WORKER)
+    installed.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner", "--install-path")
+    installed.install(*release.pinned, *elsewhere, user=WORKER).ok()
     chown_tree(installed.path, WORKER)
     installed.install(*release.signed, user=WORKER).ok()
     installed.launch(user=WORKER).ok()

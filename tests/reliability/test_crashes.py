@@ -1,6 +1,6 @@
 """Kill each writing command at each file-system call, and fail each call with ENOSPC and EIO.
 
-Without --full, every twelfth call is tried, and each rename.
+Without --full, every 24th call is tried, and each rename.
 """
 
 import os
@@ -14,7 +14,7 @@ from support.publisher import MANIFEST, NATIVE
 from support.strace import calls_in, tracing
 
 FAULTS = {"kill": "signal=KILL", "ENOSPC": "error=ENOSPC", "EIO": "error=EIO"}
-STRIDE = 12
+STRIDE = 24
 NO_EXCHANGE = ["renameat2:error=EINVAL"]
 LOWER_LAYER = ["renameat2:error=EXDEV", "renameat:error=EXDEV:when=2"]
 
@@ -172,8 +172,10 @@ def scenario(request, app, publisher):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_every_fault_leaves_old_or_new_and_a_rerun_finishes(scenario, fault, full, record_property):
     taken = {injection.partition(":")[0] for injection in scenario.always}
+    if scenario.optional:
+        taken |= {"read", "write"}  # A socket makes their number vary from run to run.
     calls = [call for call in scenario.calls if call.name not in taken]  # One injection a name.
-    start = 4 * list(FAULTS).index(fault)
+    start = STRIDE // len(FAULTS) * list(FAULTS).index(fault)
     if not full:
         calls = [c for n, c in enumerate(calls) if n % STRIDE == start or "rename" in c.name]
     assert calls

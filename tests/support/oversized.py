@@ -38,7 +38,8 @@ def cases(app, release, stack):
     StateFolder(app.state, stack).hold()
     install, other = ["supervisor-install", *release.signed, "--force"], app.path / "other"
     zeros = member("zeros", bytes(129 << 20))
-    unit = app.write("unit", f"[Service]\nExecStart=q\nWorkingDirectory=/\nEnvironmentFile={other}")
+    lines = f"[Service]\nExecStart=q\nWorkingDirectory={app.path}\nEnvironmentFile={other}"
+    unit = app.write("unit", lines)
     table = {
         "manifest": (lambda: huge(release.manifest), install, "64 KiB"),
         "bundle": (lambda: huge(release.bundle), install, "1 MiB"),

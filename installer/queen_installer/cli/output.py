@@ -128,7 +128,7 @@ def program() -> str:
 
 def as_typed(hint: str) -> str:
     """Make the commands in a hint start this very program. Each user has their own trust root."""
-    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+    if "SUDO_UID" in os.environ and os.geteuid() == 0:
         hint = hint.replace("`queen trust-update", "`sudo queen trust-update")
     return re.sub(r"(`(?:sudo (?:-u \S+ )?)?)queen(?= )", lambda m: m[1] + program(), hint)
 

@@ -27,7 +27,7 @@ from queen_installer.install.in_app import (
 from queen_installer.install.job import Job
 from queen_installer.obtain import Supply
 from queen_installer.users import User
-from queen_manifests.errors import SettingsError
+from queen_manifests.errors import QueenError
 from queen_manifests.wanted import Wanted
 
 _USES = (*config.APP, *config.RELEASE, config.CACHE_DIR)
@@ -138,7 +138,7 @@ def _remind_of_launcher_settings(settings: Settings, wanted: Wanted) -> None:
         values[VERSION] = wanted.version
     needed = [f"{setting.variable}={shell_word(value)}" for setting, value in values.items()]
     app, bare = settings.app, App(settings.app.path, {})
-    with suppress(SettingsError):
+    with suppress(QueenError):  # The install is done, and a reminder must not fail it.
         if app.vendor != bare.vendor:  # A variable, or this user's own Composer settings, moved it.
             needed.append(f"COMPOSER_VENDOR_DIR={shell_word(app.vendor)}")
     if needed:

@@ -26,7 +26,7 @@ from queen_installer.service.plan import carried
 from queen_installer.service.site import hint_if_above_the_app, is_same_app
 from queen_installer.service.unit import LIMIT, SERVICE_PATH, UNKNOWN, Unit
 from queen_installer.users import User, acting_as, may_become
-from queen_manifests.errors import CheckFailed, FileSystemError, QueenError
+from queen_manifests.errors import CheckFailed, FileSystemError, QueenError, SettingsError
 
 
 class Request(NamedTuple):
@@ -100,7 +100,7 @@ def find_subject(findings: Findings, request: Request) -> Subject:
         findings.not_proved("unit", f"the app that {unit.name} names is not on this host")
     probes.app.require()
     if hint := hint_if_above_the_app(probes.app):
-        raise CheckFailed("settings.app_dir", f"{probes.app.path} is not the app", hint)
+        raise SettingsError("settings.app_dir", f"{probes.app.path} is not the app", hint)
 
     master = None if unit else _running_master(probes)
     if unit and is_here:

@@ -33,8 +33,8 @@ def tree_for(settings: Settings, owner: User | None) -> Tree:
     user = writing_user(app)
     if user.uid != app.owner:
         theirs, other = User.of(app.owner).name, shell_word(app.queens_tree)
-        hint = f"Run this as {theirs} or as root."
-        if os.access(app.storage, os.W_OK):
+        hint = f"Run this as {theirs} or as root." if app.owner else "Run this as root."
+        if any(os.access(folder, os.W_OK) for folder in (app.storage, app.queens_tree)):
             hint += f" Or install in storage, with --install-path {other} --no-launcher."
         raise WrongOwner(
             "filesystem.owner",
