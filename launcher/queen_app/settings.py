@@ -105,8 +105,9 @@ class Settings:
 
     def install_path(self) -> str:
         given = self.get(INSTALL_PATH)
-        if given is None:
-            return self.app.release_tree
+        return self._tree_at(given) if given else self.app.release_tree
+
+    def _tree_at(self, given: Given[str]) -> str:
         # A variable must mean the same to the installer and the launcher, wherever each starts.
         folder = "" if given.source is Source.OPTION else self.app.path
         path = os.path.abspath(os.path.join(folder, given.value))
@@ -118,8 +119,8 @@ class Settings:
 
     def trees(self) -> list[str]:
         """Return where to look for an engine, in order."""
-        if self.get(INSTALL_PATH):
-            return [self.install_path()]
+        if given := self.get(INSTALL_PATH):
+            return [self._tree_at(given)]
         return [self.app.release_tree, self.app.queens_tree]
 
     def state_dir(self, base: str = "") -> str:
