@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import hashlib
 import io
-import mmap
 import os
 import stat
 
@@ -13,7 +12,6 @@ from queen_manifests.errors import Unreadable
 from queen_manifests.values import Sha256
 
 CHUNK = 256 * 1024
-_WINDOW = 2 * 1024 * 1024
 
 
 class AppFile:
@@ -57,14 +55,4 @@ def sha256_of_file(file: io.BufferedReader) -> Sha256:
     buffer = memoryview(bytearray(CHUNK))
     while size := file.readinto(buffer):
         digest.update(buffer[:size])
-    return Sha256(digest.hexdigest())
-
-
-def sha256_of_program(fd: int, size: int) -> Sha256:
-    """Map it, as an exec will. Copying it out by read() would add a tenth to a launch."""
-    digest = hashlib.sha256()
-    for start in range(0, size, _WINDOW):
-        length = min(_WINDOW, size - start)
-        with mmap.mmap(fd, length, mmap.MAP_PRIVATE, mmap.PROT_READ, offset=start) as window:
-            digest.update(window)
     return Sha256(digest.hexdigest())

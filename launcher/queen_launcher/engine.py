@@ -6,7 +6,7 @@ import os
 import stat
 
 from queen_app.settings import Settings
-from queen_host.files import sha256_of_program
+from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
 from queen_manifests import limits
@@ -59,8 +59,7 @@ class Engine:
             if status.st_mode & (stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID) != stat.S_IXUSR:
                 message = f"{self.path} is not executable, or is setuid or setgid"
                 raise Untrusted("binary.mode", message, REINSTALL)
-            found = sha256_of_program(binary.fileno(), status.st_size)
-            expected = self.receipt.binary_sha256
+            found, expected = sha256_of_file(binary), self.receipt.binary_sha256
             if found != expected:
                 message = f"{self.path} has changed: its SHA-256 is {found}, not {expected}"
                 raise Untrusted("binary.mismatch", message, REINSTALL)

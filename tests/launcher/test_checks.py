@@ -1,14 +1,11 @@
 """Start from a good installation, spoil one thing, and see the launcher refuse."""
 
-import hashlib
 import json
 import os
-import random
 import shutil
 
 import pytest
 
-from queen_host.files import sha256_of_program
 from support import needs
 from support.app import chown_tree, edit_json, flip_a_byte, snapshot
 from support.needs import STRANGER, WORKER
@@ -165,11 +162,3 @@ def test_a_tree_that_the_user_cannot_enter(installed):
     installed.tree.chmod(0o700)
     result = installed.run(installed.vendored, "--version", user=WORKER)
     result.fails(70, "filesystem.unreadable", "Permission denied")
-
-
-@pytest.mark.parametrize("size", [0, 1, 2**21 - 1, 2**21, 2**21 + 1, 2**22 + 5])
-def test_every_byte_of_the_engine_is_hashed(work, size):
-    data = random.Random(size).randbytes(size)
-    (work / "engine").write_bytes(data)
-    with open(work / "engine", "rb") as file:
-        assert sha256_of_program(file.fileno(), size) == hashlib.sha256(data).hexdigest()
