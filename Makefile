@@ -20,10 +20,10 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.bench
-	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/refusals.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/crowd.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/sizes.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py
 
 # The same source gives the same bytes. `pip install -r dist/requirements.txt` holds every package,
 # ours included, to its hash.
