@@ -40,6 +40,7 @@ def interrupt(app, words, files, full, check=lambda: None):
     if not full:
         renames = [(call, FAULTS[0]) for call in calls if call.name.startswith("rename")]
         points = renames + points[:: len(points) // 7 // 3 * 3 + 1]
+    print(f"{len(points)} runs")
     for call, fault in points:
         result = run(tracing(log, f"{call.name}:{fault}:when={call.number}", calls=call.name))
         struck = [each.line for each in calls_in(log, app.path) if each[:2] == call[:2]]

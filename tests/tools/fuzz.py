@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["queen_manifests", "queen_launcher", "queen_installer"]):
+with atheris.instrument_imports(include=["queen_manifests", "queen_app", "queen_installer"]):
     from support.parsers import PARSERS
 
 SECONDS = os.environ.get("FUZZ_SECONDS", "30")
