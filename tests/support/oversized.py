@@ -40,6 +40,8 @@ def cases(app, release, stack):
     zeros = member("zeros", bytes(129 << 20))
     lines = f"[Service]\nExecStart=q\nWorkingDirectory={app.path}\nEnvironmentFile={other}"
     unit = app.write("unit", lines)
+    # Doctor goes on after a refusal, and would watch the master here for two heartbeats.
+    doctor = ["doctor", "--state-dir", app.path / "no-master", "--unit"]
     table = {
         "manifest": (lambda: huge(release.manifest), install, "64 KiB"),
         "bundle": (lambda: huge(release.bundle), install, "1 MiB"),
@@ -90,8 +92,8 @@ def cases(app, release, stack):
             ["supervisor", "status"],
             "64 KiB",
         ),
-        "unit file": (lambda: huge(other), ["doctor", "--unit", other], "256 KiB"),
-        "environment file": (lambda: huge(other), ["doctor", "--unit", unit], "1 MiB"),
+        "unit file": (lambda: huge(other), [*doctor, other], "256 KiB"),
+        "environment file": (lambda: huge(other), [*doctor, unit], "1 MiB"),
     }
     for name, (spoil, arguments, words) in table.items():
         restore = spoil()
