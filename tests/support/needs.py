@@ -26,8 +26,8 @@ def shared(name):
 
 
 def is_excused(reason):
-    """No script can install that data, so a plain clone may skip for it even under --no-skips."""
-    return "shared" in reason and not SHARED.exists()
+    """No script can install that data, or a shallow clone's history. So --no-skips allows both."""
+    return ("shared" in reason and not SHARED.exists()) or "this repository's commit" in reason
 
 
 def linux():

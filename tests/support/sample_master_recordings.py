@@ -13,7 +13,7 @@ FOLDER = needs.PROJECT.parent / "shared/queen-recordings"
 
 
 def path(name):
-    return FOLDER / name if FOLDER.is_dir() else pytest.skip("needs the recordings of Queen")
+    return FOLDER / name if FOLDER.is_dir() else pytest.skip("needs ../shared/queen-recordings")
 
 
 def load(name):
@@ -23,7 +23,7 @@ def load(name):
 def cases(name):
     """Return a recording's cases as parameters, or one that skips."""
     if not FOLDER.is_dir():
-        return [pytest.param(None, marks=pytest.mark.skip("needs the recordings of Queen"))]
+        return [pytest.param(None, marks=pytest.mark.skip("needs ../shared/queen-recordings"))]
     return [pytest.param(case, id=case["case"]) for case in load(name)]
 
 
