@@ -1,0 +1,85 @@
+"""The mutants: each forces one condition, or one operand of `and` or `or`, or drops one call."""
+
+import ast
+from pathlib import Path
+from typing import NamedTuple
+
+PROJECT = Path(__file__).parents[2]
+TARGETS = (
+    "launcher/*/*.py",
+    "manifests/queen_manifests/*.py",
+    *(
+        f"installer/queen_installer/{name}.py"
+        for name in (
+            *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
+            *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
+            *("image/export", "service/setup", "service/preflight", "service/replacing"),
+            "service/site_state",
+        )
+    ),
+)
+# Calls that decide nothing. Every descriptor is close-on-exec, and the process is short-lived.
+NO_CHECKS = (".close", "verbose.say")
+
+
+class Mutant(NamedTuple):
+    file: str
+    node: int  # its place in ast.walk
+    forced: bool | None  # None drops a call
+    name: str
+
+
+def all_mutants():
+    paths = (path for glob in TARGETS for path in sorted(PROJECT.glob(glob)))
+    return [mutant for path in paths for mutant in mutants_of(str(path.relative_to(PROJECT)))]
+
+
+def mutants_of(file):
+    nodes = list(ast.walk(ast.parse((PROJECT / file).read_text())))
+    places, functions = {node: place for place, node in enumerate(nodes)}, {}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            functions |= dict.fromkeys(ast.walk(node), node.name)
+    for node in filter(functions.get, nodes):
+        for changed, forced in changes(node):
+            what = f"{ast.unparse(changed)[:70]} -> {'dropped' if forced is None else forced}"
+            name = f"{Path(file).parent.name}/{Path(file).stem}.{functions[node]}: {what}"
+            yield Mutant(file, places[changed], forced, name)
+
+
+def changes(node):
+    if isinstance(node, ast.If | ast.IfExp):
+        yield node.test, False
+        if not (isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)):
+            yield node.test, True
+    elif isinstance(node, ast.BoolOp):
+        operands = (value for value in node.values if not isinstance(value, ast.Constant))
+        yield from ((operand, isinstance(node.op, ast.And)) for operand in operands)
+    elif isinstance(node, ast.Return) and isinstance(node.value, ast.Compare):
+        yield node.value, True
+    elif isinstance(node, ast.Expr) and is_check(node.value):
+        yield node.value, None
+
+
+def is_check(node):
+    return isinstance(node, ast.Call) and not ast.unparse(node.func).endswith(NO_CHECKS)
+
+
+def rewritten(file, wrappers, prelude=""):
+    """`wrappers` maps a node's place to expressions in which `_` stands for that node."""
+    tree = ast.parse((PROJECT / file).read_text())
+    by_node = {node: wrappers.get(place, []) for place, node in enumerate(ast.walk(tree))}
+
+    class Rewriter(ast.NodeTransformer):
+        def visit(self, node):
+            templates, node = by_node[node], self.generic_visit(node)
+            for template in templates:
+                node = ast.parse(
+                    template.replace("(_)", f"({ast.unparse(node)})"), mode="eval"
+                ).body
+            return node
+
+    tree = Rewriter().visit(tree)
+    at = 2 if "from __future__" in (PROJECT / file).read_text() else 1
+    tree.body[at:at] = ast.parse(prelude).body
+    return ast.unparse(tree) + "\n"
