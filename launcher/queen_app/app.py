@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
 
 from queen_app.composer import Composer
+from queen_app.stand_ins import cached_property
 from queen_host.files import AppFile, read_optional
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError

@@ -6,7 +6,6 @@ file is full of secrets.
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 
 from queen_manifests import limits
@@ -21,6 +20,7 @@ MAX_DEPTH = 32
 
 _TRIMMED = " \t\n\r\v"
 _SPACE = _TRIMMED + "\f"
+_IN_NAME = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_."
 _ESCAPES = {'"': '"', "\\": "\\", "$": "$", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
@@ -72,12 +72,13 @@ class _Dotenv:
             raise ValueError(f"line {line} is more than {MAX_DEPTH} references deep")
         text, dollars = _unquote(_bounded(self._raw[line], line), line)
         for at in reversed(dollars):  # Right to left, so that ${A${B}} works.
-            if match := re.match(r"\$\{([a-zA-Z0-9_.]+)\}", text[at:]):
-                found = self._environ.get(match[1])
+            name, closed, after = text[at + 2 :].partition("}")
+            if text.startswith("${", at) and closed and name and not name.strip(_IN_NAME):
+                found = self._environ.get(name)
                 if found is None:
-                    found = self.value(match[1], line, depth + 1)
+                    found = self.value(name, line, depth + 1)
                 if found is not None:
-                    text = _bounded(text[:at] + found + text[at + match.end() :], line)
+                    text = _bounded(text[:at] + found + after, line)
         return text
 
 
@@ -101,7 +102,8 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
 
 def _is_mistyped(name: str, key: str) -> bool:
     """As in `KEY: value`, or after a no-break space. A pin must not vanish like that."""
-    return name != key and not name.startswith("#") and key in re.split(r"[^A-Za-z0-9_.]", name)
+    words = "".join(character if character in _IN_NAME else " " for character in name).split()
+    return name != key and not name.startswith("#") and key in words
 
 
 def _is_sound(entry: str) -> bool:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import os
-from enum import Enum
 
+from queen_app.stand_ins import Enum, Generic
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Generic, TypeVar
+    from typing import TypeVar
 
     T = TypeVar("T", covariant=True)
     U = TypeVar("U")
 else:
     T = None
-
-    class Generic:  # Importing `typing` would cost a tenth of a launch.
-        __class_getitem__ = classmethod(lambda cls, _: cls)
 
 
 class Source(Enum):

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-import signal
 
 from queen_host.folder import Folder
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, Untrusted
 from queen_manifests.receipt import BINARY_NAME
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` adds only enums to it, which take long to import.
 
 
 def yield_to_signals() -> None:
@@ -18,7 +23,7 @@ def yield_to_signals() -> None:
     if os.getpid() == 1:
         # The kernel drops a signal that PID 1 has no handler for. The exec removes these again.
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            if signal.getsignal(stop) is signal.SIG_DFL:
+            if signal.getsignal(stop) == signal.SIG_DFL:
                 signal.signal(stop, lambda number, _: os._exit(128 + number))
 
 

@@ -1,7 +1,5 @@
 """The four platforms that Queen builds for."""
 
-import re
-
 from queen_manifests.errors import quoted
 
 
@@ -27,8 +25,11 @@ BY_NAME = {target.name: target for target in TARGETS}
 
 def parse_target(text: str) -> Target:
     """Take `linux-arm64`, Docker's `linux/arm64` or `linux/amd64/v2`, or the triple."""
-    name = "-".join(text.split("/")[:2]) if re.fullmatch(r"\w+/\w+(/v[0-9]+)?", text) else text
+    platform, _, variant = text.partition("/v")
     for target in TARGETS:
-        if name in (target.name, target.triple):
+        docker = f"{target.os}/{target.arch}"
+        if text in (target.name, target.triple, docker) or (
+            platform == docker and variant.isdigit()
+        ):
             return target
     raise ValueError(f"{quoted(text)} is not one of {', '.join(BY_NAME)}")

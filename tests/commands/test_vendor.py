@@ -9,6 +9,7 @@ import pytest
 
 from support import needs
 from support.app import flip_a_byte, snapshot
+from support.samples import published_config
 
 PROXY = """#!/usr/bin/env php
 <?php
@@ -84,7 +85,8 @@ def python_after(work, prelude):
 @pytest.mark.parametrize(
     ("prelude", "cause"),
     [
-        ("sys.modules.update(json=None)", "lacks the module json"),
+        ("sys.path.clear()", "lacks the module json"),
+        ("sys.modules.update(hashlib=None)", "lacks the module hashlib"),
         ("sys.version_info = (3, 8)", "3.8, which is too old"),
     ],
 )
@@ -186,3 +188,17 @@ def test_root_follows_no_link_of_another_users_to_a_folder_of_its_own(app, relea
 @pytest.mark.parametrize("python", ["python3", "/a b/python", "/bin/sh\nrm", "/" + "x" * 200])
 def test_a_python_that_cannot_be_in_the_first_line(app, python):
     app.queen("vendor", "--python", python).fails(78, "settings.invalid")
+
+
+@pytest.mark.parametrize("version", ["3", "3.9"])
+def test_a_launch_loads_none_of_the_slow_modules(installed, release, version):
+    installed.write("composer.json", '{"config": {"platform": {"php": "8.2"}}}')
+    installed.write("config/queen.php", published_config())
+    installed.write(
+        ".env", 'WHERE=bin\nQUEEN_SUPERVISOR_INSTALL_PATH="vendor/queen-supervisor-${WHERE}"'
+    )
+    installed.queen("lock", *release.signed).ok()
+    command = (needs.python(version), "-IS", "-X", "importtime", installed.vendored, "--version")
+    loaded = {line.rpartition(" ")[2] for line in installed.run(*command).ok().err.splitlines()}
+    assert {"queen_app.dotenv", "queen_manifests.lock"} <= loaded
+    assert not loaded & {"json", "re", "enum", "functools", "collections", "typing", "signal"}

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import random
+import subprocess
 
 import pytest
 
@@ -12,7 +14,7 @@ from queen_manifests.pins import client_pin
 from queen_manifests.receipt import Receipt
 from queen_manifests.targets import parse_target
 from queen_manifests.values import Commit, Sha256, Version
-from support import parsers
+from support import needs, parsers
 from support.samples import LOCK, MANIFEST, RECEIPT, paths, with_value
 
 KINDS = {"manifest": (Manifest, MANIFEST), "receipt": (Receipt, RECEIPT), "lock": (Lock, LOCK)}
@@ -141,6 +143,8 @@ def test_the_cause_is_named(kind, data, cause):
         *((Sha256, t) for t in ("a" * 63, "a" * 31 + "g" + "a" * 32)),
         *((Commit, t) for t in ("A" * 40, "a" * 41)),
         (parse_target, "windows-amd64"),
+        (parse_target, "windows/amd64/v2"),
+        (parse_target, "linux/amd64/vx"),
     ],
 )
 def test_bad_values(kind, text):
@@ -174,6 +178,8 @@ def test_the_clients_pin(php):
     [
         "",
         "const VERSION = '../../x';",
+        'const VERSION = "0.8.1";',
+        "const VERSION = '0.8.1",
         "const VERSION = '0.8.1' . SUFFIX;",
         "const VERSION = '0.8.1'; const VERSION = '0.9.0';",
         pytest.param("const VERSION = '0.8.1';" + " " * 2**20, id="too large"),
@@ -182,6 +188,42 @@ def test_the_clients_pin(php):
 def test_a_client_pin_that_is_not_plain_is_an_error(php):
     with pytest.raises(QueenError, match="cannot read the engine's version"):
         client_pin(php.encode(), "it")
+
+
+PHP_PINS = r"""
+foreach (json_decode(stream_get_contents(STDIN)) as $source) {
+    $code = "";
+    foreach (PhpToken::tokenize("<?php $source") as $token) {
+        $is_plain = !$token->is(T_CONSTANT_ENCAPSED_STRING) || preg_match("/^'[\d.]+'$/", $token);
+        $code .= $token->isIgnorable() ? " " : ($is_plain ? $token : "!");
+    }
+    preg_match_all("/\bconst +VERSION *= *'([\d.]+)' *;/", $code, $found);
+    echo count($found[1]) == 1 ? $found[1][0] : "none", "\n";
+}
+"""
+
+
+def test_the_clients_pin_is_the_one_that_php_sees():
+    rng = random.Random(0)
+    inner = ["const VERSION = ", "//", "/*", "*", "#", " ", "\\\\", "\\'", '\\"', "/"]
+
+    def piece():
+        text = "".join(rng.choices(inner, k=rng.randrange(4)))
+        pin = f"const VERSION = '0.{rng.randrange(9)}.0';"
+        comments = [f"// {text} ' {pin}\n", f'# {text} " {pin}\r', f"/* ' {pin} {text} */"]
+        return rng.choice([pin, f"'{text}';", f'"{text} {pin}";', "1 / 2;", "{", *comments])
+
+    def ours(source):
+        try:
+            return client_pin(source.encode(), "it")
+        except QueenError:
+            return "none"
+
+    sources = ["".join(piece() for _ in range(rng.randrange(8))) for _ in range(2000)]
+    sources = [source for source in sources if "*/" not in source.replace(" */", "")]
+    command = [needs.program("php"), "-r", PHP_PINS]
+    theirs = subprocess.check_output(command, input=json.dumps(sources), text=True).split()
+    assert list(map(ours, sources)) == theirs and len(set(theirs)) == 10
 
 
 @pytest.mark.parametrize("name", ["../x", "a b", "x" * 120])

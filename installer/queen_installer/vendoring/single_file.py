@@ -52,6 +52,9 @@ class Importer:
 
 """
 _TAIL = """
+# A launch that goes well does without it, but the words for a damaged file need it.
+if not sys.meta_path[-1].find_spec("json"):
+    refuse("lacks the module json")
 sys.meta_path.insert(0, Importer())
 try:
     from queen_launcher.main import main
