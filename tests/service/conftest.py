@@ -2,7 +2,7 @@ import pytest
 
 from support import sample_master
 from support.host import Host
-from support.recipes import Developer
+from support.recipes import Developer, GitPull
 from support.state import StateFolder
 
 
@@ -25,3 +25,11 @@ def host(work, stack):
 @pytest.fixture
 def developer(host, publisher):
     return Developer(host, publisher, "pin")
+
+
+@pytest.fixture
+def site(host, developer):
+    """Installed in, but with no service yet."""
+    site = GitPull(host, developer)
+    site.sh("composer install; queen supervisor-install").ok()
+    return site

@@ -1,21 +1,12 @@
 """Changing a host that already has services and masters harms none of them."""
 
-import pytest
-
 from support.app import finish
-from support.recipes import Artifact, Forge, GitPull, commands_in
+from support.recipes import Artifact, Forge, commands_in
 
 UNIT = "/etc/systemd/system/queen-supervisor.service"
 PROGRAMS = "/etc/supervisor/conf.d"
 START = "/srv/shop/vendor/bin/queen-supervisor"
 PROGRAM = f"[program:workers]\ncommand={START}\ndirectory=/srv/shop\nuser=shop\nstopwaitsecs=1\n"
-
-
-@pytest.fixture
-def site(host, developer):
-    site = GitPull(host, developer)
-    site.sh("composer install; queen supervisor-install").ok()
-    return site
 
 
 def service(site, words):

@@ -4,19 +4,11 @@ import pytest
 
 from support import laravel
 from support.app import edit_json, finish, snapshot
-from support.recipes import Deployer, GitPull, commands_in
+from support.recipes import Deployer, commands_in
 
 UNITS = "/etc/systemd/system"
 UNIT = f"{UNITS}/queen-supervisor.service"
 PROGRAM = "/etc/supervisor/conf.d/queen-supervisor.conf"
-
-
-@pytest.fixture
-def site(host, developer):
-    """Installed in, but with no service yet."""
-    site = GitPull(host, developer)
-    site.sh("composer install; queen supervisor-install").ok()
-    return site
 
 
 def service(site, words):

@@ -15,6 +15,7 @@ from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, Settings
 from queen_host.target import host_target
 from queen_installer import config, verbose
 from queen_installer.cli.command import Rare
+from queen_installer.origin import BIN_QUEEN
 from queen_installer.release_owner import writing_user
 from queen_installer.users import User, acting_as
 from queen_manifests.errors import ForeignSetting
@@ -109,7 +110,7 @@ def _as_owner(owner: User, refusal: ForeignSetting) -> Iterator[None]:
     verbose.say(f"acting as {owner.name}, who owns the release, because {refusal.message}")
     with acting_as(owner):
         # The work ahead loads more of Python and of this package.
-        ours = getattr(__spec__.loader, "archive", __file__)
+        ours = BIN_QUEEN or __file__
         if not all(os.access(path, os.R_OK, effective_ids=True) for path in (os.__file__, ours)):
             raise refusal
         for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):

@@ -15,6 +15,7 @@ import click
 from queen_host.ownership import shell_word
 from queen_host.target import require_posix
 from queen_installer import verbose
+from queen_installer.origin import BIN_QUEEN
 from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
 
 CHECK_FAILED = CheckFailed.exit_code
@@ -123,7 +124,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def program() -> str:
     """Return the word that starts this program. A host may have `bin/queen` and no `queen`."""
-    return shell_word(sys.argv[0]) if hasattr(__spec__.loader, "archive") else "queen"
+    return shell_word(sys.argv[0]) if BIN_QUEEN else "queen"
 
 
 def as_typed(hint: str) -> str:

@@ -52,8 +52,11 @@ def check_state(findings: Findings, subject: Subject, told: Configuration | None
         if not subject.can_act:
             return findings.not_proved("state", f"only {user.name} or root can look into {path}")
         php = subject.runner.php
-        if told and site_state.cache_commands(app, subject.probes.state_dir(), php, user):
-            _check_probed(subject, told)  # The cached directory is not the one to mend.
+        recache = (
+            site_state.cache_commands(app, subject.probes.state_dir(), php, user) if told else []
+        )
+        if told and recache:  # The cached directory is not the one to mend.
+            _check_probed(subject, told, recache)
         is_made = any(_makes(findings, unit, path) for unit in subject.units)
         if refusal := preflight.state_refusal(path, app, user, will_be_made=is_made):
             if not subject.units and subject.settings.get(STATE_DIR) is None:
@@ -62,7 +65,7 @@ def check_state(findings: Findings, subject: Subject, told: Configuration | None
         for other in site_state.sharers(path, app):
             findings.refused("state", preflight.shared_state(path, other, app))
         if told and not findings.has_problem("state"):
-            _check_probed(subject, told)
+            _check_probed(subject, told, recache)
         if subject.units and not is_made and os.path.realpath(path).startswith("/run/"):
             fix = f"Move it to {directory.spare_directory(app)}, in the app's .env."
             findings.note("state", f"{path} is lost at a reboot, and nothing makes it again", fix)
@@ -70,13 +73,13 @@ def check_state(findings: Findings, subject: Subject, told: Configuration | None
     return None
 
 
-def _check_probed(subject: Subject, told: Configuration) -> None:
+def _check_probed(subject: Subject, told: Configuration, recache: list[str]) -> None:
+    app = subject.settings.app
     try:
-        told.require_probed_at(probed := subject.probes.state_dir())
+        told.require_probed_at(subject.probes.state_dir())
     except CheckFailed as error:
-        app, php = subject.settings.app, subject.runner.php
-        if commands := site_state.cache_commands(app, probed, php, subject.user):
-            error.hint = f"Its cached configuration is older. Run `{'`, and `'.join(commands)}`."
+        if recache:
+            error.hint = f"Its cached configuration is older. Run `{'`, and `'.join(recache)}`."
         elif not os.path.exists(f"{app.path}/{site_state.CONFIG_CACHE}"):
             line = site_state.env_line(told.state_directory)
             error.hint = f"Put `{line}` in {app.env_file}, and name no other in this shell."

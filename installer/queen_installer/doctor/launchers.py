@@ -131,6 +131,6 @@ def _try(subject: Subject, path: str, python: str | None) -> None:
         subject.require_safe_for_root(program)
     finished = subject.runner.run([path, "--version"])
     if finished.exit_code:
-        said, _, hint = finished.summary().partition(" hint: ")
+        said, hint = finished.launcher_error()
         fix = hint or (other_python if python else f"Run it as {name} to see why.")
         raise CheckFailed("launcher.failed", f"{path} does not start the engine: {said}", fix)

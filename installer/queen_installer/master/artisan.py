@@ -56,6 +56,11 @@ class Finished(NamedTuple):
         text = " ".join(text.split()) or "it printed nothing"
         return text if len(text) <= 500 else f"{text[:500]}..."
 
+    def launcher_error(self) -> tuple[str, str]:
+        """Return what a launcher said, and its hint if it gave one."""
+        said, _, hint = self.summary().removeprefix("queen-supervisor: ").partition(" hint: ")
+        return said, hint
+
 
 class Runner(NamedTuple):
     """How the service runs the app."""
@@ -73,9 +78,7 @@ class Runner(NamedTuple):
             hint = f"Run `queen supervisor-install` in {self.app.path}."
             raise AppFailed("launcher.missing", f"the launcher {launcher} is not there", hint)
         if (finished := self.run([launcher, "--version"])).exit_code:
-            said, _, hint = (
-                finished.summary().removeprefix("queen-supervisor: ").partition(" hint: ")
-            )
+            said, hint = finished.launcher_error()
             message = f"the user {self.user.name} cannot start the engine: {said}"
             hint = hint or "`queen doctor` lists all that is wrong."
             raise AppFailed("launcher.failed", message, hint)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
+from queen_installer.origin import BIN_QUEEN
 from queen_installer.trust.policy import Policy
 from queen_manifests.errors import NoVerifier
 
@@ -13,15 +14,14 @@ def loading_verifier() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        is_bin_queen = hasattr(__spec__.loader, "archive")
         raise NoVerifier(
             "unavailable.verifier",
             "bin/queen does not check signatures; only the full tool does"
-            if is_bin_queen
+            if BIN_QUEEN
             else f"no signature can be checked, as the full tool's library {error.name} is missing",
             "Run this with the full tool, from a clone or wheel of queen-supervisor-installer. "
             "A host does not need that, once you commit the lock that it writes."
-            if is_bin_queen
+            if BIN_QUEEN
             else "Install this tool again.",
         ) from None
 
