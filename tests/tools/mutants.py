@@ -14,7 +14,7 @@ TARGETS = (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
             *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
             *("image/export", "service/setup", "service/preflight", "service/replacing"),
-            "service/site_state",
+            *("service/site_state", "processes"),
         )
     ),
 )

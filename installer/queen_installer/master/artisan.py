@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import select
 import shlex
-import signal
 import subprocess
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
 from queen_host.ownership import require_only_root_writes
-from queen_installer import verbose
+from queen_installer import processes, verbose
 from queen_installer.master.errors import AppFailed, StateDenied
 from queen_installer.master.timing import Timing
 from queen_installer.users import User, may_become, run_options
@@ -100,20 +96,13 @@ class Runner(NamedTuple):
         """Run one of the app's programs in its folder, for a limited time and output."""
         line = shlex.join(command)
         verbose.say(f"running {line} in {self.app.path} as {self.user.name}")
-        deadline = time.monotonic() + SECONDS
-        with self._start(command) as process:
-            try:
-                out, err = _read_output(process, deadline)
-                return Finished(process.wait(max(deadline - time.monotonic(), 0)), out, err)
-            except subprocess.TimeoutExpired:
-                problem = f"did not end within {SECONDS} s"
-            except ValueError as error:
-                problem = f"printed too much: {error}"
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        hint = f"Run it in {self.app.path} as {self.user.name} to see why."
-        raise AppFailed("app.run", f"`{line}` {problem}", hint)
+        process = self._start(command)
+        try:
+            out, err = processes.finish(process, SECONDS, OUTPUT)
+        except processes.Overran as error:
+            hint = f"Run it in {self.app.path} as {self.user.name} to see why."
+            raise AppFailed("app.run", f"`{line}` {error}", hint) from None
+        return Finished(process.returncode, out, err)
 
     def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
         user = self.user
@@ -161,21 +150,3 @@ def parse_configuration(output: bytes) -> Configuration:
     if not state_directory.isprintable():
         raise ValueError("its state_directory has a control character")
     return Configuration(state_directory, Timing.of(document, "the app's configuration"))
-
-
-def _read_output(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, bytes]:
-    assert process.stdout and process.stderr
-    output = {process.stdout.fileno(): b"", process.stderr.fileno(): b""}
-    unfinished = set(output)
-    while unfinished:
-        left = deadline - time.monotonic()
-        if left <= 0:
-            raise subprocess.TimeoutExpired(process.args, SECONDS)
-        for fd in select.select(unfinished, [], [], left)[0]:
-            output[fd] += (chunk := os.read(fd, 64 * limits.KIB))
-            if len(output[fd]) > OUTPUT:
-                raise ValueError(limits.too_large("its output", OUTPUT))
-            if not chunk:
-                unfinished.remove(fd)
-    out, err = output.values()
-    return out, err

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import select
-import signal
 import subprocess
-import time
-from contextlib import suppress
 
 from queen_host.folder import Folder
-from queen_installer import verbose
+from queen_installer import processes, verbose
 from queen_installer.users import User, nobody, run_options
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, Untrusted, quoted
@@ -23,16 +18,11 @@ OUTPUT = 8 * limits.KIB
 
 def require_version(folder: Folder, version: Version, owner: User | None) -> None:
     expected = f"{BINARY_NAME} {version}\n"
-    deadline = time.monotonic() + SECONDS
-    with _start(folder, owner or nobody()) as process:
-        try:
-            output = _read_output(process, deadline)
-            process.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            raise _failed(f"did not end within {SECONDS} s") from None
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    process = _start(folder, owner or nobody())
+    try:
+        output = processes.finish(process, SECONDS, OUTPUT)[0].decode(errors="replace")
+    except processes.Overran as error:
+        raise _failed(str(error)) from None
     if process.returncode != 0:
         raise _failed(f"ended with status {process.returncode} after printing {quoted(output)}")
     if output != expected:
@@ -54,25 +44,11 @@ def _start(folder: Folder, user: User) -> subprocess.Popen[bytes]:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            bufsize=0,
             start_new_session=True,
             **rights,
         )
     except OSError as error:
         raise _failed(f"could not be started: {error.strerror}") from None
-
-
-def _read_output(process: subprocess.Popen[bytes], deadline: float) -> str:
-    assert process.stdout
-    output = b""
-    while select.select([process.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
-        chunk = process.stdout.read(OUTPUT)
-        if not chunk:
-            return output.decode(errors="replace")
-        output += chunk
-        if len(output) > OUTPUT:
-            raise _failed(f"printed too much: {limits.too_large('its output', OUTPUT)}")
-    raise subprocess.TimeoutExpired(BINARY_NAME, SECONDS)
 
 
 def _failed(how: str) -> QueenError:
