@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from importlib import resources
+import pkgutil
+from importlib import import_module
 
 MARK = "# The launcher of queen-supervisor, written by `queen vendor`."
 OLDEST_PYTHON = "3.9"
 
 _PACKAGES = ("queen_launcher", "queen_app", "queen_host", "queen_manifests")
 _LEFT_OUT = (
-    "queen_launcher/__main__.py",
-    "queen_app/ambiguity.py",
-    "queen_manifests/codes.py",
-    "queen_manifests/manifest.py",
+    "queen_launcher.__main__",
+    "queen_app.ambiguity",
+    "queen_manifests.codes",
+    "queen_manifests.manifest",
 )
 # Any Python 3 can parse the file, because the modules are strings until they are imported.
 _HEAD = """\
@@ -70,9 +71,12 @@ def build(python: str) -> bytes:
 
 
 def _sources() -> dict[str, str]:
-    return {
-        f"{package}.{file.name[:-3]}".removesuffix(".__init__"): file.read_text("utf-8")
-        for package in _PACKAGES
-        for file in sorted(resources.files(package).iterdir(), key=lambda file: file.name)
-        if file.name.endswith(".py") and f"{package}/{file.name}" not in _LEFT_OUT
-    }
+    """Not by importlib.resources, whose imports would be a twentieth of an unchanged install."""
+    sources = {}
+    for package in _PACKAGES:
+        found = pkgutil.iter_modules(import_module(package).__path__)
+        for stem in ("__init__", *sorted(module.name for module in found)):
+            name = f"{package}.{stem}".removesuffix(".__init__")
+            if name not in _LEFT_OUT:
+                sources[name] = (pkgutil.get_data(package, f"{stem}.py") or b"").decode()
+    return sources
