@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import atheris
@@ -31,24 +32,19 @@ def fuzz(name):
     atheris.Fuzz()
 
 
+def holds(name):
+    """libFuzzer ends its process, so each parser gets its own."""
+    command = [sys.executable, __file__, "--one", name]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    runs = re.search(r"Done (\d+) runs", done.stderr)
+    failure = f"{name} failed:\n{done.stdout}{done.stderr[-1500:]}"
+    print(f"{name}: {runs[1]} inputs" if runs else failure, flush=True)
+    return bool(runs)
+
+
 def main(names):
-    failed = False
-    for name in names:  # libFuzzer ends its process, so each gets its own.
-        done = subprocess.run(
-            [sys.executable, __file__, "--one", name],
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-        runs = re.search(r"Done (\d+) runs", done.stderr)
-        print(
-            f"{name}: {runs[1]} inputs"
-            if runs
-            else f"{name} failed:\n{done.stdout}{done.stderr[-1500:]}",
-            flush=True,
-        )
-        failed |= not runs
-    sys.exit(failed)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        sys.exit(not all(list(pool.map(holds, names))))
 
 
 if __name__ == "__main__":
