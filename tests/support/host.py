@@ -78,6 +78,9 @@ _UNITS = {
 }
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+# `make mutate` runs the tests on a changed copy of the product, which has its own command.
+COPY = Path(os.environ["MUTATED_COPY"]) if "MUTATED_COPY" in os.environ else None
+
 
 class Host:
     def __init__(self, work, stack):
@@ -97,7 +100,7 @@ class Host:
         (work / "host/etc-changes/systemd/journald.conf").write_text(
             "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n"
         )
-        self.path("/usr/local/bin/queen").symlink_to(SCRIPTS / "queen")
+        self.path("/usr/local/bin/queen").symlink_to(COPY / "queen" if COPY else SCRIPTS / "queen")
         self.enable("shop-store")
         self._cgroup = stack.enter_context(_new_cgroup(work.name))
         self._stack = stack
@@ -122,7 +125,8 @@ class Host:
         cgroup = self._cgroup / f"boot{len(list(self._cgroup.glob('boot*')))}"
         cgroup.mkdir()
         enter = ("sh", "-ec", f'echo $$ > {cgroup}/cgroup.procs; exec "$@"', "sh")
-        kept = sorted({str(needs.PROJECT), sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"})
+        ours = {str(COPY or needs.PROJECT), sys.prefix, sys.base_prefix}
+        kept = sorted({str(needs.PROJECT), *ours} - {"/usr", "/usr/local"})
         boot = ("sh", "-ec", _BOOT, "sh", self.work, " ".join(_OWN_FOLDERS), *kept)
         self._process = subprocess.Popen(
             [*enter, *unshare, *boot], cwd="/", stdin=subprocess.DEVNULL, start_new_session=True
@@ -173,7 +177,7 @@ class Host:
 def _compile_the_product():
     """On the host, Python cannot save its bytecode, and would compile for every command."""
     for folder in ("manifests", "launcher", "installer"):
-        compileall.compile_dir(needs.PROJECT / folder, quiet=1)
+        compileall.compile_dir(COPY or needs.PROJECT / folder, quiet=1)
 
 
 @contextlib.contextmanager

@@ -9,11 +9,13 @@ A mutant that no test kills fails the run, unless harmless_mutants.toml says why
 
 import collections
 import contextlib
+import fcntl
 import importlib
 import itertools
 import json
 import multiprocessing
 import os
+import select
 import shutil
 import signal
 import sys
@@ -30,16 +32,16 @@ SUITE = (
     *(f"tests/{name}" for name in ("manifests", "app", "launcher", "installer", "commands")),
     *(f"tests/images/test_{name}.py" for name in ("init", "export")),
     *(f"tests/downloads/test_{name}.py" for name in ("access", "netrc")),
-    *(f"tests/service/test_{name}.py" for name in ("install", "changes", "migrating")),
+    *(f"tests/service/test_{name}.py" for name in ("install", "changes", "guards")),
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
-# A mutant faces only this many of the tests that it affects, the likeliest first.
-MOST_TESTS = 40
-WORKERS = 2 * os.cpu_count()  # The tests of services mostly wait.
+WORKERS = 3 * os.cpu_count()  # Tests of services wait, and so does many a mutant.
 KILLERS = PROJECT / "build/killers.json"
 # Each run of pytest is a fork, which need not import these again. None of them imports our code.
 PRELOADED = ("hypothesis.strategies", "jsonschema", "sigstore.verify", "tuf.api.metadata", "yaml")
 FORK = multiprocessing.get_context("fork")
+# For the hosts of the tests, where sudo drops PYTHONPATH. A script imports from its own folder.
+COMMAND = f"#!{sys.executable}\nfrom queen_installer.cli.main import main\nmain()\n"
 
 # Put in each module of the copy. It needs nothing else, because the vendored launcher has it too.
 PROBE = """
@@ -48,11 +50,11 @@ def _probe(mutant, value, forced):
         import os
         _probed.add(mutant)
         try:
-            fd = os.open(LOG, os.O_WRONLY | os.O_APPEND)
+            fd = os.open(LOG, os.O_WRONLY | os.O_NONBLOCK)
+            os.write(fd, b"%d\\n" % mutant)
+            os.close(fd)
         except OSError:
-            return value
-        os.write(fd, b"%d\\n" % mutant)
-        os.close(fd)
+            pass
     return value
 _probed = set()
 """
@@ -62,16 +64,19 @@ class Surveyor:
     """A pytest plugin that runs a share of the tests, and tells the notes made during each."""
 
     def __init__(self, log, share):
-        self.log, self.share = log, share
+        os.mkfifo(log)  # Unlike a file, it can be written from a test's read-only host.
+        log.chmod(0o666)
+        self.log, self.share = os.open(log, os.O_RDWR | os.O_NONBLOCK), share
+        fcntl.fcntl(self.log, fcntl.F_SETPIPE_SZ, 1 << 20)
 
     def pytest_collection_modifyitems(self, items):
         items[:] = items[self.share :: WORKERS]
 
     def pytest_runtest_logreport(self, report):
         if report.when != "teardown":
-            notes = self.log.read_text().split()
+            is_told = select.select([self.log], [], [], 0)[0]
+            notes = os.read(self.log, 1 << 20).decode().split() if is_told else []
             self.tell([report.nodeid, report.when, report.outcome, report.duration, notes])
-            os.truncate(self.log, 0)
             for name, module in list(sys.modules.items()):
                 if name.startswith("queen_"):
                     getattr(module, "_probed", set()).clear()
@@ -98,7 +103,7 @@ def run_pytest(copy, plugin, *arguments):
 
     def run():
         os.setsid()
-        os.environ |= {"PYTHONPATH": str(copy), "TMPDIR": str(scratch)}
+        os.environ |= {"PYTHONPATH": str(copy), "MUTATED_COPY": str(copy), "TMPDIR": str(scratch)}
         tempfile.tempdir = None
         sys.path.insert(0, str(copy))
         for stream in (1, 2):
@@ -123,6 +128,8 @@ def new_copy(folder):
     for layer in LAYERS:
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(PROJECT / layer, folder, dirs_exist_ok=True, ignore=ignore)
+    (folder / "queen").write_text(COMMAND)
+    (folder / "queen").chmod(0o755)
     return folder
 
 
@@ -134,9 +141,8 @@ def put(copy, file, text):
 
 
 def survey_share(mutants, suite, work, share):
-    copy, log = new_copy(work / f"probed-{share}"), work / f"log-{share}"
-    log.touch()
-    log.chmod(0o666)
+    copy = new_copy(work / f"probed-{share}")
+    log = copy / "notes"
     wrappers = collections.defaultdict(lambda: collections.defaultdict(list))
     for number, (file, node, forced, _) in enumerate(mutants):
         probe = f"_probe({number}, (_), {forced})"
@@ -163,7 +169,8 @@ def survey(pool, mutants, suite, work):
                 # A test that is named after the module is likelier too.
                 is_near = Path(mutants[number].file).stem[:4] in test
                 affected[number].append((not raised, when == "setup", not is_near, duration, test))
-    print(f"{len(passed)} of {len(seconds)} tests pass with the notes, and so take part")
+    for test in sorted(seconds.keys() - passed):
+        print("Left out, as it does not pass with the notes:", test)
     return {
         mutant: {test: seconds[test] for test in spread(row[-1] for row in sorted(affected[n]))}
         for n, mutant in enumerate(mutants)
@@ -187,7 +194,7 @@ def killer_of(mutant, tests, likeliest, copy):
     template = "None" if mutant.forced is None else f"((_), {mutant.forced})[1]"
     put(copy, mutant.file, rewritten(mutant.file, {mutant.node: [template]}))
     order = [test for test in dict.fromkeys([*likeliest, *tests]) if test in tests]
-    for batch in filter(None, (order[:1], order[1:6], order[6:MOST_TESTS])):
+    for batch in filter(None, (order[:1], order[1:6], order[6:])):
         code, started = run_pytest(copy, Judge(tests), "-x", *batch)
         if code and not started:  # Either the mutant breaks an import, or pytest cannot run.
             put(copy, mutant.file, rewritten(mutant.file, {}))
