@@ -73,7 +73,7 @@ class _Dotenv:
         text, dollars = _unquote(_bounded(self._raw[line], line), line)
         for at in reversed(dollars):  # Right to left, so that ${A${B}} works.
             name, closed, after = text[at + 2 :].partition("}")
-            if text.startswith("${", at) and closed and name and not name.strip(_IN_NAME):
+            if text.startswith("${", at) and closed and name and not name.lstrip(_IN_NAME):
                 found = self._environ.get(name)
                 if found is None:
                     found = self.value(name, line, depth + 1)

@@ -13,23 +13,25 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _Options:
+class _Scanner:
     strict, object_hook, parse_int = True, None, int
 
     def __init__(self, hooks: dict[str, Any]) -> None:
         vars(self).update(hooks)
 
+    def whole(self, text: str) -> object:
+        value, end = make_scanner(self)(text, 0)  # type: ignore[arg-type]
+        if end != len(text):
+            raise ValueError("there is more after the value")
+        return value
+
 
 def loads(data: bytes, **hooks: Any) -> object:
     """`hooks` are `object_pairs_hook`, `parse_float` and `parse_constant`."""
     try:
-        text = data.decode().strip(" \t\r\n")
-        value, end = make_scanner(_Options(hooks))(text, 0)  # type: ignore[arg-type]
-        if end == len(text):
-            return value
+        return _Scanner(hooks).whole(data.decode().strip(" \t\r\n"))
     except Exception:  # Before `json` is imported, the scanner cannot even raise its own error.
-        pass
-    import json
+        import json
 
     try:
         return json.loads(data, **hooks)

@@ -48,7 +48,8 @@ def _pieces(php: bytes) -> list[bytes]:
         php = php.replace(escape, b"__")
     openers, at = php.translate(_AS_HASH), 0
     pieces: list[bytes] = []
-    while (start := openers.find(b"#", at)) >= 0:
+    # A quote means nothing in a heredoc, so nothing is looked for after the first of those.
+    while (start := openers.find(b"#", at)) >= 0 and b"<<<" not in php[at:start]:
         pair = php[start : start + 2]
         opener = pair if pair in _ENDS else pair[:1]
         closer = _ENDS.get(opener, b"")  # A lone slash ends at once.

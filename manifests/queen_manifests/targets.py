@@ -26,10 +26,8 @@ BY_NAME = {target.name: target for target in TARGETS}
 def parse_target(text: str) -> Target:
     """Take `linux-arm64`, Docker's `linux/arm64` or `linux/amd64/v2`, or the triple."""
     platform, _, variant = text.partition("/v")
+    name = platform if variant.isascii() and variant.isdigit() else text
     for target in TARGETS:
-        docker = f"{target.os}/{target.arch}"
-        if text in (target.name, target.triple, docker) or (
-            platform == docker and variant.isdigit()
-        ):
+        if text in (target.name, target.triple) or name == f"{target.os}/{target.arch}":
             return target
     raise ValueError(f"{quoted(text)} is not one of {', '.join(BY_NAME)}")

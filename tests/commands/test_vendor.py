@@ -202,3 +202,20 @@ def test_a_launch_loads_none_of_the_slow_modules(installed, release, version):
     loaded = {line.rpartition(" ")[2] for line in installed.run(*command).ok().err.splitlines()}
     assert {"queen_app.dotenv", "queen_manifests.lock"} <= loaded
     assert not loaded & {"json", "re", "enum", "functools", "collections", "typing", "signal"}
+
+
+def test_neither_a_crlf_checkout_nor_a_stray_file_changes_the_launcher(app, work):
+    app.queen("vendor").ok()
+    shutil.copytree(resources.files("queen_host"), copy := work / "source/queen_host")
+    for file in copy.glob("*.py"):
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    (copy / "gone.pyc").touch()
+    path = f"{copy.parent}:{app.env.get('PYTHONPATH', copy.parent)}"
+    assert not app.queen("vendor", "--json", env={"PYTHONPATH": path}).ok().json["changed"]
+
+
+def test_it_starts_in_a_python_that_has_another_import_hook(installed, work):
+    hook = (
+        "sys.meta_path.append(type(str(), (), dict(find_spec=lambda self, name, path, *_: None))())"
+    )
+    installed.queen("vendor", "--python", python_after(work, hook)).ok()

@@ -145,6 +145,7 @@ def test_the_cause_is_named(kind, data, cause):
         (parse_target, "windows-amd64"),
         (parse_target, "windows/amd64/v2"),
         (parse_target, "linux/amd64/vx"),
+        (parse_target, "linux/amd64/v\N{SUPERSCRIPT TWO}"),
     ],
 )
 def test_bad_values(kind, text):
@@ -164,6 +165,7 @@ def test_spellings_of_a_target(text):
     [
         "<?php class A { public const VERSION = '0.8.1'; }",
         "final public const string VERSION='0.8.1' ;",
+        "const VERSION = '0.8.1'; const A = <<<X\nconst VERSION = '0.9.1';\nX;",
         "// const VERSION = '0.1.0';\n/* '\nconst VERSION = '0.2.0'; */ const VERSION = '0.8.1';",
         "const URL = 'https://a/*'; const MIN_VERSION = '0.1.0'; const VERSION = '0.8.1';",
         "const A = 'it\\'s'; const B = \"\\\"\"; const VERSION = '0.8.1';",
@@ -180,6 +182,7 @@ def test_the_clients_pin(php):
         "const VERSION = '../../x';",
         'const VERSION = "0.8.1";',
         "const VERSION = '0.8.1",
+        "const A = <<<X\nconst VERSION = '0.9.1';\nX;",
         "const VERSION = '0.8.1' . SUFFIX;",
         "const VERSION = '0.8.1'; const VERSION = '0.9.0';",
         pytest.param("const VERSION = '0.8.1';" + " " * 2**20, id="too large"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+from contextlib import suppress
 from importlib import import_module
 
 MARK = "# The launcher of queen-supervisor, written by `queen vendor`."
@@ -54,7 +55,7 @@ class Importer:
 """
 _TAIL = """
 # A launch that goes well does without it, but the words for a damaged file need it.
-if not sys.meta_path[-1].find_spec("json"):
+if not any(finder.find_spec("json", None) for finder in sys.meta_path):
     refuse("lacks the module json")
 sys.meta_path.insert(0, Importer())
 try:
@@ -78,5 +79,7 @@ def _sources() -> dict[str, str]:
         for stem in ("__init__", *sorted(module.name for module in found)):
             name = f"{package}.{stem}".removesuffix(".__init__")
             if name not in _LEFT_OUT:
-                sources[name] = (pkgutil.get_data(package, f"{stem}.py") or b"").decode()
+                with suppress(FileNotFoundError):  # A stray .pyc is listed too.
+                    data = pkgutil.get_data(package, f"{stem}.py") or b""
+                    sources[name] = data.decode().replace("\r\n", "\n")
     return sources
