@@ -20,7 +20,6 @@ MAX_DEPTH = 32
 
 _TRIMMED = " \t\n\r\v"
 _SPACE = _TRIMMED + "\f"
-_IN_NAME = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_."
 _ESCAPES = {'"': '"', "\\": "\\", "$": "$", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
@@ -73,7 +72,7 @@ class _Dotenv:
         text, dollars = _unquote(_bounded(self._raw[line], line), line)
         for at in reversed(dollars):  # Right to left, so that ${A${B}} works.
             name, closed, after = text[at + 2 :].partition("}")
-            if text.startswith("${", at) and closed and name and not name.lstrip(_IN_NAME):
+            if text.startswith("${", at) and closed and _is_name(name):
                 found = self._environ.get(name)
                 if found is None:
                     found = self.value(name, line, depth + 1)
@@ -102,8 +101,12 @@ def _entries(text: str, key: str) -> Iterator[tuple[int, str]]:
 
 def _is_mistyped(name: str, key: str) -> bool:
     """As in `KEY: value`, or after a no-break space. A pin must not vanish like that."""
-    words = "".join(character if character in _IN_NAME else " " for character in name).split()
+    words = "".join(character if _is_name(character) else " " for character in name).split()
     return name != key and not name.startswith("#") and key in words
+
+
+def _is_name(text: str) -> bool:
+    return text.encode("ascii", "replace").replace(b"_", b"a").replace(b".", b"a").isalnum()
 
 
 def _is_sound(entry: str) -> bool:

@@ -178,14 +178,19 @@ def survey(pool, mutants, suite, work):
 
 
 def spread(tests):
-    """Take one case of each test function before a second of any."""
+    """Take one case of each function before a second, and past the first few, one of each file."""
+    cases = in_turn(dict.fromkeys(tests), "[")
+    return cases[:5] + in_turn(cases[5:], "::")
+
+
+def in_turn(tests, separator):
     seen = collections.Counter()
 
     def rank(test):
-        seen[test.partition("[")[0]] += 1
-        return seen[test.partition("[")[0]]
+        seen[test.partition(separator)[0]] += 1
+        return seen[test.partition(separator)[0]]
 
-    return sorted(dict.fromkeys(tests), key=rank)
+    return sorted(tests, key=rank)
 
 
 def killer_of(mutant, tests, likeliest, copy):
