@@ -1,7 +1,7 @@
 """Changing a host that already has services and masters harms none of them."""
 
 from support.app import finish
-from support.recipes import Artifact, Forge, commands_in
+from support.recipes import Artifact, Forge, blocks, commands_in
 
 UNIT = "/etc/systemd/system/queen-supervisor.service"
 PROGRAMS = "/etc/supervisor/conf.d"
@@ -125,3 +125,34 @@ def test_links_to_another_users_app_lend_neither_its_user_nor_its_master(host, s
     for action in ("pause", "restart"):
         host.sh(f"queen supervisor {action}", cwd="/home/blog/app").fails(1, "state.other_app")
     assert "ran-as" not in host.sh("ls /tmp").out
+
+
+def test_a_sandbox_stays_until_it_is_taken_off_and_no_earlier_definition_is_lost(host, site):
+    mine = f"[Service]\nUser=shop\nWorkingDirectory=/srv/shop\nExecStart={START}\n"
+    host.write(UNIT, mine)
+    host.sh("mkdir '/srv/my 100% media'").ok()
+    service(site, "systemd --install --writable '/srv/my 100% media'").ok()
+    hardened = host.path(UNIT).read_text()
+    assert "running already" in service(site, "systemd --install").ok().err
+    assert service(site, "systemd --hardened").ok().out == hardened
+    assert "media" not in service(site, "systemd --writable /srv/other").ok().out
+    assert "no sandbox" in service(site, "systemd --install --no-hardened").ok().err
+    assert "Protect" not in (plain := service(site, "systemd").ok().out)
+    service(site, "systemd --uninstall").ok()
+    kept = sorted(host.path(UNIT).parent.glob(".queen-supervisor.service.previous*"))
+    assert [path.read_text() for path in kept] == [mine, hardened, plain]
+
+    service(site, "systemd --install").ok()
+    site.sh("queen supervisor pause --wait").ok()
+    back = blocks("migrating.md", "Going back to Queen's launcher")[2]
+    host.sh(back, cwd="/etc/systemd/system", env={"FILE": "queen-supervisor.service"}).ok()
+    site.run_job("under the first definition")
+
+
+def test_list_and_prune_tell_the_releases_engine_from_its_twin_in_storage(site):
+    site.sh("queen supervisor-install --install-path storage/queen-supervisor-bin").ok()
+    service(site, "systemd --install").ok()
+    listed = site.sh("queen list --json").ok().json["installed"]
+    assert [engine["running"] for engine in listed] == [True, False]
+    first, second, _ = site.sh("queen prune").ok().out.splitlines()
+    assert "in the release" in first and "in storage" in second

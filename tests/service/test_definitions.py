@@ -53,6 +53,8 @@ def test_a_newline_is_refused(app, option):
         "systemd --install --wait 0",
         "systemd --uninstall --install",
         "systemd --uninstall --hardened",
+        "systemd --uninstall --no-hardened",
+        "systemd --no-hardened --writable /srv",
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(app, words):

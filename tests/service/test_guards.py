@@ -243,6 +243,7 @@ def test_a_folder_that_will_be_made_need_not_be_there_yet(app, work):
         (["Environment=APP_ENV=staging HOME=/srv"], "Environment=TOKEN=1\nNice=5", None),
         ([], f"User={WORKER}", None),
         ([], f"User={STRANGER}", "sets User"),
+        ([f"User={STRANGER}"], "Nice=5", None),
         ([], "WorkingDirectory={app}", "sets WorkingDirectory"),
         (["Environment=TOKEN=1"], "", "has TOKEN, .*systemctl edit mine"),
         (["EnvironmentFile=/absent"], "", "has EnvironmentFile="),

@@ -78,10 +78,11 @@ def test_from_queens_installer_and_back(host, queens):
     assert queens.state_dir == f"{queens.shared}/storage/queen-supervisor"
     queens.require_a_rollback()
 
-    queens.sh(blocks("migrating.md", "Going back to Queen's launcher")[0]).ok()
+    composer, supervisord, _ = blocks("migrating.md", "Going back to Queen's launcher")
+    queens.sh(composer).ok()
     assert "Composer" in queens.sh("head -20 vendor/bin/queen-supervisor").out
-    back = "install -m 644 .workers.conf.previous workers.conf; supervisorctl update"
-    host.sh(back, cwd="/etc/supervisor/conf.d").ok()
+    queens.sh("queen supervisor pause --wait").ok()
+    host.sh(supervisord, cwd="/etc/supervisor/conf.d", env={"FILE": "workers.conf"}).ok()
     queens.run_job("after")
 
 

@@ -93,8 +93,9 @@ def remove(unit: Unit, manager: Systemd | Supervisord, master: Master, tell: Tel
     if isinstance(manager, Supervisord) or unit.file == manager.file():
         folder, name = os.path.split(unit.file)
         with OutputFolder.create(folder) as output:
-            os.rename(name, _previous(name), src_dir_fd=output.fd, dst_dir_fd=output.fd)
-        tell(f"Stopped {unit.name}, and moved {unit.file} to {folder}/{_previous(name)}.")
+            kept = _name_to_keep(unit.file, installed.read(unit.file))
+            os.rename(name, kept, src_dir_fd=output.fd, dst_dir_fd=output.fd)
+        tell(f"Stopped {unit.name}, and moved {unit.file} to {folder}/{kept}.")
     else:
         tell(f"Stopped and disabled {unit.name}. {unit.file} is not ours to remove.")
     manager.forget()
@@ -128,8 +129,8 @@ def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> bytes |
             message = f"{file} is there already, and is not this app's service"
             raise SettingsError("service.taken", message, "Choose another name with --name.")
         if before is not None:
-            output.write(_previous(name), before, 0o600)
-            tell(f"Kept the definition that was there as {folder}/{_previous(name)}.")
+            output.write(kept := _name_to_keep(file, before), before, 0o600)
+            tell(f"Kept the definition that was there as {folder}/{kept}.")
         output.write(name, data)
     tell(f"Wrote {file}.")
     if existing and "ProtectSystem" in existing.keys and b"ProtectSystem" not in data:
@@ -137,9 +138,13 @@ def _write(file: str, data: bytes, existing: Unit | None, tell: Tell) -> bytes |
     return before
 
 
-def _previous(name: str) -> str:
-    """Neither manager reads a file whose name begins with a dot."""
-    return f".{name}.previous"
+def _name_to_keep(file: str, data: bytes) -> str:
+    """No earlier copy is lost. Neither manager reads a file whose name begins with a dot."""
+    folder, name = os.path.split(file)
+    kept, number = f".{name}.previous", 1
+    while files.exists(path := f"{folder}/{kept}") and installed.read(path) != data:
+        kept = f".{name}.previous.{(number := number + 1)}"
+    return kept
 
 
 def _is_up_to_date(seen: Seen, master: Master, file: str) -> bool:

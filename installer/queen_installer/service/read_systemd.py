@@ -28,7 +28,7 @@ _SECONDS = {
     **dict.fromkeys(("w", "week", "weeks"), 604_800),
 }
 _OTHER_NAMES = {"TimeoutSec": "TimeoutStopSec", "StartLimitInterval": "StartLimitIntervalSec"}
-_LISTS = ("After", "ExecStartPre", "RestartPreventExitStatus")
+_LISTS = ("After", "ExecStartPre", "RestartPreventExitStatus", "ReadWritePaths")
 # systemd ignores a key in the wrong section. It takes these two in either.
 _IN_BOTH = ("StartLimitInterval", "StartLimitBurst")
 

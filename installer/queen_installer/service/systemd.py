@@ -7,16 +7,19 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from queen_app.given import Given
 from queen_installer.master.directory import spare_directory
 from queen_installer.master.state import require_dedicated
-from queen_installer.service import sandbox
+from queen_installer.service import installed, sandbox
 from queen_installer.service.plan import Plan, require_text
 from queen_installer.service.site_state import is_chosen_by_root, only_root_writes
+from queen_installer.service.unit import Unit, split
 from queen_installer.users import User
 from queen_installer.vendoring import vendor
 
 MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
 MAKE_AS_ROOT = "/usr/bin/install"
+_FIRST_LINE = "# From `queen service systemd`."
 
 
 def render(plan: Plan, state_dir: str, writable: Sequence[str] | None) -> str:
@@ -26,7 +29,7 @@ def render(plan: Plan, state_dir: str, writable: Sequence[str] | None) -> str:
     preparation, state_access = _state_directory(plan, state_dir)
     launcher = _interpreted(plan)
     lines = [
-        "# From `queen service systemd`.",
+        _FIRST_LINE,
         "[Unit]",
         f"Description=Queen supervisor ({plan.name})",
         "Wants=network-online.target",
@@ -62,6 +65,17 @@ def render(plan: Plan, state_dir: str, writable: Sequence[str] | None) -> str:
         "WantedBy=multi-user.target",
     ]
     return "\n".join(lines) + "\n"
+
+
+def kept_sandbox(existing: Unit | None) -> list[str] | None:
+    """Return the writable folders of a unit that was given --hardened, or None for any other."""
+    if not (existing and installed.read(existing.file).startswith(_FIRST_LINE.encode())):
+        return None
+    keys = installed.without_drop_ins(existing).keys
+    paths = Given(keys.get("ReadWritePaths", ""), existing.file).parsed(split)
+    return (
+        [path[1:] for path in paths if path.startswith("-/")] if "ProtectSystem" in keys else None
+    )
 
 
 def prepares_state(plan: Plan, state_dir: str) -> bool:

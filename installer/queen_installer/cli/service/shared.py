@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 import click
+from click.core import ParameterSource
 
 from queen_app.settings import APP_DIR, PIN, STATE_DIR, Settings
 from queen_installer import config
@@ -22,7 +24,7 @@ from queen_installer.master.timing import from_status
 from queen_installer.service import handover, installed, preflight, replacing, setup, systemd
 from queen_installer.service.job import Job
 from queen_installer.service.managers import manager_of
-from queen_installer.service.plan import Choices, make_plan
+from queen_installer.service.plan import Choices, Plan, make_plan
 from queen_installer.service.unit import Manager
 from queen_manifests.errors import FileSystemError, QueenError
 
@@ -62,8 +64,9 @@ def service_options(function: F) -> F:
 
 def run(
     manager: Manager,
-    writable: list[str] | None,
     *,
+    hardened: bool | None = None,
+    writable: Sequence[str] = (),
     install: bool,
     uninstall: bool,
     dry_run: bool,
@@ -86,7 +89,16 @@ def run(
         if uninstall:
             return _uninstall(manager, settings, name, dry_run)
         plan = make_plan(settings, Choices(manager, user, php, name, launcher, shutdown_grace))
-        job = Job(manager, plan, writable, dry_run, seconds, _tell, _show, Progress())
+        job = Job(
+            manager,
+            plan,
+            _sandbox(plan, hardened, writable),
+            dry_run,
+            seconds,
+            _tell,
+            _show,
+            Progress(),
+        )
         if not install:
             return _print(job)
         health = setup.install(job)
@@ -99,9 +111,18 @@ def run(
     return None
 
 
+def _sandbox(plan: Plan, hardened: bool | None, writable: Sequence[str]) -> Sequence[str] | None:
+    """A service keeps the sandbox that it was given, as hints say to run --install again."""
+    if writable or hardened is False:
+        return writable or None
+    kept = systemd.kept_sandbox(plan.existing)
+    return [] if hardened and kept is None else kept
+
+
 def _refuse_unused(install: bool, uninstall: bool) -> None:
     context = click.get_current_context()
-    typed = [name for name, value in context.params.items() if value not in (None, False, ())]
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    typed = [name for name, source in sources.items() if source is ParameterSource.COMMANDLINE]
     if uninstall:
         unused, reason = [name for name in typed if name not in _FOR_UNINSTALL], "with --uninstall"
     else:

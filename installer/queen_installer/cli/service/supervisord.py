@@ -17,4 +17,4 @@ def command(**given: Any) -> None:
     Example:
       sudo queen service supervisord --install
     """
-    shared.run("supervisord", None, **given)
+    shared.run("supervisord", **given)

@@ -13,7 +13,10 @@ from queen_installer.service.site import unresolved
 @subcommand("systemd")
 @shared.service_options
 @click.option(
-    "--hardened", cls=Rare, is_flag=True, help="Run the master and its jobs in a sandbox."
+    "--hardened/--no-hardened",
+    cls=Rare,
+    default=None,
+    help="Run the master and its jobs in a sandbox. Default: as the service does now.",
 )
 @click.option(
     "--writable",
@@ -22,7 +25,7 @@ from queen_installer.service.site import unresolved
     multiple=True,
     help="One more folder that jobs write. Implies --hardened. Repeatable.",
 )
-def command(hardened: bool, writable: tuple[str, ...], **given: Any) -> None:
+def command(hardened: bool | None, writable: tuple[str, ...], **given: Any) -> None:
     """Install this app's systemd service, or print its unit.
 
     \b
@@ -31,4 +34,6 @@ def command(hardened: bool, writable: tuple[str, ...], **given: Any) -> None:
     """
     folders = [unresolved(folder) for folder in writable]
     require_text(*folders)
-    shared.run("systemd", folders if hardened or folders else None, **given)
+    if folders and hardened is False:
+        raise click.UsageError("--writable does nothing with --no-hardened")
+    shared.run("systemd", hardened=hardened, writable=folders, **given)
