@@ -21,7 +21,7 @@ from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust.verifiers import loading_verifier, require_verifier
 from queen_installer.trust_root import RootChoice
-from queen_manifests.errors import QueenError, SettingsError, Untrusted, WrongArchive
+from queen_manifests.errors import QueenError, SettingsError, Untrusted, WrongArchive, WrongSigner
 from queen_manifests.manifest import Artifact
 from queen_manifests.wanted import Wanted
 
@@ -68,7 +68,13 @@ def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) ->
         evidence = evidence._replace(bundle=source.bundle())
     may_refresh = source.is_queens and not policy.key_der and not supply.roots.named
     fresh = _fresh_root(supply, dry_run) if may_refresh else None
-    return trust(evidence, policy, fresh or supply.roots.at_hand(policy))
+    try:
+        return trust(evidence, policy, fresh or supply.roots.at_hand(policy))
+    except WrongSigner as error:
+        if lock and evidence.bundle == lock.bundle:
+            error.message += " (the signature is the one in the app's lock)"
+            error.hint += " To change the signer, remove the lock and run `queen lock` again."
+        raise
 
 
 def receive_archive(

@@ -320,3 +320,16 @@ def test_an_unchanged_install_under_a_lock_gets_the_locks_signature_back(locked,
     assert locked.install(*release.signed, "--json").ok().json["changed"]
     log = locked.install(*release.signed, "--verbose").ok().err
     assert "its engine fits" not in log and "was signed by" not in log
+
+
+def test_a_new_signer_is_told_that_the_old_signature_is_in_the_lock(locked, release, work):
+    release.sign_with(key := Key(work / "key.pub"))
+    by_key = (*release.signed, "--key", key.path)
+    locked.install(*by_key).fails(65, "signature.signer", "in the app's lock", "remove the lock")
+    release.sign()
+    other = ("--bundle", release.bundle, "--key", key.path)
+    assert "lock" not in locked.install(*release.signed, *other).fails(65, "signature.signer").err
+    release.sign_with(key)
+    locked.lock.unlink()
+    locked.queen("lock", *by_key).ok()
+    locked.install(*by_key).ok()

@@ -54,6 +54,23 @@ def test_a_refusal_says_which_login_was_sent(app, install, server):
         install(env=env).fails(69, "unavailable.access", words)
 
 
+def test_a_refusal_tells_a_signed_url_and_a_redirect_from_a_missing_login(
+    install, server, serve, release
+):
+    server.on(MANIFEST, status(403), times=1)
+    install(url=f"{server.url}?sig=1").fails(69, "unavailable.access", "the query in", "expires")
+    store = serve(release.path)
+    store.on(MANIFEST, status(401))
+    server.on(MANIFEST, redirect_to(store.url))
+    refused = install(env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "t"})
+    refused.fails(69, "unavailable.access", store.url, "redirected there", "No login follows")
+
+
+def test_a_proxy_that_is_down_is_named(install):
+    down = install("--timeout", "0.5", env={"NO_PROXY": None})
+    down.fails(75, "temporary.network", "through the proxy in HTTPS_PROXY")
+
+
 @pytest.mark.parametrize(
     "password", ["pa#ss", "12#ss", "#ss", "p@a#ss", "pa/ss", "pa?ss", "p[a]ss"]
 )

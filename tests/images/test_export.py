@@ -176,6 +176,7 @@ def test_verify_proves_an_export_with_no_app(app, release, work):
     words = ("verify", "--install-path", work / "export")
     proof = app.queen(*words, "--json", cwd="/").ok().json
     assert proof["signer"]["identity"] == identity() and proof["log_entry"]["log_id"]
+    assert "launcher and SBOM" in app.queen(*words, cwd="/").ok().out
     assert app.queen(*words, "--sbom", cwd="/").ok().out == (work / "export" / SBOM).read_text()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from queen_app.settings import Settings
+from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.folder import Folder
 from queen_host.target import is_native
 from queen_installer import config
@@ -14,9 +14,10 @@ from queen_installer.audit.chain import follow
 from queen_installer.audit.kept import Kept, LocalCopy, NoEvidence
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
+from queen_installer.master import holder
 from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
-from queen_installer.master.state import open_state
+from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, QueenError
@@ -50,6 +51,14 @@ def inventory(settings: Settings, top: Folder) -> list[Installed]:
                 runs = is_native(target) and (None if running is None else version in running)
                 found.append(Installed(version, target, path, runs))
     return found
+
+
+def place_of(settings: Settings, installed: Installed) -> str:
+    """Name its tree for a table."""
+    if settings.get(INSTALL_PATH):
+        return settings.install_path()
+    is_own = installed.path.startswith(f"{settings.app.release_tree}/")
+    return "the release" if is_own else "storage"
 
 
 def judge(settings: Settings, top: Folder, installed: Installed, wanted: Wanted) -> Verdict:
@@ -90,6 +99,8 @@ def _running(settings: Settings, tree: str) -> set[str] | None:
             status = observe(state)
     except QueenError as error:
         return None if isinstance(error, StateDenied) and not versions else versions
-    if status.lock_held and isinstance(version := status.document.get("engine_version"), str):
+    pid, version = (status.master or {}).get("pid"), status.document.get("engine_version")
+    is_visible = isinstance(pid, int) and holder.find(pid, f"{looking.state_dir()}/{MASTER_LOCK}")
+    if status.lock_held and isinstance(version, str) and not is_visible:
         versions.add(version)
     return versions

@@ -11,6 +11,7 @@ from queen_installer.audit.inventory import (
     inventory,
     judge,
     passing_over_an_old_tree,
+    place_of,
 )
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
@@ -53,12 +54,7 @@ def command(as_json: bool, **given: str | None) -> None:
             else "not proved"
         )
         marks = (_MARKS[mark] for mark in (each.version == wanted.version, each.running))
-        place = (
-            "the release" if each.path.startswith(f"{settings.app.release_tree}/") else "storage"
-        )
-        rows.append(
-            (each.version, each.target.name, proved, *marks, place if trees[1:] else trees[0])
-        )
+        rows.append((each.version, each.target.name, proved, *marks, place_of(settings, each)))
         if verdict.problem:
             remarks.append(f"{each.version} failed: {describe(verdict.problem)['message']}.")
         elif verdict.not_proved:

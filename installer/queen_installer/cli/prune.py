@@ -4,6 +4,7 @@ import click
 
 from queen_app.settings import STATE_DIR
 from queen_installer import config
+from queen_installer.audit.inventory import place_of
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, table, warn
@@ -31,8 +32,9 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
     """
     with options.following_the_app(given, config.APP, writes_in_storage=True) as settings:
         verdicts = prune(settings, keep_apps, warn, remove=yes)
+        places = [f"in {place_of(settings, verdict.installed)}" for verdict in verdicts]
     rows, kept, unneeded = [], [], []
-    for installed, reason in verdicts:
+    for (installed, reason), place in zip(verdicts, places, strict=True):
         name = installed.target.name
         entry = {"version": installed.version, "platform": name, "path": installed.path}
         if reason:
@@ -40,7 +42,7 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
         else:
             unneeded.append(entry)
         action = "keep" if reason else "removed" if yes else "would remove"
-        rows.append((action, installed.version, name, reason or ""))
+        rows.append((action, installed.version, name, place, reason or ""))
     lines = table(rows)
     if not unneeded:
         lines.append("There is nothing to remove.")

@@ -43,12 +43,14 @@ def command(
     if not running:
         options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
     with options.following_the_app(given, (*_USES, TRUSTED_OWNER)) as settings:
-        proof = _prove(settings, target)
+        proof, is_export = _prove(settings, target)
     if as_sbom:
         click.echo(sbom.render(proof), nl=False)
         return
     evidence = _evidence(proof)
     lines = ["The engine on disk is the one in the trusted engine release."]
+    if is_export:
+        lines.append("The export's launcher and SBOM are those of that engine.")
     evidence |= {
         # What the lock says, which only `signer` proves.
         "locked_signer": proof.release.lock and proof.release.lock.signer,
@@ -76,8 +78,8 @@ def command(
     _report(as_json, proof, evidence, lines)
 
 
-def _prove(settings: Settings, target: str | None) -> Proof:
-    """An export holds one engine, and so needs neither an app nor a target to be named."""
+def _prove(settings: Settings, target: str | None) -> tuple[Proof, bool]:
+    """Also say if it is an export, which holds one engine and so needs no app and no target."""
     path = settings.install_path()
     version, exported_for = export.exported(path) or (None, None)
     try:
@@ -88,9 +90,7 @@ def _prove(settings: Settings, target: str | None) -> Proof:
         wanted = wanted_as(settings.app, (version, f"the export in {path}"), None, settings.pins())
     platform = exported_for if exported_for and not target else options.chosen_target(target)
     proof = prove(settings, wanted, platform).required()
-    if proof.binary.startswith(f"{path}/"):
-        export.require_intact(path, proof)
-    return proof
+    return proof, proof.binary.startswith(f"{path}/") and export.require_intact(path, proof)
 
 
 def _evidence(proof: Proof) -> dict[str, object]:

@@ -17,6 +17,7 @@ _BUSY = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
 class Answer(NamedTuple):
     url: Url  # after any redirects
+    asked: Url
     login: Login | None
     status: int
     headers: dict[str, str]  # by lower-case name
@@ -62,15 +63,19 @@ class Answer(NamedTuple):
 
     def _refusal(self) -> AccessRefused:
         sent = f"the login from {self.login.origin}" if self.login else "a request with no login"
-        if self.url.parts.query and not self.login:
+        hint = (
+            "A mirror's login comes from QUEEN_SUPERVISOR_MIRROR_TOKEN, ~/.netrc or "
+            "--client-cert. Some object stores also answer 403 for a file that is not there."
+        )
+        if not self.login and self.url.origin != self.asked.origin:
+            sent = f"a request that {self.asked} redirected there"
+            hint = "No login follows a redirect to another host or port. If that server needs "
+            hint += "yours, name it as the source."
+        elif not self.login and self.url.parts.query:
+            sent = "the query in that URL"
             hint = (
                 "A signed URL expires, and one from S3 is good for a single file. Give each file "
-                "its own, with --manifest, --bundle and --archive."
-            )
-        else:
-            hint = (
-                "A mirror's login comes from QUEEN_SUPERVISOR_MIRROR_TOKEN, ~/.netrc or "
-                "--client-cert. Some object stores also answer 403 for a file that is not there."
+                "a fresh one, in QUEEN_SUPERVISOR_MANIFEST, _BUNDLE and _ARCHIVE."
             )
         return AccessRefused(
             "unavailable.access",

@@ -29,21 +29,22 @@ class Stalled(Retryable):
 
 
 @contextmanager
-def explained(url: Url) -> Iterator[None]:
+def explained(url: Url, proxy_variable: str | None = None) -> Iterator[None]:
     host = url.origin[0]
+    via = f" through the proxy in {proxy_variable}" if proxy_variable else ""
     try:
         yield
     except (httpcore.LocalProtocolError, UnicodeError):
         raise Unavailable("unavailable.url", f"cannot request {url}", "Check the URL.") from None
     except httpcore.TimeoutException:
-        raise Stalled(f"{host} stopped answering") from None
+        raise Stalled(f"{host} stopped answering{via}") from None
     except httpcore.RemoteProtocolError:
         # Not the library's text, which can quote a header with a signed URL in it.
         raise Retryable(f"the answer from {host} was cut short or malformed") from None
     except httpcore.ProxyError as error:
         raise _proxy_fault(str(error), host) from None
     except httpcore.NetworkError as error:
-        raise _network_fault(error, host) from None
+        raise _network_fault(error, host, via) from None
 
 
 def _proxy_fault(status_line: str, host: str) -> Exception:
@@ -54,7 +55,7 @@ def _proxy_fault(status_line: str, host: str) -> Exception:
     return Unavailable("unavailable.proxy", message, hint)
 
 
-def _network_fault(error: httpcore.NetworkError, host: str) -> Exception:
+def _network_fault(error: httpcore.NetworkError, host: str, via: str) -> Exception:
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
@@ -66,7 +67,7 @@ def _network_fault(error: httpcore.NetworkError, host: str) -> Exception:
             f"TLS with {host} failed: {cause.reason}",
             "Check that the port speaks HTTPS, and whether it wants --client-cert.",
         )
-    return Retryable(f"the connection to {host} failed: {quoted(str(error))}")
+    return Retryable(f"the connection to {host}{via} failed: {quoted(str(error))}")
 
 
 def _untrusted_certificate(error: ssl.SSLCertVerificationError, host: str) -> Unavailable:

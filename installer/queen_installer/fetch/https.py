@@ -18,7 +18,7 @@ from queen_installer.fetch.answer import Answer
 from queen_installer.fetch.location import Origin, Url
 from queen_installer.fetch.logins import Logins
 from queen_installer.fetch.network import Network
-from queen_installer.fetch.proxies import proxy_for
+from queen_installer.fetch.proxies import proxy_for, proxy_variable
 from queen_installer.fetch.tls import tls_context
 from queen_manifests.errors import Unavailable
 
@@ -68,7 +68,7 @@ class Client:
         headers = _HEADERS | headers | ({"Authorization": login.header} if login else {})
         verbose.say(f"GET {hop}" + (f", with the login from {login.origin}" if login else ""))
         timeouts = dict.fromkeys(("connect", "read", "write"), stall_seconds)
-        with faults.explained(hop):
+        with faults.explained(hop, proxy_variable(hop.origin, self._environ)):
             address, host_header = _on_the_wire(hop)
             request = self._pool(hop.origin).stream(
                 "GET",
@@ -79,7 +79,7 @@ class Client:
             response = self._open.enter_context(request)
         verbose.say(f"{hop.origin[0]} answers {response.status}")
         found = {k.decode().lower(): v.decode(errors="replace") for k, v in response.headers}
-        return Answer(hop, login, response.status, found, _body(response, hop))
+        return Answer(hop, asked, login, response.status, found, _body(response, hop))
 
     def _pool(self, origin: Origin) -> httpcore.ConnectionPool:
         if origin not in self._pools:

@@ -14,12 +14,18 @@ from queen_installer.fetch.location import Origin, Url, require_encoded_login
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 
 
+def proxy_variable(origin: Origin, environ: Mapping[str, str]) -> str | None:
+    """Return the variable that names the proxy for this origin, if it has one."""
+    exclusions = environ.get("no_proxy") or environ.get("NO_PROXY", "")
+    if any(excludes(rule, origin) for rule in exclusions.replace(",", " ").split()):
+        return None
+    return next((name for name in _PROXY_VARIABLES if environ.get(name, "").strip()), None)
+
+
 def proxy_for(
     origin: Origin, environ: Mapping[str, str], tls: ssl.SSLContext
 ) -> httpcore.Proxy | None:
-    name = next((name for name in _PROXY_VARIABLES if environ.get(name, "").strip()), None)
-    exclusions = environ.get("no_proxy") or environ.get("NO_PROXY", "")
-    if name is None or any(excludes(rule, origin) for rule in exclusions.replace(",", " ").split()):
+    if (name := proxy_variable(origin, environ)) is None:
         return None
     verbose.say(f"{origin[0]} is reached through the proxy in {name}")
     return Given(environ[name].strip(), name).parsed(lambda text: _proxy(text, tls))
