@@ -27,6 +27,7 @@ class Mutant(NamedTuple):
     node: int  # its place in ast.walk
     forced: bool | None  # None drops a call
     name: str
+    is_value: bool  # More than its truth is used, as of the last in `given or []`.
 
 
 def all_mutants():
@@ -40,11 +41,27 @@ def mutants_of(file):
     for node in nodes:
         if isinstance(node, ast.FunctionDef):
             functions |= dict.fromkeys(ast.walk(node), node.name)
+    conditions = {each for node in nodes for each in conditions_in(node)}
     for node in filter(functions.get, nodes):
         for changed, forced in changes(node):
             what = f"{ast.unparse(changed)[:70]} -> {'dropped' if forced is None else forced}"
             name = f"{Path(file).parent.name}/{Path(file).stem}.{functions[node]}: {what}"
-            yield Mutant(file, places[changed], forced, name)
+            yield Mutant(file, places[changed], forced, name, changed not in conditions)
+
+
+def conditions_in(node):
+    """Yield the expressions in which a mutant makes a difference only by changing their truth."""
+    found = []
+    if isinstance(node, ast.If | ast.IfExp | ast.While):
+        found = [node.test]
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        found = [node.operand]
+    elif isinstance(node, ast.BoolOp):
+        yield from node.values[:-1]
+    for each in found:
+        yield each
+        while isinstance(each, ast.BoolOp):
+            yield (each := each.values[-1])
 
 
 def changes(node):

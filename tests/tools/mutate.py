@@ -45,8 +45,8 @@ COMMAND = f"#!{sys.executable}\nfrom queen_installer.cli.main import main\nmain(
 
 # Put in each module of the copy. It needs nothing else, because the vendored launcher has it too.
 PROBE = """
-def _probe(mutant, value, forced):
-    if value is not forced and mutant not in _probed:
+def _probe(mutant, value, forced, is_value=True):
+    if (value if is_value else bool(value)) is not forced and mutant not in _probed:
         import os
         _probed.add(mutant)
         try:
@@ -144,8 +144,8 @@ def survey_share(mutants, suite, work, share):
     copy = new_copy(work / f"probed-{share}")
     log = copy / "notes"
     wrappers = collections.defaultdict(lambda: collections.defaultdict(list))
-    for number, (file, node, forced, _) in enumerate(mutants):
-        probe = f"_probe({number}, (_), {forced})"
+    for number, (file, node, forced, _, is_value) in enumerate(mutants):
+        probe = f"_probe({number}, (_), {forced}, {is_value})"
         if forced is None:  # Noted twice if it returns: a test in which it raises is likelier.
             probe = f"(_probe({number}, 1, None), (_), _probe(-1 - {number}, 1, None))[1]"
         wrappers[file][node].append(probe)
