@@ -4,6 +4,7 @@ Without --full, every 24th call is tried, and each rename.
 """
 
 import os
+import re
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ class Scenario:
 
     def __init__(self, app, command, units, always=(), tags=None, outer=(), optional=None):
         self.app, self.units, self.always, self.tags = app, units, always, tags
-        self.outer, self.optional = outer, optional
+        self.outer, self.optional, self.recovered = outer, optional, set()
         self.command = [*command, "--app-dir", app.path]
         self.log, self.saved = app.path.with_name("trace"), app.path.with_name("saved")
         shutil.copytree(app.path, self.saved, symlinks=True)
@@ -71,6 +72,14 @@ class Scenario:
             assert result.err.startswith("error: ") and result.code != 70, result.err
         if self.units[-1].name == MANIFEST and now[-1]:
             assert now == self.new, "the manifest must come last"
+        # Most faults leave what another has left, apart from the random name of a scratch folder.
+        rows = (str(row) for part in self.everything() for row in part.items())
+        state = tuple(sorted(re.sub(r"(?<=\.scratch-)\w+", "", row) for row in rows))
+        if state not in self.recovered:
+            self.recovers(now)
+            self.recovered.add(state)
+
+    def recovers(self, now):
         if self.tags:
             launch = self.app.launch("--tag", env={"QUEEN_SUPERVISOR_TRUSTED_OWNER": needs.WORKER})
             assert launch.out.strip() == self.tags[now == self.new], launch.err
@@ -186,6 +195,7 @@ def test_every_fault_leaves_old_or_new_and_a_rerun_finishes(scenario, fault, ful
         except AssertionError as error:
             error.add_note(f"at {call.line}")
             raise
+    record_property("states", len(scenario.recovered))
 
 
 def test_data_is_synced_before_the_rename_and_the_folder_after_it(scenario):
