@@ -112,3 +112,18 @@ def test_a_vendor_folder_that_only_this_user_knows_of_is_pointed_out(app, releas
     app.write(work / "home/.composer/config.json", '{"config": {"vendor-dir": "libs"}}')
     assert f"COMPOSER_VENDOR_DIR={app.path}/libs" in app.install(*release.pinned).ok().err
     app.launch(env={"HOME": None, "COMPOSER_VENDOR_DIR": app.path / "libs"}).ok()
+
+
+@pytest.mark.parametrize(
+    ("has_etc_xdg", "variables", "used"),
+    [(False, {}, ".composer"), (True, {}, ".config"), (False, {"XDG_RUNTIME_DIR": "/"}, ".config")],
+)
+def test_the_global_settings_follow_xdg_only_where_the_host_does(
+    app, monkeypatch, has_etc_xdg, variables, used
+):
+    for name, home in ((".composer", ".composer"), (".config", ".config/composer")):
+        app.write(f"home/{home}/config.json", json.dumps({"config": {"vendor-dir": name}}))
+    isdir = os.path.isdir
+    monkeypatch.setattr(os.path, "isdir", lambda p: has_etc_xdg if p == "/etc/xdg" else isdir(p))
+    found = App(str(app.path), {"HOME": f"{app.path}/home", **variables})
+    assert found.vendor == f"{app.path}/{used}"

@@ -81,6 +81,8 @@ REFUSED = {
     holding("storage_path('a', 'b')"): "worked out by PHP",
     holding("env('A', " * 9 + "'a'" + ")" * 9): "worked out by PHP",
     holding("['a']"): "worked out by PHP",
+    holding("[]"): "worked out by PHP",
+    holding("storage_path($a)"): "worked out by PHP",
     holding("('trim')('a')"): "worked out by PHP",
     holding("new A"): "worked out by PHP",
     holding("base_path($a)"): "worked out by PHP",
@@ -260,3 +262,9 @@ def test_a_config_that_could_hide_an_install_path_is_refused(app, content):
     app.write("config/queen.php", content)
     with pytest.raises(SettingsError, match=r"config/queen\.php"):
         settings(app).install_path()
+
+
+def test_a_config_that_only_php_can_read_stops_an_install_and_no_launch(installed, release):
+    installed.write("config/queen.php", "<?php return require 'other.php';")
+    installed.install(*release.signed).fails(78, "settings.config")
+    installed.launch().ok()

@@ -37,6 +37,9 @@ CASES = {
     "K=a\\tb": "a\\tb",
     "A=1\nK=${A}/${UNSET}/$A": "1/${UNSET}/$A",
     "A=1\nK='${A}'": "${A}",
+    "A=1\nK=$xA}": "$xA}",
+    "A=1\nK=${A": "${A",
+    "A.B_1=1\nK=${A.B_1}": "1",
     'A=1\nK="\\${A}${A}"': "${A}1",
     "K=${A}\nA=1": "${A}",
     "K=a\nK=${K}b": "ab",
@@ -203,3 +206,7 @@ def test_an_error_names_the_line_and_not_the_value():
     with pytest.raises(QueenError, match="line 2") as caught:
         lookup(b"A=1\nK=hunter2 x", "K", {}, ".env")
     assert "hunter2" not in caught.value.message
+
+
+def test_only_a_plain_name_is_a_reference():
+    assert lookup(b"K=${A-B}", "K", {"A-B": "1"}, ".env") == "${A-B}"

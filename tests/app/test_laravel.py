@@ -127,3 +127,20 @@ def test_queens_place_is_not_guessed_in_an_app_that_moves_its_storage(app, relea
     hand = (*release.pinned, "--owner", needs.WORKER)
     app.install(*hand).fails(78, "settings.ambiguous", "LARAVEL_STORAGE_PATH")
     app.install(*hand, env={"LARAVEL_STORAGE_PATH": work}).ok()
+
+
+def test_a_pin_that_the_config_takes_from_the_other_env_file_counts_beside_its_own(app, release):
+    app.write("config/queen.php", published_config(manifest_sha256="env('MINE')"))
+    app.write(".env", f"APP_ENV=production\n{PIN}={release.pin}\n")
+    app.write(".env.production", f"{PIN}={release.pin}\nMINE={WRONG}\n")
+    app.install(*release.signed).fails(78, "settings.ambiguous", PIN)
+
+
+def test_what_cannot_hide_a_setting_is_not_ambiguous(app, release):
+    app.write("bootstrap/app.php", "<?php } // This is not even PHP.")
+    app.write(".env", "APP_ENV=not readable\n")
+    app.write(".env.example", f"{PIN}={WRONG}\n")
+    app.install(*release.signed).ok()
+    app.write(".env", "APP_ENV=production\nLARAVEL_STORAGE_PATH=storage\n")
+    app.write(".env.production", "")
+    app.install(*release.signed).ok()

@@ -5,11 +5,13 @@ import os
 
 import pytest
 
-from queen_app.settings import Settings
+from queen_app.agreement import require_agreement_with_composer
+from queen_app.settings import STATE_DIR, Settings
 from queen_app.version import resolve
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER, WORKER
+from support.samples import LOCK, published_config
 
 INSTALL_PATH = "QUEEN_SUPERVISOR_INSTALL_PATH"
 
@@ -208,3 +210,42 @@ def test_other_users_take_settings_from_any_dotenv_they_can_read(installed):
 def test_a_variable_that_laravel_reads_as_null_is_unset(app):
     assert settings(app, **{INSTALL_PATH: "null"}).install_path() == str(app.tree)
     assert settings(app, LARAVEL_STORAGE_PATH="(NULL)").trees()[1] == str(app.queens_tree)
+
+
+def test_a_version_that_is_given_against_the_lock_is_told_how_to_change_it(app):
+    app.lock.write_text(json.dumps(LOCK))
+    given = settings(app, {"supervisor_version": "0.8.1"})
+    assert "update the client and run `queen lock`" in refusal(resolve, given).hint
+    app.drop_client()
+    assert "run `queen lock` with it" in refusal(resolve, given).hint
+
+
+def test_with_no_vendor_folder_composers_lock_must_agree(app):
+    def check(options=None):
+        require_agreement_with_composer(found := settings(app, options), resolve(found))
+
+    app.drop_client()
+    check(given := {"supervisor_version": "0.6.0"})
+    composer_lock(app, "v2.1.0")
+    assert refusal(check, given).hint == "Remove that setting."
+    app.lock.write_text(json.dumps(LOCK))
+    assert "Run `queen lock`" in refusal(check).hint
+
+
+def test_each_source_is_reported_once(app):
+    found = []
+    options = {"app_dir": str(app.path), "state_dir": "a"}
+    given = Settings(options, {}, on_found=lambda _, given: found.append(given.origin))
+    assert given.get(STATE_DIR).value == given.get(STATE_DIR).value == "a"
+    assert found == ["--app-dir", "--state-dir"]
+
+
+def test_root_minds_another_users_env_file_only_for_what_it_takes_from_it(app):
+    needs.root()
+    os.chown(app.write(".env", "A=1\n"), STRANGER, -1)
+    app.write("config/queen.php", published_config(manifest_sha256=f"env('PIN', '{'a' * 64}')"))
+    assert [pin.value for pin in settings(app).pins()] == ["a" * 64]
+    settings(app).require_believed_storage()
+    app.write(".env", "LARAVEL_STORAGE_PATH=/theirs\n")
+    assert refusal(settings(app).require_believed_storage).code == "settings.dotenv_unsafe"
+    settings(app, LARAVEL_STORAGE_PATH="/roots").require_believed_storage()

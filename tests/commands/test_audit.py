@@ -8,6 +8,11 @@ from importlib import metadata
 
 import pytest
 
+from queen_app.settings import Settings
+from queen_app.version import resolve
+from queen_host.target import host_target
+from queen_installer.audit.chain import prove
+from queen_manifests.errors import WrongOwner
 from support import needs
 from support.app import SCRIPTS, chown_tree, edit_json, finish, flip_a_byte, snapshot
 from support.needs import STRANGER, WORKER
@@ -275,6 +280,7 @@ def test_prune_in_the_shared_folder_does_not_guess_at_the_live_version(three, wo
 
 def test_verify_uses_a_file_that_is_named(signed, release, server):
     signed.queen("verify", "--base-url", "absent").ok()
+    signed.queen("verify", env={"QUEEN_SUPERVISOR_MANIFEST": "absent"}).ok()
     signed.queen("verify", "--manifest", "absent").fails(65, "manifest.missing", "absent")
     signed.queen("verify", "--archive", release.archive(FOREIGN)).fails(65, "archive.mismatch")
     signed.queen("verify", "--manifest", f"{server.url}/{MANIFEST}").fails(
@@ -396,3 +402,51 @@ def test_a_receipt_that_names_queen_beside_anothers_signature_fails_under_a_pin(
     release.sign("mallory@example.test")
     shutil.copy(release.path / BUNDLE, signed.binary.parent)
     signed.queen("verify", "--manifest-sha256", release.pin).fails(65, "signature.signer")
+
+
+def test_a_proof_is_for_the_owners_that_are_asked_and_stops_at_an_unproved_link(installed):
+    settings = Settings({"app_dir": str(installed.path)}, {})
+    proof = prove(settings, resolve(settings), host_target())
+    assert "no signature" in proof.not_proved and proof.signer_not_proved is None
+    with pytest.raises(WrongOwner):
+        prove(settings, resolve(settings), host_target(), frozenset({STRANGER}))
+
+
+def test_verify_finds_what_was_not_kept_beside_a_named_manifest(signed, release):
+    (signed.folder() / release.archive().name).unlink()
+    signed.queen("verify").fails(65, "archive.missing")
+    signed.queen("verify", "--manifest", release.manifest).ok()
+
+
+def running(app, **how):
+    return [row["running"] for row in app.queen("list", "--json", **how).ok().json["installed"]]
+
+
+def test_a_status_counts_as_a_running_engine_only_while_its_lock_is_held(installed, stack):
+    assert running(installed) == [False]
+    state = StateFolder(installed.state, stack)
+    state.status(engine_version="0.6.0")
+    assert running(installed) == [False]
+    state.hold()
+    assert running(installed) == [True]
+    state.status(engine_version=["0.6.0"])
+    assert running(installed) == [False]
+
+
+def test_an_engine_is_told_from_its_twin_in_storage(installed, release, run_engine, stack):
+    installed.install(*release.pinned, "--install-path", installed.queens_tree).ok()
+    state = StateFolder(installed.state, stack)
+    master = run_engine(installed, installed.state / "supervisor.lock")
+    state.set_pid(master.pid, engine_version="0.6.0")
+    assert running(installed) == [True, False]
+    first, second, _ = installed.queen("prune").ok().out.splitlines()
+    assert "in the release" in first and "in storage" in second
+    named = installed.queen("list", "--install-path", installed.queens_tree).ok()
+    assert named.out.splitlines()[1].endswith(str(installed.queens_tree))
+    needs.commands_for_other_users()
+    assert running(installed, user=STRANGER) == [True, None]
+
+
+def test_list_shows_an_engine_that_is_between_two_folders(installed):
+    installed.folder().rename(installed.folder(target=f".next-{NATIVE}"))
+    assert running(installed) == [False]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from support import needs
 from support.app import edit_json, flip_a_byte, snapshot
 from support.publisher import (
     BUNDLE,
@@ -333,3 +334,48 @@ def test_a_new_signer_is_told_that_the_old_signature_is_in_the_lock(locked, rele
     locked.lock.unlink()
     locked.queen("lock", *by_key).ok()
     locked.install(*by_key).ok()
+
+
+def test_a_signer_that_was_edited_is_named_and_written_again(locked, release):
+    genuine = locked.lock.read_bytes()
+    for signer, named in ((None, "no signer"), ({"identity": "a@b.test", "issuer": "c"}, "a@b")):
+        edit_json(locked.lock, signer=signer)
+        locked.queen("lock", "--check").fails(1, "signature.signer", f"the lock names {named}")
+        locked.queen("lock", *release.signed).ok()
+        assert locked.lock.read_bytes() == genuine
+
+
+def test_check_says_that_a_pin_and_the_lock_disagree(locked):
+    refused = locked.queen("lock", "--check", "--manifest-sha256", "0" * 64)
+    refused.fails(1, "pin.mismatch", "the locked manifest", "Correct one of them")
+
+
+def test_a_bundle_that_was_not_proved_stays_out_of_the_lock(app, release):
+    release.sign("someone@example.test")
+    app.queen("lock", *release.pinned, "--bundle", release.bundle).ok()
+    assert "bundle_base64" not in app.lock.read_text()
+
+
+def test_an_install_keeps_the_locks_signature_whatever_files_are_named(locked, release):
+    bundle = release.bundle.read_bytes()
+    release.sign("someone@example.test")
+    locked.install("--manifest", release.manifest, "--bundle", release.bundle).ok()
+    assert (locked.folder() / BUNDLE).read_bytes() == bundle
+
+
+def test_a_dry_run_under_a_lock_knows_the_engines_digest(locked, release):
+    planned = locked.install(*release.signed, "--dry-run", "--json").ok().json
+    assert planned["binary_sha256"] == sha256(release.binary)
+
+
+def test_a_colleague_who_may_write_in_the_app_locks_it_as_themselves(app, release):
+    needs.commands_for_other_users()
+    app.path.chmod(0o777)
+    app.queen("lock", *release.pinned, user=needs.WORKER).ok()
+    assert app.lock.stat().st_uid == needs.WORKER
+
+
+def test_an_unchanged_install_is_held_to_a_signer_that_the_lock_does_not_name(locked, release):
+    locked.install(*release.signed).ok()
+    named = ("--certificate-identity", "a@b.test")
+    locked.install(*release.signed, *named).fails(65, "signature.signer", "a@b.test")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -173,7 +174,8 @@ def test_it_does_so_without_a_writable_home_too(app, github):
 def test_it_goes_on_with_the_root_it_has_if_the_refresh_fails(app, github, tuf):
     app.queen("trust-update").ok()
     tuf.server.on("/", trickle_headers)
-    assert "could not be refreshed: cannot download" in app.install("--timeout", "2").ok().err
+    note = app.install("--timeout", "2").ok().err
+    assert re.search(r"could not be refreshed: cannot download \S+ within [0-2]\b[.\d]* s", note)
 
 
 def test_sigstores_own_first_root_does_not_accept_another_repository(app, github, tuf):

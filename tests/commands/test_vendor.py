@@ -190,13 +190,13 @@ def test_a_python_that_cannot_be_in_the_first_line(app, python):
     app.queen("vendor", "--python", python).fails(78, "settings.invalid")
 
 
-@pytest.mark.parametrize("version", ["3", "3.9"])
-def test_a_launch_loads_none_of_the_slow_modules(installed, release, version):
+@pytest.mark.parametrize(
+    ("version", "key"), [("3", "INSTALL_PATH"), ("3.9", "INSTALL_PATH"), ("3", "INSTALL_PATH_NOT")]
+)
+def test_a_launch_loads_none_of_the_slow_modules(installed, release, version, key):
     installed.write("composer.json", '{"config": {"platform": {"php": "8.2"}}}')
     installed.write("config/queen.php", published_config())
-    installed.write(
-        ".env", 'WHERE=bin\nQUEEN_SUPERVISOR_INSTALL_PATH="vendor/queen-supervisor-${WHERE}"'
-    )
+    installed.write(".env", f'IN=bin\nQUEEN_SUPERVISOR_{key}="vendor/queen-supervisor-${{IN}}"')
     installed.queen("lock", *release.signed).ok()
     command = (needs.python(version), "-IS", "-X", "importtime", installed.vendored, "--version")
     loaded = {line.rpartition(" ")[2] for line in installed.run(*command).ok().err.splitlines()}
@@ -219,3 +219,8 @@ def test_it_starts_in_a_python_that_has_another_import_hook(installed, work):
         "sys.meta_path.append(type(str(), (), dict(find_spec=lambda self, name, path, *_: None))())"
     )
     installed.queen("vendor", "--python", python_after(work, hook)).ok()
+
+
+def test_an_install_that_only_writes_the_second_launcher_has_changed_something(installed, release):
+    installed.service_launcher.unlink()
+    assert installed.install(*release.pinned, "--json").ok().json["changed"]

@@ -8,7 +8,7 @@ import pytest
 from queen_installer import cache as limits
 from support import needs
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
-from support.publisher import MANIFEST
+from support.publisher import BUNDLE, MANIFEST
 
 
 @pytest.fixture
@@ -149,3 +149,24 @@ def test_parallel_releases_share_one_cache(app, new_app, server, cache, release)
         finish(process).ok()
     assert all(snapshot(each.tree) == snapshot(apps[0].tree) for each in apps)
     assert len(os.listdir(cache)) == 2
+
+
+def test_only_the_files_that_were_downloaded_bring_an_archive_into_it(app, release, server, cache):
+    app.install("--base-url", server.url, "--archive", release.archive()).ok()
+    assert sorted(path.suffix for path in cache.iterdir()) == [".bundle", ".manifest"]
+    app.install(
+        *release.signed, "--archive", f"{server.url}/{release.archive().name}", "--force"
+    ).ok()
+    assert len(list(cache.glob("*.tar.gz"))) == 1
+
+
+def test_a_local_source_is_read_even_if_its_files_were_kept(app, release):
+    app.install(*release.signed, "--install-path", app.queens_tree).ok()
+    flip_a_byte(release.manifest)
+    app.install(*release.signed).fails(65, "signature.invalid")
+
+
+def test_an_install_by_a_pin_keeps_no_unchecked_bundle_from_it(app, deploy, release, server):
+    deploy()
+    app.install("--base-url", server.url, "--manifest-sha256", release.pin).ok()
+    assert not (app.folder() / BUNDLE).exists()

@@ -6,13 +6,14 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from queen_installer.trust import keyed, keyless  # noqa: F401 - loaded before files are watched
+from queen_installer.trust.bundle import invalid, resaved_hint
 from queen_installer.trust.decision import Evidence, trust
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_manifests.errors import Untrusted
 from queen_manifests.signer import Signer
 from queen_manifests.wanted import Wanted
 from support.forge import GITHUB_ISSUER, Forge
-from support.publisher import Key, identity
+from support.publisher import Key, identity, sha256
 
 QUEEN, OTHER = (Signer.keyless(name, GITHUB_ISSUER) for name in (identity(), "a@b.test"))
 
@@ -81,3 +82,22 @@ def test_each_thing_that_is_spoiled_refuses(evidence, root, release):
         assert caught.value.code == code
     with pytest.raises(ValueError, match="without a trust root"):
         trust(evidence, default, None)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"{}\n", None),
+        (b"[]\r\n", None),
+        (b"\xef\xbb\xbf{}\n", "a byte-order mark"),
+        (b"{}\r\n", "CRLF or CR line ends"),
+        (b"{}", "added or missing white space at its start or end"),
+    ],
+)
+def test_an_editor_is_blamed_for_no_more_than_it_did(data, cause):
+    hint = resaved_hint(data, [sha256(b"{}\n")])
+    assert hint.startswith(f"The manifest has {cause}, so") if cause else hint is None
+
+
+def test_a_bundle_with_no_message_signature_still_gets_a_hint():
+    assert "Do not use this copy" in invalid(b"{}", b"{}", "it fails").hint

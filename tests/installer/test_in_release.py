@@ -41,6 +41,13 @@ def test_a_loosened_tree_gets_one_command_that_mends_all_of_it(new_app, release,
     app.install(*release.signed).ok()
 
 
+def test_a_tree_of_another_users_gets_one_command_that_mends_all_of_it(installed):
+    needs.root()
+    chown_tree(installed.tree, STRANGER)
+    installed.launch().fails(70, "filesystem.owner").follow_hint(installed)
+    installed.launch().ok()
+
+
 def test_no_hint_changes_a_folder_that_holds_other_things(app, release, work):
     (work / "opt/theirs").mkdir(parents=True)
     install = (*release.pinned, "--install-path", work / "opt")
@@ -75,6 +82,7 @@ def test_the_launcher_knows_such_a_mount_by_its_kind(installed, work):
     needs.namespaces()
     device = installed.tree.stat().st_dev
     line = f"1 1 {os.major(device)}:{os.minor(device)} / / rw - vboxsf share rw"
+    line = f"'1 1 999:9 / /boot rw - ext4 disk rw\n{line}'"
     installed.tree.chmod(0o777)
     fake = in_mounts(
         f"mount -t tmpfs none /proc; mkdir /proc/self; echo {line} > /proc/self/mountinfo"

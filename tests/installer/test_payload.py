@@ -25,6 +25,7 @@ from support.publisher import (
     sha256,
     tar_gz,
 )
+from support.strace import calls_in, tracing
 
 
 def pax(name, **records):
@@ -54,6 +55,12 @@ MALFORMED = {
     "or sizes": tar_gz(GOOD, pax("x", size="512")),
     "header is damaged": tar_gz(member("x", b"99 a=1\n", type=tarfile.XHDTYPE), GOOD),
     "PAX header is": tar_gz(member("x", b"6 a=1\n6 a=2\n", type=tarfile.XHDTYPE), GOOD),
+    "PAX header is damaged": tar_gz(member("x", b"x a=1\n", type=tarfile.XHDTYPE), GOOD),
+    "a PAX header is": tar_gz(member("x", b"000011 a=1\n", type=tarfile.XHDTYPE), GOOD),
+    "is damaged": tar_gz(member("x", b"5 =1\n", type=tarfile.XHDTYPE), GOOD),
+    "damaged": tar_gz(member("x", b"5 a=1", type=tarfile.XHDTYPE), GOOD),
+    "'y/' is not": tar_gz(GOOD, pax("x", path="y/")),
+    "/..' is not": tar_gz(GOOD, member("x" * 120 + "/..")),
     "'queen-supervisor' twice": tar_gz(GOOD, pax("x", path="queen-supervisor")),
     "'../y' is not": tar_gz(GOOD, pax("x", path="../y")),
     "twice": tar_gz(GOOD, member("./queen-supervisor", b"other")),
@@ -275,3 +282,13 @@ def test_a_root_that_may_not_change_user_runs_nothing(app, publisher, work):
     wrap = ["setpriv", "--bounding-set=-setuid,-setgid"]
     app.install(*release.pinned, wrap=wrap).fails(73, "filesystem.owner", "cannot act as nobody")
     assert not (work / "ran").exists()
+
+
+def test_a_disk_error_after_the_version_is_not_called_meddling(installed, release, work):
+    needs.program("strace")
+    again, log = (*release.pinned, "--force"), work / "trace"
+    installed.install(*again, wrap=tracing(log, calls="openat")).ok()
+    calls = calls_in(log, ".scratch-")
+    reread = next(call for call in calls if '"receipt.json", O_RDONLY' in call.line)
+    fault = tracing(log, f"openat:error=EIO:when={reread.number}", calls="openat")
+    installed.install(*again, wrap=fault).fails(73, "filesystem.unreadable", ".scratch-")

@@ -285,3 +285,23 @@ def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(
     for home in (None, "here"):
         env = {"HOME": home, "QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
         app.install(*release.signed, env=env, user=WORKER).fails(65, "signature.unknown_log")
+
+
+def test_only_root_is_told_of_owner_and_only_for_a_tree_that_is_anothers(installed, release):
+    def hint(**how):
+        words = (*release.pinned, "--install-path", installed.tree)
+        return installed.install(*words, **how).fails(73, "filesystem.owner").err
+
+    needs.commands_for_other_users()
+    os.chown(installed.tree / "0.6.0", STRANGER, -1)
+    assert "--owner" not in hint()
+    chown_tree(installed.tree, STRANGER)
+    assert f"--owner {STRANGER}" in hint() and "--owner" not in hint(user=WORKER)
+
+
+def test_another_user_is_told_who_can_install_in_the_release(app, release):
+    needs.commands_for_other_users()
+    app.install(*release.pinned, user=WORKER).fails(73, "filesystem.owner", "Run this as root.")
+    os.chown(app.path / "vendor", STRANGER, -1)
+    refused = app.install(*release.pinned, user=WORKER)
+    refused.fails(73, "filesystem.owner", f"Run this as {STRANGER} or as root.")

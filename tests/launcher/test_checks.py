@@ -162,3 +162,8 @@ def test_a_tree_that_the_user_cannot_enter(installed):
     installed.tree.chmod(0o700)
     result = installed.run(installed.vendored, "--version", user=WORKER)
     result.fails(70, "filesystem.unreadable", "Permission denied")
+
+
+def test_queens_installer_is_not_blamed_for_an_engine_of_ours(installed):
+    refused = installed.launch(env={"QUEEN_SUPERVISOR_MANIFEST_SHA256": "0" * 64})
+    assert "Queen's own" not in refused.fails(70, "pin.mismatch").err

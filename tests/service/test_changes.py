@@ -149,10 +149,13 @@ def test_a_sandbox_stays_until_it_is_taken_off_and_no_earlier_definition_is_lost
     site.run_job("under the first definition")
 
 
-def test_list_and_prune_tell_the_releases_engine_from_its_twin_in_storage(site):
-    site.sh("queen supervisor-install --install-path storage/queen-supervisor-bin").ok()
-    service(site, "systemd --install").ok()
-    listed = site.sh("queen list --json").ok().json["installed"]
-    assert [engine["running"] for engine in listed] == [True, False]
-    first, second, _ = site.sh("queen prune").ok().out.splitlines()
-    assert "in the release" in first and "in storage" in second
+def test_with_no_root_a_dry_run_shows_the_program_and_a_move_drains_the_old_master(host, developer):
+    site = Forge(host, developer)
+    install = "queen service supervisord --install"
+    assert "[program:" in site.sh(f"queen supervisor-install; {install} --dry-run").ok().out
+    site.set_up()
+    with host.path(f"{PROGRAMS}/{site.service}.conf").open("a") as program:
+        program.write("umask=002\n")  # The panel's own, which nothing here replaces.
+    move = "sed -i --follow-symlinks 's,DIRECTORY=.*,DIRECTORY=/home/forge/moved,' .env"
+    move = f"mkdir -m 700 ~/moved; {move}; php artisan config:cache; {install} --wait 20"
+    across_a_move(site, move, "forge")

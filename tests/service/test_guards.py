@@ -5,12 +5,13 @@ import re
 import resource
 import shlex
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from queen_app.app import App
 from queen_app.settings import Settings
-from queen_installer.service import installed, preflight, replacing, site_state
+from queen_installer.service import installed, preflight, replacing, setup, site_state
 from queen_installer.service.plan import Choices, make_plan
 from queen_installer.service.site_state import CONFIG_CACHE, EnvAddition
 from queen_installer.users import User, acting_as
@@ -308,3 +309,24 @@ def test_a_pasted_program_must_say_what_was_asked_for(app, etc, keys, is_as_plan
             program(app, command=f"{app.service_launcher}{option}", **keys)
         )
         assert matches(php) == is_as_planned
+
+
+def test_the_new_line_is_synced(app, monkeypatch):
+    synced, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_size) or fsync(fd))
+    EnvAddition(model(app), STATE, ROOT).write()
+    assert synced == [len(LINE)]
+
+
+def test_a_rollback_that_the_service_would_not_follow_or_survive_is_pointed_out(new_app, work):
+    def told(**choices):
+        setup.point_out_rollbacks(
+            SimpleNamespace(tell=(said := []).append), plan_for(live, **choices)
+        )
+        return [line.split()[1] for line in said]
+
+    live = new_app("releases/2")
+    new_app("releases/1")
+    assert told() == ["`current`"]
+    (work / "current").symlink_to("releases/2")
+    assert told() == ["rollback"] and told(launcher="/opt/queen-supervisor") == []

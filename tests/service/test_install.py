@@ -77,6 +77,8 @@ def test_what_would_not_start_changes_nothing(host, site):
     refused("service.manager", 69, "supervisord --install")
     host.write(f"{UNITS}/nginx.service", "[Service]\nExecStart=/usr/sbin/nginx\n")
     refused("service.taken", 78, "systemd --install --name nginx")
+    host.sh("mkdir $'/srv/two\\nlines'; ln -s /srv/two* /srv/shop/uploads").ok()
+    refused("settings.invalid", 78, "systemd --install --hardened")
     site.sh("mv vendor/queen-supervisor-bin vendor/away").ok()
     refused("launcher.failed")
     site.sh("mv vendor/away vendor/queen-supervisor-bin; echo QUEUE_TIMEOUT=600 >> .env").ok()

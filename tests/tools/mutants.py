@@ -1,6 +1,7 @@
 """The mutants: each forces one condition, or one operand of `and` or `or`, or drops one call."""
 
 import ast
+import collections
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ TARGETS = (
     ),
 )
 # Calls that decide nothing. Every descriptor is close-on-exec, and the process is short-lived.
-NO_CHECKS = (".close", "verbose.say")
+NO_CHECKS = (".close", "verbose.say", "job.tell")
 
 
 class Mutant(NamedTuple):
@@ -42,10 +43,13 @@ def mutants_of(file):
         if isinstance(node, ast.FunctionDef):
             functions |= dict.fromkeys(ast.walk(node), node.name)
     conditions = {each for node in nodes for each in conditions_in(node)}
+    seen = collections.Counter()
     for node in filter(functions.get, nodes):
         for changed, forced in changes(node):
             what = f"{ast.unparse(changed)[:70]} -> {'dropped' if forced is None else forced}"
             name = f"{Path(file).parent.name}/{Path(file).stem}.{functions[node]}: {what}"
+            seen[name] += 1
+            name += f" #{seen[name]}" if seen[name] > 1 else ""
             yield Mutant(file, places[changed], forced, name, changed not in conditions)
 
 

@@ -33,6 +33,7 @@ SUITE = (
     *(f"tests/images/test_{name}.py" for name in ("init", "export")),
     *(f"tests/downloads/test_{name}.py" for name in ("access", "netrc")),
     *(f"tests/service/test_{name}.py" for name in ("install", "changes", "guards")),
+    "tests/service/test_migrating.py::test_with_only_bin_queen_an_old_release_gets_just_the_launcher",
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
 WORKERS = 3 * os.cpu_count()  # Tests of services wait, and so does many a mutant.
@@ -93,7 +94,14 @@ class Judge:
 
     def pytest_runtest_logstart(self, nodeid):
         self.tell(nodeid)
+        signal.signal(signal.SIGALRM, self.give_up)
         signal.alarm(20 + 5 * round(self.seconds[nodeid]))
+
+    def give_up(self, *_):
+        """The test may still end its servers and hosts. A second alarm ends this process."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        pytest.fail("it hangs")
 
 
 def run_pytest(copy, plugin, *arguments):
@@ -166,21 +174,22 @@ def survey(pool, mutants, suite, work):
         for number in counts:
             if number >= 0 and test in passed:
                 raised = mutants[number].forced is None and counts[number] > counts[-1 - number]
-                # A test that is named after the module is likelier too.
-                is_near = Path(mutants[number].file).stem[:4] in test
-                affected[number].append((not raised, when == "setup", not is_near, duration, test))
+                affected[number].append((not raised, when == "setup", duration, test))
     for test in sorted(seconds.keys() - passed):
         print("Left out, as it does not pass with the notes:", test)
     return {
-        mutant: {test: seconds[test] for test in spread(row[-1] for row in sorted(affected[n]))}
+        mutant: {test: seconds[test] for test in likeliest_first(mutant, affected[n], seconds)}
         for n, mutant in enumerate(mutants)
     }
 
 
-def spread(tests):
-    """Take one case of each function before a second, and past the first few, one of each file."""
-    cases = in_turn(dict.fromkeys(tests), "[")
-    return cases[:5] + in_turn(cases[5:], "::")
+def likeliest_first(mutant, rows, seconds):
+    """Those that cost nothing or are named after its code, and then one of each file in turn."""
+    cases = in_turn(dict.fromkeys(row[-1] for row in sorted(rows)), "[")
+    folder, module = Path(mutant.file).parent.name.removeprefix("queen_"), Path(mutant.file).stem
+    quick = [test for test in cases if seconds[test] < 0.1]
+    near = [test for test in cases if module[:4] in test or f"/{folder}/" in test]
+    return dict.fromkeys([*cases[:2], *quick, *near, *in_turn(cases, "::")])
 
 
 def in_turn(tests, separator):
@@ -210,7 +219,7 @@ def killer_of(mutant, tests, likeliest, copy):
 
 
 def judge(group, killers, work):
-    """`group` is one file's mutants. What killed one of them is tried early on the next."""
+    """What killed one mutant of a group is tried early on the next."""
     copy, found = new_copy(Path(tempfile.mkdtemp(dir=work))), {}
     copy.chmod(0o755)
     for mutant, tests in group:
@@ -219,6 +228,15 @@ def judge(group, killers, work):
         verdict = "killed  " if found[mutant] else "SURVIVED"
         print(f"{verdict} {mutant.name} ({len(tests)} tests)", flush=True)
     return found
+
+
+def in_groups(affected):
+    """Cut each file's mutants into groups. The slowest come first, so as not to end last."""
+    groups = []
+    for _, pairs in itertools.groupby(affected.items(), lambda pair: pair[0].file):
+        while group := list(itertools.islice(pairs, 12)):
+            groups.append(group)
+    return sorted(groups, key=lambda group: -sum(min(t.values(), default=0) for _, t in group))
 
 
 def main(arguments):
@@ -243,8 +261,7 @@ def main(arguments):
         work = Path(name)
         work.chmod(0o755)
         affected = survey(pool, mutants, suite or SUITE, work)
-        files = itertools.groupby(affected.items(), lambda pair: pair[0].file)
-        groups = sorted((list(group) for _, group in files), key=len, reverse=True)
+        groups = in_groups(affected)
         for done in as_completed([pool.submit(judge, group, killers, work) for group in groups]):
             verdicts |= done.result()
             known = killers | {mutant.name: test for mutant, test in verdicts.items() if test}
