@@ -450,3 +450,12 @@ def test_an_engine_is_told_from_its_twin_in_storage(installed, release, run_engi
 def test_list_shows_an_engine_that_is_between_two_folders(installed):
     installed.folder().rename(installed.folder(target=f".next-{NATIVE}"))
     assert running(installed) == [False]
+
+
+def test_a_claimed_signer_matters_only_where_no_signature_was_checked(signed, release):
+    def why(*options):
+        return signed.queen("verify", *options, "--json").ok().json["signer_not_proved"]
+
+    edit_json(signed.receipt, signer={"identity": "a@b.test", "issuer": "c"})
+    assert why() is None
+    assert "no --certificate-identity names" in why("--manifest-sha256", release.pin)

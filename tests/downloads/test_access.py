@@ -9,7 +9,7 @@ import pytest
 
 from queen_installer.fetch.proxies import excludes
 from support import needs, servers
-from support.app import in_mounts, snapshot
+from support.app import chown_tree, in_mounts, snapshot
 from support.publisher import GITHUB_PATH, MANIFEST
 from support.servers import redirect_to, status
 
@@ -229,3 +229,16 @@ def test_a_proxy_that_is_busy_or_drops_the_tunnel_is_tried_again(install, server
     proxy.connect = connect
     install(env={"HTTPS_PROXY": proxy.url, "NO_PROXY": None}).ok()
     assert len(proxy.requests) == 4  # Both files then share one tunnel.
+
+
+def test_a_home_netrc_that_is_no_readable_file_is_passed_over(app, install):
+    app.env["HOME"] = app.path
+    (netrc := app.path / ".netrc").mkdir()
+    install().ok()
+    netrc.rmdir()
+    netrc.write_bytes(b" " * 2**21)
+    assert "NETRC" not in install().fails(78, "settings.invalid", "netrc").err
+    needs.commands_for_other_users()
+    chown_tree(app.path, needs.WORKER)
+    netrc.chmod(0)
+    install(user=needs.WORKER).ok()

@@ -7,7 +7,9 @@ from importlib import metadata
 
 import pytest
 
+from queen_installer.portable import place
 from queen_installer.portable.archive import PACKAGES
+from queen_manifests.errors import QueenError
 from support import needs
 from support.app import chown_tree, snapshot
 from support.publisher import Key
@@ -150,6 +152,7 @@ def test_what_needs_the_verifier_never_passes_without_it(app, program, release, 
         before = snapshot(app.path)
         result = app.run(sys.executable, program, *words)
         assert result.code != 0 and "queen-supervisor-installer" in result.err, result.err
+        assert "only the full tool" in result.err
         assert not list(work.rglob("receipt.json")) and not list(work.glob("mirror/*/*"))
         assert snapshot(app.path).get(app.lock.name) == before.get(app.lock.name)
 
@@ -190,3 +193,11 @@ def test_a_python_with_part_of_its_library_is_named(app, program, work):
         (work / "minimal/lib/python3.10" / name).symlink_to(f"{library}/{name}")
     result = bare(app, "--version", env={"PYTHONHOME": work / "minimal"})
     assert result.code == 69 and "python3-minimal" in result.err
+
+
+def test_a_file_that_appears_while_the_release_is_checked_is_not_replaced(app):
+    place.require_free(path := str(app.path / place.PATH))
+    mine = app.write(place.PATH, "mine")
+    with pytest.raises(QueenError, match="was left alone"):
+        place.write(path, b"ours")
+    assert mine.read_text() == "mine"

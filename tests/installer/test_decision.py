@@ -1,5 +1,6 @@
 """The trust decision, called directly: bytes, a policy and a root go in, and nothing is touched."""
 
+import json
 import sys
 
 import pytest
@@ -10,10 +11,12 @@ from queen_installer.trust.bundle import invalid, resaved_hint
 from queen_installer.trust.decision import Evidence, trust
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_manifests.errors import Untrusted
+from queen_manifests.lock import Lock
 from queen_manifests.signer import Signer
 from queen_manifests.wanted import Wanted
 from support.forge import GITHUB_ISSUER, Forge
 from support.publisher import Key, identity, sha256
+from support.samples import LOCK
 
 QUEEN, OTHER = (Signer.keyless(name, GITHUB_ISSUER) for name in (identity(), "a@b.test"))
 
@@ -101,3 +104,13 @@ def test_an_editor_is_blamed_for_no_more_than_it_did(data, cause):
 
 def test_a_bundle_with_no_message_signature_still_gets_a_hint():
     assert "Do not use this copy" in invalid(b"{}", b"{}", "it fails").hint
+
+
+def test_a_lock_vouches_for_its_own_signer_to_an_install_and_not_to_an_audit():
+    lock = Lock.parse(json.dumps(LOCK | {"signer": Signer.keyed(sha256(b"key"))}).encode(), "it")
+    wanted = Wanted("0.6.0", "it", lock, {"it": lock.manifest_sha256})
+    policy = Policy.of_key(wanted, b"key")
+    assert not policy.needs_signature
+    assert policy.for_audit().needs_signature and Policy.of_key(wanted, b"other").needs_signature
+    unpinned = policy._replace(wanted=Wanted("0.6.0", "it", None, {}))
+    assert (unpinned.trusted_by, unpinned._replace(key_der=None).trusted_by) == ("key", "sigstore")

@@ -292,3 +292,10 @@ def test_a_disk_error_after_the_version_is_not_called_meddling(installed, releas
     reread = next(call for call in calls if '"receipt.json", O_RDONLY' in call.line)
     fault = tracing(log, f"openat:error=EIO:when={reread.number}", calls="openat")
     installed.install(*again, wrap=fault).fails(73, "filesystem.unreadable", ".scratch-")
+
+
+def test_the_version_may_come_in_parts_and_root_runs_it_in_no_further_group(app, publisher):
+    needs.root()
+    groups = "$(sed -n s/^Groups://p /proc/$$/status)"
+    script = f"#!/bin/sh\nprintf 'queen-supervisor '; sleep 0.1; echo 0.6.0 {groups}\n"
+    app.install(*publisher.release(binary=script.encode()).pinned).ok()

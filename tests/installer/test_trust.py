@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
@@ -296,3 +297,14 @@ def test_the_hint_for_a_legacy_bundle_names_cosigns_option(app, release, key):
 def test_the_expected_signer_is_printed_whole(app, release, work):
     release.sign_with(Key(work / "key.pub"))
     assert identity() in app.install(*release.signed).err
+
+
+def test_without_sigstores_library_the_full_tool_says_so_and_a_key_still_works(app, release, key):
+    start = "import sys; sys.modules['sigstore'] = None\n"
+    start += "from queen_installer.cli.main import main; main()"
+    install = (sys.executable, "-c", start, "supervisor-install", "--base-url")
+    app.env["QUEEN_SUPERVISOR_TRUSTED_ROOT"] = None
+    refused = app.run(*install, "absent")  # Before it looks for the release.
+    refused.fails(69, "unavailable.verifier", "sigstore", "Install this tool again")
+    release.sign_with(key)
+    app.run(*install, release.path, "--key", key.path).ok()

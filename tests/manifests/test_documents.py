@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, printable
 from queen_manifests.lock import Lock
 from queen_manifests.manifest import Manifest
 from queen_manifests.pins import client_pin
@@ -244,3 +244,13 @@ def test_a_long_value_is_cut_short_in_a_message():
 def test_a_lock_is_laid_out_for_a_diff():
     written = Lock.parse(json.dumps(LOCK).encode(), "it").encode()
     assert written.decode() == json.dumps(LOCK, indent=2, sort_keys=True) + "\n"
+
+
+def test_an_error_is_its_message_and_only_what_a_terminal_acts_on_is_escaped():
+    assert str(QueenError("internal.error", "what", "how")) == "what"
+    assert printable("caf\xe9 \\ \x1b") == "caf\xe9 \\ \\x1b"
+
+
+def test_nothing_may_follow_a_document():
+    with pytest.raises(QueenError, match="not JSON"):
+        Receipt.parse(json.dumps(RECEIPT).encode() + b" {}", "it")
