@@ -86,7 +86,7 @@ def test_a_failed_change_leaves_the_master_running(scenario, full, record_proper
     site, running = scenario.site, []
 
     def reset():
-        site.sh(INSTALL, "root").ok()
+        site.sh(f"{INSTALL} --no-hardened", "root").ok()
         running[:] = site.status()["instance_id"], "running"
 
     def is_untouched():
