@@ -98,6 +98,9 @@ def test_with_no_root_only_the_pasted_program_counts(host, developer):
     install = "queen service supervisord --install"
     for option in ("--php php8.2", "--shutdown-grace 5000"):
         site.sh(f"{install} {option}").fails(78, "service.paste")
+    # A master that /proc does not show is not taken for a stranger's.
+    hidden = "unshare --pid --fork --mount-proc setpriv --reuid forge --regid forge --init-groups"
+    site.sh(f"{hidden} {install}", "root").ok()
     finish(site.control("stop")).ok()
     by_hand = host.start("exec vendor/bin/queen-supervisor 2>/dev/null", "forge", site.live)
     site.sh(install).fails(1, "service.down")
