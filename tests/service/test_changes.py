@@ -83,6 +83,7 @@ def test_supervisord_is_left_able_to_read_its_files(host, site):
 
     host.sh(f"rm {PROGRAMS}/{{all,workers}}.conf; supervisorctl update").ok()
     service(site, "supervisord --install --user 1234").fails(78, "settings.user")
+    assert "\nUser=1234\n" in service(site, "systemd --install --user 1234 --dry-run").ok().out
 
     # supervisord begins to refuse its files midway: this PHP removes a folder that one names.
     host.write(f"{PROGRAMS}/soketi.conf", other + "stdout_logfile=/srv/shop/logs/soketi")
@@ -98,6 +99,8 @@ def test_with_no_root_only_the_pasted_program_counts(host, developer):
     install = "queen service supervisord --install"
     for option in ("--php php8.2", "--shutdown-grace 5000"):
         site.sh(f"{install} {option}").fails(78, "service.paste")
+    # The panel may add what our own definition would lose, as nothing replaces its file.
+    host.sh(f"echo serverurl=AUTO >>{PROGRAMS}/{site.service}.conf").ok()
     # A master that /proc does not show is not taken for a stranger's.
     hidden = "unshare --pid --fork --mount-proc setpriv --reuid forge --regid forge --init-groups"
     site.sh(f"{hidden} {install}", "root").ok()
