@@ -34,6 +34,7 @@ def test_the_json_result_and_the_receipt(app, release):
     assert app.install(*release.signed, "--json").ok().json.items() >= expected.items()
     receipt = json.loads(app.receipt.read_text())
     assert (receipt["signer"]["identity"], receipt["version_checked"]) == (identity(), True)
+    assert receipt["bundle_sha256"] == sha256((release.path / BUNDLE).read_bytes())
 
 
 @pytest.mark.parametrize("umask", [0o000, 0o077, 0o277])
