@@ -47,7 +47,6 @@ def write_lock(
 ) -> tuple[Checked, bool]:
     """Return the lock, and whether the file changed. The old lock is no source of trust here."""
     app = settings.app
-    app.require()
     old = _old_lock(app)
     wanted = versions.wanted_as(app, _choice(settings, old), None, settings.pins())
     supply = Supply.of(settings, wanted, progress, warn)
