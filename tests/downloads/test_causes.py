@@ -110,10 +110,9 @@ def test_a_store_that_signs_each_file_apart(app, release, server):
 
     server.on("/", check)
     base = f"{server.url}?{signed(MANIFEST).partition('?')[2]}"
-    refused = app.install("--base-url", base)
-    refused.fails(69, "unavailable.access", "single file", "QUEEN_SUPERVISOR_MANIFEST")
     files = {"MANIFEST": MANIFEST, "BUNDLE": BUNDLE, "ARCHIVE": release.archive().name}
     env = {f"QUEEN_SUPERVISOR_{kind}": server.url + signed(name) for kind, name in files.items()}
+    app.install("--base-url", base).fails(69, "unavailable.access", "single file", *env)
     app.install("--no-cache", env=env).ok()
 
 

@@ -75,7 +75,8 @@ class Answer(NamedTuple):
             sent = "the query in that URL"
             hint = (
                 "A signed URL expires, and one from S3 is good for a single file. Give each file "
-                "a fresh one, in QUEEN_SUPERVISOR_MANIFEST, _BUNDLE and _ARCHIVE."
+                "a fresh one, in QUEEN_SUPERVISOR_MANIFEST, QUEEN_SUPERVISOR_BUNDLE and "
+                "QUEEN_SUPERVISOR_ARCHIVE."
             )
         return AccessRefused(
             "unavailable.access",
