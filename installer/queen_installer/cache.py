@@ -48,8 +48,11 @@ class Cache(NamedTuple):
         for path in paths:
             if file := _open(path, limits.ARCHIVE):
                 verbose.say(f"reading {path}")
-                with file:
+                try:
                     yield file
+                finally:
+                    with suppress(OSError):  # The caller may have left, and then none can catch it.
+                        file.close()
 
     def keep(
         self, source: str, release: Release, artifact: Artifact, archive: IO[bytes] | None
@@ -100,6 +103,6 @@ def _open(path: str, limit: int) -> IO[bytes] | None:
 
 def _read(path: str, limit: int) -> bytes | None:
     if file := _open(path, limit):
-        with file, suppress(OSError):
+        with suppress(OSError), file:
             return file.read(limit)
     return None

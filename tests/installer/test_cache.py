@@ -9,6 +9,7 @@ from queen_installer import cache as limits
 from support import needs
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
 from support.publisher import BUNDLE, MANIFEST
+from support.strace import tracing
 
 
 @pytest.fixture
@@ -64,6 +65,15 @@ def test_a_spoiled_file_is_passed_over_and_replaced(deploy, cache, suffix, spoil
     spoil(*cache.glob(f"*.{suffix}"))
     assert deploy() > 0
     assert deploy() == 0
+
+
+@pytest.mark.parametrize("suffix", ["tar.gz", "manifest", "bundle"])
+def test_a_file_that_cannot_be_closed_fails_no_install(deploy, cache, suffix, work):
+    needs.program("strace")
+    deploy()
+    failing = tracing(work / "trace", "close:error=EIO:when=1", calls="close")
+    deploy(wrap=[*failing, "-P", *cache.glob(f"*.{suffix}")])
+    assert "(INJECTED)" in (work / "trace").read_text()
 
 
 def test_a_whole_release_of_an_attackers_in_the_cache_is_not_used(deploy, cache, publisher):
