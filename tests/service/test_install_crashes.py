@@ -16,6 +16,7 @@ from support.strace import calls_in, tracing
 FAULTS = ("signal=KILL", "error=ENOSPC", "error=EIO")
 INSTALL = "queen service systemd --install"
 UNIT, ENV = "/etc/systemd/system/queen-supervisor.service", "/srv/shop/.env"
+KEPT = "/etc/systemd/system/.queen-supervisor.service.previous*"
 CHANGES = ("mkdirat", "mkdir", "fchown", "write", "rename", "renameat", "renameat2")
 AFRESH = f"""systemctl disable --now queen-supervisor 2>/dev/null || :
 rm -rf {UNIT} /var/lib/queen-*; sed -i /STATE_DIRECTORY/d {ENV}; systemctl daemon-reload"""
@@ -61,6 +62,7 @@ class Scenario:
                     c for c in calls_in(self.host.path("/srv/trace"), "") if c[:2] == call[:2]
                 ]
                 assert struck[0].line.endswith(("(INJECTED)", "= ?")), call.line
+                assert struck[0].paths == call.paths, "the fault struck another call"
                 assert all(now in pair for now, *pair in zip(self.files(), old, new, strict=True))
                 assert "KILL" in fault or (result.code in (1, 73) and "hint: " in result.err), (
                     call.line
@@ -86,7 +88,8 @@ def test_a_failed_change_leaves_the_master_running(scenario, full, record_proper
     site, running = scenario.site, []
 
     def reset():
-        site.sh(f"{INSTALL} --no-hardened", "root").ok()
+        # With an earlier copy there, the next run would make other calls.
+        site.sh(f"{INSTALL} --no-hardened; rm -f {KEPT}", "root").ok()
         running[:] = site.status()["instance_id"], "running"
 
     def is_untouched():
