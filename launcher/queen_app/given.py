@@ -19,7 +19,7 @@ else:
     T = None
 
 
-class Source(Enum):
+class Place(Enum):
     OPTION = "option"
     VARIABLE = "variable"
     ENV_FILE = "env file"
@@ -71,7 +71,7 @@ class Given(Generic[T]):
         self,
         value: T,
         origin: str,
-        source: Source = Source.OPTION,
+        source: Place = Place.OPTION,
         folder: str = "",
         editor: int | None = None,
     ) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from queen_app.app import STATE_NAME, STORAGE_VARIABLE, TREE_NAME, App, as_laravel_reads
-from queen_app.given import Given, Setting, Source
+from queen_app.given import Given, Place, Setting
 from queen_host.ownership import SUPERUSER, Owners, could_replace, parse_uid, require_only_writers
 from queen_manifests.errors import FileSystemError, ForeignSetting, quoted
 from queen_manifests.values import Sha256, Version
@@ -94,7 +94,7 @@ class Settings:
         if text := (self.options.get(setting.name) or "").strip():
             return self._typed(setting, Given(text, setting.option))
         if text := as_laravel_reads(self.environ.get(setting.variable, "")):
-            return self._typed(setting, Given(text, setting.variable, Source.VARIABLE))
+            return self._typed(setting, Given(text, setting.variable, Place.VARIABLE))
         return None
 
     def pins(self) -> list[Given[Sha256]]:
@@ -109,11 +109,11 @@ class Settings:
 
     def _tree_at(self, given: Given[str]) -> str:
         # A variable must mean the same to the installer and the launcher, wherever each starts.
-        folder = "" if given.source is Source.OPTION else self.app.path
+        folder = "" if given.source is Place.OPTION else self.app.path
         path = os.path.abspath(os.path.join(folder, given.value))
         if ".." in given.value.split("/") or not path.strip("/"):
             raise given.invalid(f"the install path {quoted(given.value)} is / or has '..'")
-        if given.source is Source.CONFIG:  # storage_path() may lead through a deploy tool's link.
+        if given.source is Place.CONFIG:  # storage_path() may lead through a deploy tool's link.
             return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         return path
 
@@ -146,7 +146,7 @@ class Settings:
         if not (file and text):
             return None
         origin = f"{setting.variable} in {file.path}"
-        given = Given(text, origin, Source.ENV_FILE, self.app.path, file.status.st_uid)
+        given = Given(text, origin, Place.ENV_FILE, self.app.path, file.status.st_uid)
         if setting.not_in_env_file:
             hint = f"Remove that line. If you need the setting, pass {setting.option}."
             raise given.invalid(f"it cannot be set there, as {setting.not_in_env_file}", hint)
@@ -171,7 +171,7 @@ class Settings:
         for each in used:
             self._require_believed(each, setting.variable)
         origin = f"{setting.config_key} in {file.path}"
-        return self._typed(setting, Given(text, origin, Source.CONFIG, self.app.path))
+        return self._typed(setting, Given(text, origin, Place.CONFIG, self.app.path))
 
     def require_believed_storage(self) -> None:
         """For a command that writes in Queen's place, which the env file can move."""

@@ -12,11 +12,11 @@ from queen_app.given import Given
 from queen_app.settings import (
     PIN,
 )
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import Group
 from queen_installer.cli.output import run
-from queen_installer.inputs import read_named_file
+from queen_installer.supply import config
+from queen_installer.system.inputs import read_named_file
 from queen_manifests import limits
 from queen_manifests.errors import printable
 from queen_manifests.manifest import (

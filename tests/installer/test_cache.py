@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from queen_installer import cache as limits
+from queen_installer.supply import cache as limits
 from support import needs
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
 from support.publisher import BUNDLE, MANIFEST

@@ -8,7 +8,7 @@ import pytest
 from queen_app.app import App
 from queen_installer.master import artisan
 from queen_installer.master.errors import AppFailed, StateDenied
-from queen_installer.users import User
+from queen_installer.system.users import User
 from support import needs
 from support.app import eventually
 from support.needs import WORKER

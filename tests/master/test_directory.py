@@ -9,7 +9,7 @@ import pytest
 
 from queen_app.app import App
 from queen_installer.master.directory import faults, spare_directory
-from queen_installer.users import User
+from queen_installer.system.users import User
 from support import needs
 from support import sample_master_recordings as recordings
 from support.sample_master import give_artisan

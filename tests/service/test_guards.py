@@ -14,7 +14,7 @@ from queen_app.settings import Settings
 from queen_installer.service import installed, preflight, replacing, setup, site_state
 from queen_installer.service.plan import Choices, make_plan
 from queen_installer.service.site_state import CONFIG_CACHE, EnvAddition
-from queen_installer.users import User, acting_as
+from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError
 from support import needs
 from support.app import finish

@@ -12,10 +12,10 @@ TARGETS = (
     *(
         f"installer/queen_installer/{name}.py"
         for name in (
-            *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "cache", "obtain"),
-            *("lockfile", "release_owner", "disk/handover", "fetch/logins", "portable/place"),
+            *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "supply/cache"),
+            *("supply/obtain", "portable/lockfile", "rights/*", "disk/handover", "fetch/logins"),
             *("image/export", "service/setup", "service/preflight", "service/replacing"),
-            *("service/site_state", "processes"),
+            *("service/site_state", "system/child", "portable/place"),
         )
     ),
 )

@@ -10,8 +10,8 @@ import click
 
 from queen_app import settings
 from queen_app.given import Setting
-from queen_installer import config
 from queen_installer.cli.main import queen
+from queen_installer.supply import config
 from queen_release.cli import queen_release
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from queen_app.settings import Settings
 from queen_host.files import sha256
 from queen_host.ownership import Owners
-from queen_installer import config, verbose
 from queen_installer.audit.kept import Kept, LocalCopy
 from queen_installer.audit.signer import with_signer
 from queen_installer.payload.archive import verified_in_place
 from queen_installer.payload.binary import verified_binary
+from queen_installer.supply import config
+from queen_installer.system import verbose
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy
 from queen_installer.trust_root import RootChoice

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.folder import Folder
 from queen_host.target import is_native
-from queen_installer import config
 from queen_installer.audit.chain import follow
 from queen_installer.audit.kept import Kept, LocalCopy, NoEvidence
 from queen_installer.disk import layout
@@ -19,6 +18,7 @@ from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
+from queen_installer.supply import config
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, QueenError
 from queen_manifests.targets import TARGETS, Target

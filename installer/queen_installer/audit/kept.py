@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from queen_app.given import Source as GivenBy
+from queen_app.given import Place as GivenBy
 from queen_app.settings import Settings
 from queen_host.files import open_regular, sha256
-from queen_installer import config
 from queen_installer.fetch.location import LocalPath, Location
+from queen_installer.supply import config
 from queen_installer.trust.decision import Evidence
 from queen_launcher.engine import Engine
 from queen_manifests import limits

@@ -5,12 +5,12 @@ import sys
 import click
 
 from queen_app.settings import STATE_DIR
-from queen_installer import config as known
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import CHECK_FAILED, as_typed, report, say
 from queen_installer.doctor.examine import examine
 from queen_installer.doctor.subject import Request
+from queen_installer.supply import config as known
 
 _FILE = click.Path(readable=False)
 _LABELS = {

@@ -8,9 +8,7 @@ import click
 from queen_app.ambiguity import require_usual_places
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION
 from queen_app.version import require_lock, resolve
-from queen_installer import config
 from queen_installer.audit.chain import prove
-from queen_installer.cache import Cache
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
@@ -19,7 +17,9 @@ from queen_installer.image import sbom
 from queen_installer.image.export import export
 from queen_installer.install.in_app import cache_for
 from queen_installer.install.job import Job
-from queen_installer.obtain import Supply
+from queen_installer.supply import config
+from queen_installer.supply.cache import Cache
+from queen_installer.supply.obtain import Supply
 from queen_manifests.receipt import BINARY_NAME
 
 _USES = (APP_DIR, VERSION, *config.RELEASE, config.CACHE_DIR)

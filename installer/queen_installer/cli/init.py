@@ -3,14 +3,14 @@ from __future__ import annotations
 import os
 
 from queen_app.settings import APP_DIR, VERSION
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import progress, report, warn
-from queen_installer.lockfile import write_lock
 from queen_installer.portable import archive, place
-from queen_installer.release_owner import writing_user
-from queen_installer.users import acting_as
+from queen_installer.portable.lockfile import write_lock
+from queen_installer.rights.root import writing_user
+from queen_installer.supply import config
+from queen_installer.system.users import acting_as
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """

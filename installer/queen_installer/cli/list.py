@@ -3,7 +3,6 @@ from __future__ import annotations
 from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
-from queen_installer import config
 from queen_installer.audit.chain import auditing_owners
 from queen_installer.audit.inventory import (
     Installed,
@@ -17,6 +16,7 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import describe, report, table, warn
 from queen_installer.disk.files import exists
+from queen_installer.supply import config
 
 _MARKS = {True: "yes", False: "no", None: "unknown"}
 

@@ -4,11 +4,11 @@ import click
 
 from queen_app.settings import APP_DIR, VERSION
 from queen_app.version import resolve
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, fail, progress, report, warn
-from queen_installer.lockfile import check_lock, write_lock
+from queen_installer.portable.lockfile import check_lock, write_lock
+from queen_installer.supply import config
 from queen_manifests.errors import QueenError
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)

@@ -12,11 +12,11 @@ from queen_app.settings import (
     VERSION,
 )
 from queen_host.ownership import shell_word
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
-from queen_installer.mirror import Copy, Mirror
+from queen_installer.mirroring.mirror import Copy, Mirror
+from queen_installer.supply import config
 from queen_manifests.errors import QueenError, SettingsError
 
 

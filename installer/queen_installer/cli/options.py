@@ -13,11 +13,12 @@ from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given, Setting
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, Settings
 from queen_host.target import host_target
-from queen_installer import config, verbose
 from queen_installer.cli.command import Rare
-from queen_installer.origin import BIN_QUEEN
-from queen_installer.release_owner import writing_user
-from queen_installer.users import User, acting_as
+from queen_installer.rights.root import writing_user
+from queen_installer.supply import config
+from queen_installer.system import verbose
+from queen_installer.system.origin import BIN_QUEEN
+from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import ForeignSetting
 from queen_manifests.targets import BY_NAME, Target, parse_target
 

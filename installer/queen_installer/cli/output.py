@@ -14,8 +14,8 @@ import click
 
 from queen_host.ownership import shell_word
 from queen_host.target import require_posix
-from queen_installer import verbose
-from queen_installer.origin import BIN_QUEEN
+from queen_installer.system import verbose
+from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
 
 CHECK_FAILED = CheckFailed.exit_code

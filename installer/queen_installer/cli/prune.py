@@ -3,12 +3,12 @@ from __future__ import annotations
 import click
 
 from queen_app.settings import STATE_DIR
-from queen_installer import config
 from queen_installer.audit.inventory import place_of
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, table, warn
-from queen_installer.prune import prune
+from queen_installer.pruning.prune import prune
+from queen_installer.supply import config
 
 
 @subcommand("prune")
@@ -31,10 +31,10 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
       queen prune --yes
     """
     with options.following_the_app(given, config.APP, writes_in_storage=True) as settings:
-        verdicts = prune(settings, keep_apps, warn, remove=yes)
-        places = [f"in {place_of(settings, verdict.installed)}" for verdict in verdicts]
+        fates = prune(settings, keep_apps, warn, remove=yes)
+        places = [f"in {place_of(settings, fate.installed)}" for fate in fates]
     rows, kept, unneeded = [], [], []
-    for (installed, reason), place in zip(verdicts, places, strict=True):
+    for (installed, reason), place in zip(fates, places, strict=True):
         name = installed.target.name
         entry = {"version": installed.version, "platform": name, "path": installed.path}
         if reason:

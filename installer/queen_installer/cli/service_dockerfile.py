@@ -3,12 +3,12 @@ from __future__ import annotations
 import click
 
 from queen_app.settings import PIN
-from queen_installer import config
 from queen_installer.cli import container_options as shared
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.image import container, dockerfile
 from queen_installer.image.container import Account
 from queen_installer.image.dockerfile import path_in_app
+from queen_installer.supply import config
 
 
 @subcommand("dockerfile")

@@ -12,8 +12,6 @@ from queen_app.given import Given, Setting
 from queen_app.settings import INSTALL_PATH, PIN, VERSION, Settings
 from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
-from queen_installer import config
-from queen_installer.cache import Cache
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
@@ -25,8 +23,10 @@ from queen_installer.install.in_app import (
     write_launchers,
 )
 from queen_installer.install.job import Job
-from queen_installer.obtain import Supply
-from queen_installer.users import User
+from queen_installer.supply import config
+from queen_installer.supply.cache import Cache
+from queen_installer.supply.obtain import Supply
+from queen_installer.system.users import User
 from queen_manifests.errors import QueenError
 from queen_manifests.wanted import Wanted
 

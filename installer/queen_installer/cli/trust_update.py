@@ -5,11 +5,11 @@ import os
 import click
 
 from queen_host.files import sha256
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, warn
 from queen_installer.disk.output import write_file
+from queen_installer.supply import config
 from queen_installer.trust.verifiers import loading_verifier
 
 

@@ -9,8 +9,8 @@ from queen_app.settings import APP_DIR
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, warn
-from queen_installer.release_owner import writing_user
-from queen_installer.users import User
+from queen_installer.rights.root import writing_user
+from queen_installer.system.users import User
 from queen_installer.vendoring.vendor import DEFAULT_PYTHON, Launcher, interpreter, kept_interpreter
 
 _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours": "an earlier one"}

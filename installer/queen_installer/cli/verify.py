@@ -8,7 +8,7 @@ import click
 
 from queen_app.settings import STATE_DIR, TRUSTED_OWNER, Settings
 from queen_app.version import resolve, wanted_as
-from queen_installer import __version__, config
+from queen_installer import __version__
 from queen_installer.audit.chain import Proof, prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
@@ -16,6 +16,7 @@ from queen_installer.cli.output import CHECK_FAILED, describe, report, say, show
 from queen_installer.image import export, sbom
 from queen_installer.master.operate import Master
 from queen_installer.master.running import compare_running
+from queen_installer.supply import config
 from queen_manifests.errors import CheckFailed, NoVersion
 
 _USES = (*config.APP, *config.SOURCE, *config.TRUST)

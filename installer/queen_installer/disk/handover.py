@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from queen_host.folder import Folder
 from queen_installer.disk import layout
 from queen_installer.disk.writer import TreeWriter
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import FileSystemError, QueenError, TemporaryError
 from queen_manifests.targets import BY_NAME
 

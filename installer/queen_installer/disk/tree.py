@@ -8,7 +8,7 @@ from contextlib import suppress
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
 from queen_installer.disk import layout
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import FileSystemError, WrongOwner
 
 

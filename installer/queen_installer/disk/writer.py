@@ -18,7 +18,7 @@ from queen_installer.disk.exchange import exchange
 from queen_installer.disk.flock import flock
 from queen_installer.disk.output import OutputFolder
 from queen_installer.disk.tree import Tree
-from queen_installer.users import User, acting_as
+from queen_installer.system.users import User, acting_as
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
 

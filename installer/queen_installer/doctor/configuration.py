@@ -9,7 +9,6 @@ from queen_app.given import Given
 from queen_app.settings import STATE_DIR
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.subject import Subject
-from queen_installer.inputs import read_named_file
 from queen_installer.master import directory
 from queen_installer.master.artisan import Configuration
 from queen_installer.master.errors import StateDenied
@@ -17,6 +16,7 @@ from queen_installer.master.timing import Timing, from_status
 from queen_installer.service import preflight, site_state
 from queen_installer.service.systemd import MAKE_AS_ROOT, MANAGED_FOLDERS
 from queen_installer.service.unit import Unit
+from queen_installer.system.inputs import read_named_file
 from queen_manifests import documents, limits
 from queen_manifests.errors import CheckFailed, QueenError, quoted
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-from queen_installer import verbose
+from queen_installer.system import verbose
 from queen_manifests.codes import Code
 from queen_manifests.errors import QueenError
 

@@ -9,11 +9,12 @@ from queen_app import version as versions
 from queen_app.agreement import require_agreement_with_composer
 from queen_app.settings import Settings
 from queen_host.target import host_target
-from queen_installer import config, lockfile
 from queen_installer.audit.chain import prove
 from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.subject import Subject
-from queen_installer.users import acting_as
+from queen_installer.portable import lockfile
+from queen_installer.supply import config
+from queen_installer.system.users import acting_as
 from queen_manifests.errors import NoVerifier, QueenError, UnknownRoot, VersionConflict, WrongSigner
 from queen_manifests.wanted import Wanted
 

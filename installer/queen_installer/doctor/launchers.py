@@ -12,7 +12,7 @@ from queen_installer.doctor.findings import Findings
 from queen_installer.doctor.subject import Subject
 from queen_installer.master.errors import StateDenied
 from queen_installer.service import preflight, site
-from queen_installer.users import acting_as
+from queen_installer.system.users import acting_as
 from queen_installer.vendoring import single_file, vendor
 from queen_manifests.errors import CheckFailed
 

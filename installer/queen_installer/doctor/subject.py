@@ -13,9 +13,7 @@ from queen_app.app import App
 from queen_app.given import Given
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_host.ownership import require_only_root_writes
-from queen_installer import config
 from queen_installer.doctor.findings import Findings
-from queen_installer.inputs import read_named_file
 from queen_installer.master.artisan import Runner
 from queen_installer.master.errors import StateDenied
 from queen_installer.master.holder import Holder
@@ -25,7 +23,9 @@ from queen_installer.service.account import environment_of, likely_user
 from queen_installer.service.plan import carried
 from queen_installer.service.site import hint_if_above_the_app, is_same_app
 from queen_installer.service.unit import LIMIT, SERVICE_PATH, UNKNOWN, Unit
-from queen_installer.users import User, acting_as, may_become
+from queen_installer.supply import config
+from queen_installer.system.inputs import read_named_file
+from queen_installer.system.users import User, acting_as, may_become
 from queen_manifests.errors import CheckFailed, FileSystemError, QueenError, SettingsError
 
 

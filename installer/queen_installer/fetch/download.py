@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from queen_installer import verbose
 from queen_installer.fetch.answer import Answer
 from queen_installer.fetch.deadline import Deadline, Expired, Patience
 from queen_installer.fetch.faults import Retryable, Stalled
 from queen_installer.fetch.https import Client
 from queen_installer.fetch.location import Url
 from queen_installer.fetch.resuming import RANGE_STATUSES, Edition
+from queen_installer.system import verbose
 from queen_manifests.errors import TemporaryError, WrongArchive
 
 T = TypeVar("T")

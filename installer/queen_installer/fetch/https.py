@@ -12,7 +12,6 @@ from urllib.parse import quote, urljoin
 
 import httpcore
 
-from queen_installer import verbose
 from queen_installer.fetch import faults
 from queen_installer.fetch.answer import Answer
 from queen_installer.fetch.location import Origin, Url
@@ -20,6 +19,7 @@ from queen_installer.fetch.logins import Logins
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.proxies import proxy_for, proxy_variable
 from queen_installer.fetch.tls import tls_context
+from queen_installer.system import verbose
 from queen_manifests.errors import Unavailable
 
 MAX_REDIRECTS = 5

@@ -10,7 +10,7 @@ from queen_app.given import Given
 from queen_installer.fetch import netrc
 from queen_installer.fetch.location import Url
 from queen_installer.fetch.network import Network
-from queen_installer.inputs import read_named_file
+from queen_installer.system.inputs import read_named_file
 from queen_manifests import limits
 
 NETRC_LIMIT = limits.MIB

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import httpcore
 
 from queen_app.given import Given
-from queen_installer import verbose
 from queen_installer.fetch.location import Origin, Url, require_encoded_login
+from queen_installer.system import verbose
 
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 

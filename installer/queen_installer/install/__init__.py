@@ -4,7 +4,7 @@ import os
 
 from queen_installer.install import steps
 from queen_installer.install.job import Job, Outcome, examine
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import WrongOwner
 
 

@@ -9,12 +9,12 @@ from queen_app.ambiguity import require_usual_storage
 from queen_app.app import App
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.ownership import shell_word
-from queen_installer import config
-from queen_installer.cache import Cache
 from queen_installer.disk.tree import Tree
-from queen_installer.home import own_folder
-from queen_installer.release_owner import writing_user
-from queen_installer.users import User
+from queen_installer.rights.root import writing_user
+from queen_installer.supply import config
+from queen_installer.supply.cache import Cache
+from queen_installer.system.home import own_folder
+from queen_installer.system.users import User
 from queen_installer.vendoring.vendor import Launcher, is_current, kept_interpreter, occupant
 from queen_manifests.errors import QueenError, WrongOwner
 from queen_manifests.targets import Target

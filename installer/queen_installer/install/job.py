@@ -8,10 +8,10 @@ from typing import NamedTuple
 from queen_host.target import is_native
 from queen_installer.audit import chain
 from queen_installer.audit.kept import Kept, LocalCopy
-from queen_installer.cache import Cache
 from queen_installer.disk.tree import Tree
-from queen_installer.obtain import Supply
 from queen_installer.payload.archive import verified_in_place
+from queen_installer.supply.cache import Cache
+from queen_installer.supply.obtain import Supply
 from queen_installer.trust.decision import trust
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine

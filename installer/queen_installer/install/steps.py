@@ -6,15 +6,15 @@ import os
 from functools import partial
 
 from queen_host.files import sha256, sha256_of_file
-from queen_installer.cache import NO_CACHE
 from queen_installer.disk.files import exists
 from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.writer import Staging, TreeWriter
 from queen_installer.fetch.location import Url
 from queen_installer.install.job import Job, Outcome, examine, launchable
-from queen_installer.obtain import obtain, receive_archive
 from queen_installer.payload import archive, probe
 from queen_installer.payload.binary import VerifiedBinary, verified_binary
+from queen_installer.supply.cache import NO_CACHE
+from queen_installer.supply.obtain import obtain, receive_archive
 from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
 from queen_manifests.errors import FileSystemError, QueenError, Unreadable, Untrusted

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
 from queen_host.ownership import require_only_root_writes
-from queen_installer import processes, verbose
 from queen_installer.master.errors import AppFailed, StateDenied
 from queen_installer.master.timing import Timing
-from queen_installer.users import User, may_become, run_options
+from queen_installer.system import child, verbose
+from queen_installer.system.users import User, may_become, run_options
 from queen_manifests import documents, limits
 from queen_manifests.errors import CheckFailed, QueenError, quoted
 
@@ -98,8 +98,8 @@ class Runner(NamedTuple):
         verbose.say(f"running {line} in {self.app.path} as {self.user.name}")
         process = self._start(command)
         try:
-            out, err = processes.finish(process, SECONDS, OUTPUT)
-        except processes.Overran as error:
+            out, err = child.finish(process, SECONDS, OUTPUT)
+        except child.Overran as error:
             hint = f"Run it in {self.app.path} as {self.user.name} to see why."
             raise AppFailed("app.run", f"`{line}` {error}", hint) from None
         return Finished(process.returncode, out, err)

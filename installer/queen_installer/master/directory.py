@@ -17,7 +17,7 @@ from typing import NamedTuple
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
 from queen_installer.master.state import CONTROL, CONTROL_LOCK, MASTER_LOCK, STATUS, is_dedicated
-from queen_installer.users import User, acting_as, may_become
+from queen_installer.system.users import User, acting_as, may_become
 from queen_manifests.errors import CheckFailed
 
 _MOST_LINKS = 40

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import CheckFailed
 
 

@@ -20,7 +20,7 @@ from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_wor
 from queen_installer.disk import files
 from queen_installer.disk.flock import flock, try_flock
 from queen_installer.master.errors import NoStatus, StateBusy, StateDenied, StateMalformed
-from queen_installer.users import User, acting_as
+from queen_installer.system.users import User, acting_as
 from queen_manifests import documents, limits
 from queen_manifests.codes import Code
 from queen_manifests.errors import CheckFailed, QueenError

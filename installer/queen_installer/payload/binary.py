@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import IO, NamedTuple
 
-from queen_installer import verbose
 from queen_installer.payload.archive import VerifiedArchive, unpack
+from queen_installer.system import verbose
 from queen_installer.trust.decision import Release, lock_mismatch
 from queen_manifests.manifest import Artifact
 from queen_manifests.targets import BY_NAME

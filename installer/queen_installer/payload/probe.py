@@ -5,8 +5,8 @@ from __future__ import annotations
 import subprocess
 
 from queen_host.folder import Folder
-from queen_installer import processes, verbose
-from queen_installer.users import User, nobody, run_options
+from queen_installer.system import child, verbose
+from queen_installer.system.users import User, nobody, run_options
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, Untrusted, quoted
 from queen_manifests.receipt import BINARY_NAME
@@ -20,8 +20,8 @@ def require_version(folder: Folder, version: Version, owner: User | None) -> Non
     expected = f"{BINARY_NAME} {version}\n"
     process = _start(folder, owner or nobody())
     try:
-        output = processes.finish(process, SECONDS, OUTPUT)[0].decode(errors="replace")
-    except processes.Overran as error:
+        output = child.finish(process, SECONDS, OUTPUT)[0].decode(errors="replace")
+    except child.Overran as error:
         raise _failed(str(error)) from None
     if process.returncode != 0:
         raise _failed(f"ended with status {process.returncode} after printing {quoted(output)}")

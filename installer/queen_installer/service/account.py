@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from queen_app.settings import Settings
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 # Who runs PHP for the web server on Debian, Red Hat and Arch.

@@ -10,9 +10,9 @@ import subprocess
 from contextlib import suppress
 from typing import NamedTuple
 
-from queen_installer import verbose
 from queen_installer.service import installed
 from queen_installer.service.unit import SERVICE_PATH, UNKNOWN, Manager
+from queen_installer.system import verbose
 from queen_manifests.errors import Unavailable
 
 SECONDS = 60

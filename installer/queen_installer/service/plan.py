@@ -8,7 +8,7 @@ import shutil
 from typing import NamedTuple
 
 from queen_app.app import LAYOUT_VARIABLES
-from queen_app.given import Given, Setting, Source
+from queen_app.given import Given, Place, Setting
 from queen_app.settings import (
     APP_DIR,
     INSTALL_PATH,
@@ -24,7 +24,7 @@ from queen_installer.master.timing import STOP_MARGIN
 from queen_installer.service import installed, site
 from queen_installer.service.account import LOGIN_VARIABLES, environment_of, likely_user
 from queen_installer.service.unit import SERVICE_PATH, Manager, Unit
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError, quoted
 
 DEFAULT_NAME = "queen-supervisor"
@@ -142,7 +142,7 @@ def carried(settings: Settings) -> dict[str, str]:
     found = {name: settings.environ.get(name, "").strip() for name in LAYOUT_VARIABLES}
     for setting in _CARRIED:
         if given := settings.given(setting):
-            is_typed_path = setting is INSTALL_PATH and given.source is Source.OPTION
+            is_typed_path = setting is INSTALL_PATH and given.source is Place.OPTION
             text = str(given.value)
             found[setting.variable] = site.unresolved(text) if is_typed_path else text
     return {name: value for name, value in found.items() if value}

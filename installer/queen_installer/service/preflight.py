@@ -11,7 +11,7 @@ from queen_installer.master import directory
 from queen_installer.service import installed, site, site_state
 from queen_installer.service.plan import Plan
 from queen_installer.service.unit import Manager, Unit
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_installer.vendoring import vendor
 from queen_manifests.errors import CheckFailed, SettingsError
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from queen_app.app import STORAGE_VARIABLE
 from queen_installer.service.plan import Plan
 from queen_installer.service.site import site_folder
-from queen_installer.users import User
+from queen_installer.system.users import User
 
 # The app's jobs run in this unit too. MemoryDenyWriteExecute would break PHP's JIT, ProtectHome=yes
 # an app under /home, and a strict UMask a web server that reads what a job wrote.

@@ -13,7 +13,7 @@ from queen_installer.master.operate import Master
 from queen_installer.service import preflight, site_state
 from queen_installer.service.job import Job
 from queen_installer.service.plan import Plan
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 

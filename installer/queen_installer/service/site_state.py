@@ -18,7 +18,7 @@ from queen_installer.master.directory import spare_directory
 from queen_installer.service import installed, site
 from queen_installer.service.plan import Plan
 from queen_installer.service.unit import Unit
-from queen_installer.users import User, acting_as
+from queen_installer.system.users import User, acting_as
 from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, ForeignSetting, QueenError, SettingsError
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from queen_installer.service.account import environment_of
 from queen_installer.service.plan import Plan, require_text
 from queen_installer.service.unit import UNKNOWN
-from queen_installer.users import User
+from queen_installer.system.users import User
 
 # supervisord has no word for "never give up". Each try waits a second longer than the last.
 ENDLESS_RETRIES = 1_000_000

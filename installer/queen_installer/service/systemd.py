@@ -14,7 +14,7 @@ from queen_installer.service import installed, sandbox
 from queen_installer.service.plan import Plan, require_text
 from queen_installer.service.site_state import is_chosen_by_root, only_root_writes
 from queen_installer.service.unit import Unit, split
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_installer.vendoring import vendor
 
 MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}

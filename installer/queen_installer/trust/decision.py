@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from queen_host.files import sha256
-from queen_installer import verbose
+from queen_installer.system import verbose
 from queen_installer.trust.bundle import Signature, resaved_hint
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust.verifiers import loading_verifier

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from queen_installer.origin import BIN_QUEEN
+from queen_installer.system.origin import BIN_QUEEN
 from queen_installer.trust.policy import Policy
 from queen_manifests.errors import NoVerifier
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from queen_host.files import sha256
 from queen_host.folder import Folder
 from queen_host.ownership import SUPERUSER
-from queen_installer.home import own_folder
+from queen_installer.system.home import own_folder
 from queen_installer.trust.policy import TrustRoot
 from queen_manifests import documents, limits
 from queen_manifests.errors import BadSignature, SettingsError

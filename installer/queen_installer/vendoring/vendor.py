@@ -11,10 +11,10 @@ from queen_app.app import App
 from queen_app.settings import APP_DIR
 from queen_host.files import open_regular
 from queen_host.ownership import SUPERUSER, require_only_root_writes, require_private
-from queen_installer import verbose
 from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
-from queen_installer.users import User, acting_as, nobody, run_options
+from queen_installer.system import verbose
+from queen_installer.system.users import User, acting_as, nobody, run_options
 from queen_installer.vendoring import single_file
 from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, Unavailable, quoted

@@ -12,7 +12,6 @@ import click
 from click.core import ParameterSource
 
 from queen_app.settings import APP_DIR, PIN, STATE_DIR, Settings
-from queen_installer import config
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
@@ -26,6 +25,7 @@ from queen_installer.service.job import Job
 from queen_installer.service.managers import manager_of
 from queen_installer.service.plan import Choices, Plan, make_plan
 from queen_installer.service.unit import Manager
+from queen_installer.supply import config
 from queen_manifests.errors import FileSystemError, QueenError
 
 _FOR_UNINSTALL = ("uninstall", "dry_run", "name", APP_DIR.name)

@@ -17,7 +17,7 @@ from queen_installer.service.managers import manager_of
 from queen_installer.service.plan import CARRIED_VARIABLES
 from queen_installer.service.site import is_same_app, live_path
 from queen_installer.service.unit import Unit
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 

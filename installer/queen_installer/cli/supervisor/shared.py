@@ -11,15 +11,15 @@ from contextlib import contextmanager
 
 import click
 
-from queen_app.given import Given, Source
+from queen_app.given import Given, Place
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
-from queen_installer.inputs import seconds
 from queen_installer.master.errors import NoStatus, StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
+from queen_installer.system.inputs import seconds
 from queen_manifests.errors import printable
 
 # `--wait` with no number.
@@ -100,7 +100,7 @@ def _with_sudo(user: str, settings: Settings) -> str:
     words = ["sudo", "-u", f"#{user}" if user.isdigit() else user, *sys.argv]
     for setting in (APP_DIR, STATE_DIR):
         found: Given[str] | None = settings.given(setting)
-        if found and found.source is Source.VARIABLE:
+        if found and found.source is Place.VARIABLE:
             words += [setting.option, found.value]
     return shlex.join(words)
 

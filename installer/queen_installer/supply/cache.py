@@ -10,9 +10,9 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from queen_host.files import open_regular, sha256
-from queen_installer import verbose
 from queen_installer.disk.files import discard
 from queen_installer.disk.output import OutputFolder
+from queen_installer.system import verbose
 from queen_installer.trust.decision import Evidence, Release
 from queen_manifests import limits
 from queen_manifests.errors import QueenError

@@ -12,29 +12,29 @@ from queen_app import version as versions
 from queen_app.app import App
 from queen_app.settings import Settings
 from queen_host.folder import Folder
-from queen_installer import config
 from queen_installer.audit.inventory import Installed, inventory, passing_over_an_old_tree
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
 from queen_installer.master.processes import require_proc
-from queen_installer.neighbours import ASK_A_RELEASE, needed_by_neighbours
-from queen_installer.release_owner import writing_user
-from queen_installer.users import User, acting_as
+from queen_installer.pruning.neighbours import ASK_A_RELEASE, needed_by_neighbours
+from queen_installer.rights.root import writing_user
+from queen_installer.supply import config
+from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError, SettingsError, UnknownClient, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
 
 
-class Verdict(NamedTuple):
+class Fate(NamedTuple):
     installed: Installed
     keep_because: str | None
 
 
 def prune(
     settings: Settings, keep_apps: Collection[str], warn: Callable[[str], None], *, remove: bool
-) -> list[Verdict]:
+) -> list[Fate]:
     require_proc()
     app, trees = settings.app, settings.trees()
     wanted = versions.resolve_at_launch(settings)
@@ -42,13 +42,13 @@ def prune(
     for other in (app, *(App(path, settings.environ) for path in keep_apps)):
         needed |= _needed_by_named(other)
     writing_user(app)  # Root follows no vendor folder that another user has pointed elsewhere.
-    verdicts = []
+    fates = []
     for path in filter(exists, trees):
         is_own = os.path.realpath(path).startswith(f"{app.path}/")
         shared = {} if is_own else dict(needed_by_neighbours(settings, path, warn))
         with passing_over_an_old_tree(trees, path, warn):
-            verdicts += _prune_tree(settings, path, shared | needed, remove)
-    return verdicts
+            fates += _prune_tree(settings, path, shared | needed, remove)
+    return fates
 
 
 def _needed_by_named(app: App) -> dict[Version, str]:
@@ -67,7 +67,7 @@ def _needed_by_named(app: App) -> dict[Version, str]:
 
 def _prune_tree(
     settings: Settings, path: str, needed: dict[Version, str], remove: bool
-) -> list[Verdict]:
+) -> list[Fate]:
     tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
     with ExitStack() as stack:
         writer = None
@@ -75,13 +75,13 @@ def _prune_tree(
         # A folder that was never an install tree is not even given a lock file.
         if remove and (layout.LOCK_FILE in top.names() or inventory(settings, top)):
             writer = stack.enter_context(TreeWriter.acquire(tree, config.lock_seconds(settings)))
-        verdicts = []
+        fates = []
         for installed in inventory(settings, top):
             reason = needed.get(installed.version) or _reason_to_keep(top, installed, remove)
             if writer and reason is None:
                 writer.remove(installed.version, installed.target)
-            verdicts.append(Verdict(installed, reason))
-        return verdicts
+            fates.append(Fate(installed, reason))
+        return fates
 
 
 def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | None:

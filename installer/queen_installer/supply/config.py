@@ -9,12 +9,12 @@ import binascii
 import re
 from collections.abc import Callable
 
-from queen_app.given import Given, Setting, Source
+from queen_app.given import Given, Place, Setting
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION, Settings
 from queen_installer.fetch.location import Url, locate
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.source import Places
-from queen_installer.inputs import read_named_file, seconds
+from queen_installer.system.inputs import read_named_file, seconds
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust_root import RootChoice
 from queen_manifests import limits
@@ -126,7 +126,7 @@ def policy(settings: Settings, wanted: Wanted) -> Policy:
 def root_choice(settings: Settings) -> RootChoice:
     if key := settings.get(KEY):  # A key's signature needs no trust root.
         for root in filter(None, map(settings.given, (TRUSTED_ROOT, TUF_URL, TUF_ROOT))):
-            if root.source is Source.OPTION:
+            if root.source is Place.OPTION:
                 raise root.invalid(f"it is not used with {key.origin}", "Leave one of them out.")
         return RootChoice()
     if named := settings.get(TRUSTED_ROOT):

@@ -13,17 +13,17 @@ from queen_app.agreement import require_agreement_with_composer, require_current
 from queen_app.ambiguity import require_one_env_file
 from queen_app.app import App
 from queen_app.settings import Settings
-from queen_installer import config
 from queen_installer.audit.signer import with_signer
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Source
-from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
+from queen_installer.supply import config
+from queen_installer.supply.obtain import Supply, obtain
+from queen_installer.system.users import User, acting_as
 from queen_installer.trust.decision import Evidence, Release, trust
-from queen_installer.users import User, acting_as
 from queen_manifests import limits
 from queen_manifests.errors import LockDamaged, Unavailable, Untrusted, WrongSigner
 from queen_manifests.lock import Lock, LockedTarget

@@ -6,7 +6,7 @@ import os
 from functools import cache
 
 from queen_app.given import Given
-from queen_installer.users import User, acting_as
+from queen_installer.system.users import User, acting_as
 from queen_manifests import limits
 
 

@@ -6,7 +6,7 @@ import os
 
 from queen_app.app import App
 from queen_host.ownership import SUPERUSER, require_only_writers
-from queen_installer.users import User
+from queen_installer.system.users import User
 from queen_manifests.errors import FileSystemError, ForeignSetting
 
 

@@ -21,9 +21,9 @@ from queen_installer.fetch.location import LocalPath
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Progress, no_progress
 from queen_installer.fetch.source import Places, Source
-from queen_installer.obtain import Supply, obtain
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
+from queen_installer.supply.obtain import Supply, obtain
 from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy

@@ -9,13 +9,14 @@ from typing import IO, NamedTuple
 
 from queen_app.settings import Settings
 from queen_host.files import CHUNK, sha256
-from queen_installer import config, verbose
-from queen_installer.cache import NO_CACHE, Cache
 from queen_installer.fetch.location import Url
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
 from queen_installer.payload import archive
+from queen_installer.supply import config
+from queen_installer.supply.cache import NO_CACHE, Cache
+from queen_installer.system import verbose
 from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot

@@ -1,0 +1,1 @@
+"""Copying releases to a mirror, and proving one."""

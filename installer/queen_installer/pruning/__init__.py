@@ -1,0 +1,1 @@
+"""Removing the engines that no release needs."""

@@ -1,0 +1,1 @@
+"""Whom root acts as."""

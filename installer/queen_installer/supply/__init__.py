@@ -1,0 +1,1 @@
+"""Where a release comes from: its settings, the download cache, and mirrors."""
