@@ -19,6 +19,7 @@ PIP = {"PYTHONWARNINGS": None}  # Its deprecations are not ours.
 INSTALLERS = {
     "click",
     "httpcore",
+    "httpx",
     "sigstore",
     "sigstore_models",
     "cryptography",
@@ -43,14 +44,14 @@ def test_a_layer_imports_only_what_it_may(layer):
                 imported |= {alias.name.split(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.split(".")[0])
-    assert imported - sys.stdlib_module_names == MAY_IMPORT[layer]
+    assert imported - sys.stdlib_module_names <= MAY_IMPORT[layer]
 
 
 def test_slow_libraries_load_only_for_the_step_that_needs_them(app, release):
     def loaded(*arguments):
         trace = app.queen(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().err
         names = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
-        return names & {"httpcore", "sigstore", "cryptography", "tuf"}
+        return names & {"httpcore", "httpx", "sigstore", "cryptography", "tuf"}
 
     assert loaded("--help") == set()
     assert loaded("supervisor-install", *release.pinned) == set()

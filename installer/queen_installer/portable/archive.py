@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 HEAD = b"#!/usr/bin/env python3\n# queen-supervisor-installer, zipped by `queen init`.\n"
 OLDEST_MINOR = 10
-# Everything that we import, but for the signature verifier, which is not pure Python.
-_LIBRARIES = "certifi click h11 httpcore platformdirs truststore"
+# Everything that we import, but for the signature verifier, which is not pure Python. httpx also
+# requires anyio, which only its asynchronous client imports.
+_LIBRARIES = "certifi click h11 httpcore httpx idna platformdirs truststore"
 _OURS = "queen_app queen_host queen_installer queen_launcher queen_manifests"
 PACKAGES = {
     "queen-supervisor-installer": _OURS.split(),
