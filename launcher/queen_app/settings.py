@@ -71,16 +71,20 @@ class Settings:
         default_app: str = "",
         launcher: str = "",
         any_dotenv: bool = False,
+        vet: Callable[[AppFile, str], None] | None = None,
         on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
         """`launcher` is the file that is running, if it is a launcher.
 
         `any_dotenv` lets root read another user's files, to look but not to install or run.
+        `vet` is given each of the app's files that a value is taken from, with the name of the
+        variable that could stand in for it, and raises to refuse it.
         """
         self.options = options
         self.environ = environ
         self._launcher = launcher
         self._any_dotenv = any_dotenv
+        self._vet = vet or self._require_believed
         self._on_found = on_found
         self._seen: set[str] = set()
         app = self.given(APP_DIR)
@@ -150,7 +154,7 @@ class Settings:
         if setting.not_in_env_file:
             hint = f"Remove that line. If you need the setting, pass {setting.option}."
             raise given.invalid(f"it cannot be set there, as {setting.not_in_env_file}", hint)
-        self._require_believed(file, setting.variable)
+        self._vet(file, setting.variable)
         return self._typed(setting, given)
 
     def _from_config(self, setting: Setting[T]) -> Given[T] | None:
@@ -169,7 +173,7 @@ class Settings:
         if not (text := lookup(file.data, setting, env, file.path)):
             return None
         for each in used:
-            self._require_believed(each, setting.variable)
+            self._vet(each, setting.variable)
         origin = f"{setting.config_key} in {file.path}"
         return self._typed(setting, Given(text, origin, Place.CONFIG, self.app.path))
 
@@ -177,7 +181,7 @@ class Settings:
         """For a command that writes in Queen's place, which the env file can move."""
         file = None if self.environ.get(STORAGE_VARIABLE) else self.app.env_content
         if file and self.app.from_env_file(STORAGE_VARIABLE):
-            self._require_believed(file, STORAGE_VARIABLE)
+            self._vet(file, STORAGE_VARIABLE)
 
     def _require_believed(self, file: AppFile, variable: str) -> None:
         """Whoever can edit or replace the file could otherwise choose what root does."""

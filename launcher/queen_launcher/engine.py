@@ -82,9 +82,13 @@ class Engine:
 
 
 def find_engine(settings: Settings, wanted: Wanted, target: Target, owners: Owners) -> Engine:
-    """Take the release's own engine, or if it has none of this version, that in Queen's place."""
+    return first_engine(settings.trees(), wanted, target, owners)
+
+
+def first_engine(trees: list[str], wanted: Wanted, target: Target, owners: Owners) -> Engine:
+    """Take it from the first tree that has this version. A damaged one is not passed over."""
     absent = []
-    for path in settings.trees():
+    for path in trees:
         try:
             return open_engine(path, owners, wanted, target)
         except NotInstalled as error:

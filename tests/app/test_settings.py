@@ -249,3 +249,20 @@ def test_root_minds_another_users_env_file_only_for_what_it_takes_from_it(app):
     app.write(".env", "LARAVEL_STORAGE_PATH=/theirs\n")
     assert refusal(settings(app).require_believed_storage).code == "settings.dotenv_unsafe"
     settings(app, LARAVEL_STORAGE_PATH="/roots").require_believed_storage()
+
+
+def test_each_file_that_gives_a_value_is_vetted_and_no_other(app):
+    vetted = []
+
+    def pins(**environ):
+        vetted.clear()
+        options = {"app_dir": str(app.path)}
+        Settings(options, environ, vet=lambda file, name: vetted.append((file.path, name))).pins()
+        return vetted
+
+    name, dotenv = "QUEEN_SUPERVISOR_MANIFEST_SHA256", app.write(".env", f"PIN={'a' * 64}\n")
+    assert pins() == []
+    config = app.write("config/queen.php", published_config(manifest_sha256="env('PIN')"))
+    assert pins() == [(str(config), name), (str(dotenv), name)]
+    assert pins(PIN="b" * 64) == [(str(config), name)]
+    assert pins(**{name: "b" * 64}) == []
