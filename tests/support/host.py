@@ -1,7 +1,7 @@
 """A host of the test's own: real systemd as PID 1 of private namespaces, with no network.
 
-It has its own users, sudo, journal, Redis and supervisord. Everything of the machine's is read-only
-in it, and what it writes stays in the test's folder, so it can be shut down and booted again.
+It has its own users, sudo, units, D-Bus, journal, Redis and supervisord. The machine's files
+are read-only in it, and what it writes stays in the test's folder, so it can be booted again.
 """
 
 import compileall
@@ -9,6 +9,7 @@ import contextlib
 import functools
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,9 @@ import pytest
 from support import laravel, needs
 from support.app import SCRIPTS, eventually, finish
 
+PACKAGED_UNITS = "/usr/lib/systemd/system"
 _OWN_FOLDERS = (
+    PACKAGED_UNITS,
     "/home",
     "/srv",
     "/var/lib",
@@ -42,7 +45,7 @@ mount -t sysfs -o ro none /sys
 mount -t cgroup2 none /sys/fs/cgroup
 for folder in /tmp /var/tmp /dev; do mount -t tmpfs -o mode=755 none $folder; done
 chmod 1777 /tmp /var/tmp
-for folder in $own; do mount --bind "/run/work/host/root$folder" $folder; done
+for folder in $own; do [ ! -d $folder ] || mount --bind "/run/work/host/root$folder" $folder; done
 n=0; for kept; do n=$((n + 1)); mkdir -p "$kept"; mount --move /run/kept$n "$kept"; done
 mkdir -p "$work"; mount --move /run/work "$work"
 for node in null:3 zero:5 full:7 random:8 urandom:9; do
@@ -51,16 +54,15 @@ done
 mknod -m 666 /dev/tty c 5 0; mknod -m 666 /dev/ptmx c 5 2; mkdir /dev/pts /dev/shm
 hostname localhost
 [ -s /etc/machine-id ] || tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
-exec env -i container=test SYSTEMD_UNIT_PATH="/etc/systemd/system:$work/host/units" \\
-    SYSTEMD_GENERATOR_PATH=/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none \\
+exec env -i container=test SYSTEMD_GENERATOR_PATH=/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none \\
     /lib/systemd/systemd --unit=multi-user.target
 """
 _EARLY = "[Unit]\nDefaultDependencies=no\n"
 _ENABLED = "\n[Install]\nWantedBy=multi-user.target\n"
 _UNITS = {
     "sysinit.target": _EARLY + "Wants=systemd-journald.service\nAfter=systemd-journald.service",
-    "basic.target": "[Unit]\nRequires=sysinit.target\nAfter=sysinit.target",
-    "multi-user.target": "[Unit]\nRequires=basic.target\nAfter=basic.target",
+    "basic.target": "[Unit]\nRequires=sysinit.target dbus.socket\nAfter=sysinit.target dbus.socket",
+    "multi-user.target": "[Unit]\nRequires=basic.target dbus.service\nAfter=basic.target",
     "shutdown.target": _EARLY,
     "poweroff.target": _EARLY + "Requires=off.service",
     "off.service": _EARLY + "Requires=shutdown.target\nAfter=shutdown.target\n"
@@ -73,9 +75,16 @@ _UNITS = {
     # Under a name that no list of databases would hold.
     "shop-store.service": "[Service]\nType=notify\nExecStart=/usr/bin/redis-server "
     "--bind 127.0.0.1 --dir /var/lib --supervised systemd --loglevel warning" + _ENABLED,
-    "supervisor.service": "[Service]\nKillMode=process\nLogsDirectory=supervisor\n"
-    "ExecStart=/usr/bin/supervisord -n -c /etc/supervisor/supervisord.conf" + _ENABLED,
 }
+_DEBIANS_UNITS = ("dbus.socket", "dbus.service", "supervisor.service")
+# Red Hat's package has other names, and a unit that forks and sets no KillMode.
+_RED_HAT_UNIT = (
+    "[Service]\nType=forking\nExecStart=/usr/bin/supervisord -c /etc/supervisord.conf" + _ENABLED
+)
+_RED_HAT_FILES = """
+sed 's|^files *=.*|files = supervisord.d/*.ini|' supervisor/supervisord.conf > supervisord.conf
+mkdir supervisord.d; umount supervisor/conf.d; rm -r supervisor
+"""
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # `make mutate` runs the tests on a changed copy of the product, which has its own command.
@@ -87,16 +96,19 @@ class Host:
         needs.namespaces()
         needs.commands_for_other_users()
         laravel.require()
-        for program in ("systemctl", "supervisord", "sudo", "setfacl", "redis-server", "git"):
+        services = ("systemctl", "dbus-daemon", "supervisord", "redis-server")
+        for program in (*services, "sudo", "setfacl", "git"):
             needs.program(program)
         _compile_the_product()
         self.work, self.env = work, dict(laravel.COMPOSER_ENV)
-        for folder in ("etc-changes/systemd", "overlay", "units"):
+        for folder in ("etc-changes/systemd", "overlay"):
             (work / "host" / folder).mkdir(parents=True)
-        for folder in _OWN_FOLDERS:
+        for folder in (*_OWN_FOLDERS, "/var/log/supervisor"):
             self.path(folder).mkdir(parents=True)
         for name, text in _UNITS.items():
-            (work / "host/units" / name).write_text(text + "\n")
+            self.write(f"{PACKAGED_UNITS}/{name}", text + "\n")
+        for name in _DEBIANS_UNITS:
+            shutil.copy(f"/lib/systemd/system/{name}", self.path(PACKAGED_UNITS))
         (work / "host/etc-changes/systemd/journald.conf").write_text(
             "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n"
         )
@@ -117,9 +129,15 @@ class Host:
     def enable(self, name):
         wants = self.path("/etc/systemd/system/multi-user.target.wants")
         wants.mkdir(exist_ok=True)
-        (wants / f"{name}.service").symlink_to(self.work / f"host/units/{name}.service")
+        (wants / f"{name}.service").symlink_to(f"{PACKAGED_UNITS}/{name}.service")
 
-    def boot(self):
+    def add_unit(self, name, text):
+        """Install and enable a service as a package would. It starts at the next boot."""
+        self.write(f"{PACKAGED_UNITS}/{name}.service", text + _ENABLED)
+        self.enable(name)
+        self.sh("systemctl daemon-reload").ok()
+
+    def boot(self, until="multi-user.target"):
         spaces = ("--pid", "--mount", "--cgroup", "--net", "--uts", "--ipc")
         unshare = ("unshare", *spaces, "--fork", "--kill-child", "--mount-proc")
         cgroup = self._cgroup / f"boot{len(list(self._cgroup.glob('boot*')))}"
@@ -135,8 +153,9 @@ class Host:
         self._stack.callback(self._process.kill)
         children = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children")
         self._pid = eventually(children.read_text).strip()
-        eventually(Path(f"/proc/{self._pid}/root/run/systemd/private").exists)
-        eventually(lambda: self.sh("systemctl is-active multi-user.target").code == 0)
+        eventually(Path(f"/proc/{self._pid}/root/run/dbus/system_bus_socket").exists)
+        # Only root has a way to systemd other than D-Bus, so this waits for both.
+        eventually(lambda: self.sh(f"systemctl is-active {until}", "daemon").code == 0)
 
     def begin_shutdown(self):
         self.sh("systemctl start --no-block --job-mode=replace-irreversibly poweroff.target")
@@ -144,9 +163,21 @@ class Host:
     def wait_until_down(self):
         self._process.wait(60)
 
-    def start_supervisord(self):
-        self.enable("supervisor")
-        self.sh("systemctl daemon-reload; systemctl start supervisor").ok()
+    def reboot(self, until="multi-user.target"):
+        self.begin_shutdown()
+        self.wait_until_down()
+        self.boot(until)
+
+    def start_supervisord(self, *, red_hat=False):
+        """As Debian's supervisor.service, or as Red Hat's supervisord.service."""
+        if red_hat:
+            self.path(f"{PACKAGED_UNITS}/supervisor.service").unlink()
+            self.sh(_RED_HAT_FILES, cwd="/etc").ok()
+            self.add_unit("supervisord", _RED_HAT_UNIT)
+            self.sh("systemctl start supervisord").ok()
+        else:
+            self.enable("supervisor")
+            self.sh("systemctl daemon-reload; systemctl start supervisor").ok()
         eventually(lambda: self.sh("test -S /run/supervisor.sock").code == 0)
 
     def add_user(self, name, *, sudo=False):
