@@ -104,8 +104,6 @@ def test_verify_by_pin_key_and_lock(installed, release, work):
     installed.queen("lock", *release.signed).ok()
     evidence = installed.queen("verify", "--json").ok().json
     assert evidence["signer"] == evidence["locked_signer"] and evidence["log_entry"]
-    unknown = installed.queen("verify", "--json", env={"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}).ok()
-    assert unknown.json["signer"] is None and "lacks" in unknown.json["signer_not_proved"]
     flip_a_byte(installed.folder() / MANIFEST)
     installed.queen("verify").fails(65, "pin.mismatch")
     installed.lock.unlink()

@@ -320,7 +320,7 @@ def test_an_unchanged_install_under_a_lock_gets_the_locks_signature_back(locked,
     edit_json(locked.receipt, source_commit="0" * 40)
     assert locked.install(*release.signed, "--json").ok().json["changed"]
     log = locked.install(*release.signed, "--verbose").ok().err
-    assert "its engine fits" not in log and "was signed by" not in log
+    assert "its engine fits" in log and "was signed by" not in log
 
 
 def test_a_new_signer_is_told_that_the_old_signature_is_in_the_lock(locked, release, work):

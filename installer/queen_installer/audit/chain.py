@@ -10,7 +10,7 @@ from queen_app.settings import Settings
 from queen_host.files import sha256
 from queen_host.ownership import Owners
 from queen_installer.audit.kept import Kept, LocalCopy
-from queen_installer.audit.signer import with_signer
+from queen_installer.audit.signer import require_locks_signer, with_signer
 from queen_installer.payload.archive import verified_in_place
 from queen_installer.payload.binary import verified_binary
 from queen_installer.supply import config
@@ -18,7 +18,7 @@ from queen_installer.system import verbose
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy
 from queen_installer.trust_root import RootChoice
-from queen_launcher.engine import Engine, find_engine
+from queen_launcher.engine import Engine, first_engine
 from queen_manifests.errors import (
     NoSignature,
     NoVerifier,
@@ -60,16 +60,40 @@ class Proof(NamedTuple):
 def prove(
     settings: Settings, wanted: Wanted, target: Target, owners: Owners | None = None
 ) -> Proof:
-    """Prove the engine that the launcher would start. Anything wrong with it raises."""
-    policy, roots = config.policy(settings, wanted).for_audit(), config.root_choice(settings)
-    with find_engine(settings, wanted, target, owners or auditing_owners(settings)) as engine:
+    """Prove the engine that the launcher would start, and the signer that the lock names.
+
+    Anything wrong with either raises.
+    """
+    proof = prove_engine(settings, wanted, target, owners)
+    require_locks_signer(proof.release, *audit_trust(settings, wanted))
+    return proof
+
+
+def prove_engine(
+    settings: Settings, wanted: Wanted, target: Target, owners: Owners | None = None
+) -> Proof:
+    """For an install, which trusts the lock: a signature that cannot be verified is only noted."""
+    policy, roots = audit_trust(settings, wanted)
+    owners = owners or auditing_owners(settings)
+    with first_engine(settings.trees(), wanted, target, owners) as engine:
         kept = Kept(engine, LocalCopy.of(settings, wanted.version, target))
-        proof = follow(engine, kept, policy, roots, target)
-        if proof.first_link:
-            return proof
-        claimed = (wanted.lock.signer if wanted.lock else None) or engine.receipt.signer
-        release, why = with_signer(proof.release, policy, roots, claimed)
-        return proof._replace(release=release, signer_not_proved=why)
+        return follow_from_signer(engine, kept, policy, roots, target)
+
+
+def audit_trust(settings: Settings, wanted: Wanted) -> tuple[Policy, RootChoice]:
+    return config.policy(settings, wanted).for_audit(), config.root_choice(settings)
+
+
+def follow_from_signer(
+    engine: Engine, kept: Kept, policy: Policy, roots: RootChoice, target: Target
+) -> Proof:
+    """Also find out who signed, where a lock or a pin made that unnecessary."""
+    proof, lock = follow(engine, kept, policy, roots, target), policy.wanted.lock
+    if proof.first_link:
+        return proof
+    claimed = (lock.signer if lock else None) or engine.receipt.signer
+    release, why = with_signer(proof.release, policy, roots, claimed)
+    return proof._replace(release=release, signer_not_proved=why)
 
 
 def follow(engine: Engine, kept: Kept, policy: Policy, roots: RootChoice, target: Target) -> Proof:
@@ -87,13 +111,13 @@ def follow(engine: Engine, kept: Kept, policy: Policy, roots: RootChoice, target
             f"{released}: the engine and its receipt were both rewritten",
             _MEND,
         )
-    require_true_receipt(engine, release, artifact)
+    _require_true_receipt(engine, release, artifact)
     verbose.say(f"check: {engine.path} is the engine in that archive")
     owner = os.fstat(engine.folder.fd).st_uid
     return Proof(release, artifact, engine.path, released, owner, policy.trusted_by, first_link)
 
 
-def require_true_receipt(engine: Engine, release: Release, artifact: Artifact) -> None:
+def _require_true_receipt(engine: Engine, release: Release, artifact: Artifact) -> None:
     receipt = engine.receipt
     claimed = receipt.manifest_sha256, receipt.source_commit, receipt.archive_sha256
     if claimed != (release.sha256, release.manifest.source_commit, artifact.sha256):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.folder import Folder
 from queen_host.target import is_native
-from queen_installer.audit.chain import follow
+from queen_installer.audit.chain import Proof, audit_trust, follow_from_signer
 from queen_installer.audit.kept import Kept, LocalCopy, NoEvidence
+from queen_installer.audit.signer import require_locks_signer
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.master import holder
@@ -18,9 +19,8 @@ from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
-from queen_installer.supply import config
 from queen_launcher.engine import Engine
-from queen_manifests.errors import FileSystemError, QueenError
+from queen_manifests.errors import FileSystemError, NoVerifier, QueenError, UnknownRoot
 from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Version
 from queen_manifests.wanted import Wanted
@@ -33,11 +33,11 @@ class Installed(NamedTuple):
     running: bool | None  # None if this user cannot see
 
 
-class Verdict(NamedTuple):
-    """Exactly one of the three is set."""
+class Standing(NamedTuple):
+    """How far an engine can be proved. Exactly one of the three is set."""
 
-    trusted_by: str | None = None
-    not_proved: str | None = None
+    proof: Proof | None = None
+    not_proved: QueenError | None = None
     problem: QueenError | None = None
 
 
@@ -61,20 +61,21 @@ def place_of(settings: Settings, installed: Installed) -> str:
     return "the release" if is_own else "storage"
 
 
-def judge(settings: Settings, top: Folder, installed: Installed, wanted: Wanted) -> Verdict:
+def judge(settings: Settings, top: Folder, installed: Installed, wanted: Wanted) -> Standing:
     """The app's lock and pins speak only of its own version. Any other needs its signature."""
     version, target = installed.version, installed.target
     if version != wanted.version:
         wanted = Wanted(version, "its folder's name", None, {})
-    policy, roots = config.policy(settings, wanted).for_audit(), config.root_choice(settings)
+    policy, roots = audit_trust(settings, wanted)
     try:
         with top.child(version) as folder, Engine(folder, wanted, target) as engine:
-            proof = follow(engine, Kept(engine, LocalCopy()), policy, roots, target)
-    except NoEvidence as error:
-        return Verdict(not_proved=error.message)
+            proof = follow_from_signer(engine, Kept(engine, LocalCopy()), policy, roots, target)
+        require_locks_signer(proof.release, policy, roots)
+    except (NoEvidence, UnknownRoot, NoVerifier) as error:
+        return Standing(not_proved=error)
     except QueenError as error:
-        return Verdict(problem=error)
-    return Verdict(not_proved=proof.not_proved) if proof.not_proved else Verdict(proof.trusted_by)
+        return Standing(problem=error)
+    return Standing(not_proved=proof.first_link) if proof.first_link else Standing(proof)
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from queen_installer.system.origin import BIN_QUEEN
+from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Release, check_signature
 from queen_installer.trust.policy import Policy
 from queen_installer.trust_root import RootChoice
-from queen_manifests.errors import NoVerifier, UnknownRoot, WrongSigner
+from queen_manifests.errors import NoSignature, NoVerifier, UnknownRoot, WrongSigner
 from queen_manifests.signer import Signer
 
 
@@ -33,3 +35,28 @@ def with_signer(
             raise
         return release, error.message
     return release._replace(signature=signature), None
+
+
+def require_locks_signer(release: Release, policy: Policy, roots: RootChoice) -> None:
+    """A lock that names the expected signer must have a signature of theirs that verifies.
+
+    Anyone can write that name beside a bundle from a log that nobody knows. So here a signature
+    that cannot be verified fails like a false one, except in bin/queen, which has no verifier.
+    """
+    lock = release.lock
+    if lock is None or lock.signer != policy.signer:
+        return
+    bundle = lock.bundle or release.evidence.bundle
+    if bundle is None and lock.manifest is None:
+        return  # 0.1.0 kept no signature in a lock. Such a lock counts as a pin, with no signer.
+    if BIN_QUEEN:
+        if bundle:
+            require_about(bundle, release.sha256)
+    elif bundle is None:
+        raise NoSignature(
+            "signature.missing",
+            f"the lock says that {lock.signer} signed this engine, but it has no signature",
+            "Run `queen lock` and commit the lock.",
+        )
+    elif release.signature is None or release.signature.bundle != bundle:
+        check_signature(release.evidence._replace(bundle=bundle), policy, roots.at_hand(policy))

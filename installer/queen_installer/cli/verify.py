@@ -106,6 +106,7 @@ def _evidence(proof: Proof) -> dict[str, object]:
         "target": proof.artifact.target,
         "trusted_by": proof.trusted_by,
         "signer": signature and signature.signer,
+        "trust_root": signature and signature.trust_root,
         "signer_not_proved": proof.signer_not_proved,
         "log_entry": log_entry,
         "source_commit": release.manifest.source_commit,
@@ -125,12 +126,15 @@ def _report(as_json: bool, proof: Proof, evidence: dict[str, object], lines: lis
     release, signature = proof.release, proof.release.signature
     entry = signature.log_entry if signature else None
     when = f", at {_utc(entry.integrated_time)}" if entry and entry.integrated_time else ""
+    commit = signature.certificate_commit if signature else None
+    certified = f", {commit} in the certificate" if commit else ""
     rows = {
         "version": f"{release.manifest.version} for {proof.artifact.platform}",
         "trusted by": proof.trusted_by,
         "signer": signature.signer if signature else f"not proved: {proof.signer_not_proved}",
-        "log entry": entry and f"number {entry.log_index} in Sigstore's log{when}",
-        "commit": release.manifest.source_commit,
+        "trust root": signature and signature.trust_root,
+        "log entry": entry and f"number {entry.log_index} in the transparency log{when}",
+        "commit": f"{release.manifest.source_commit} in the manifest{certified}",
         "manifest": release.sha256,
         "archive": proof.artifact.sha256,
         "engine": proof.binary_sha256,

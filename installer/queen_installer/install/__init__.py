@@ -22,5 +22,6 @@ def install(job: Job, *, force: bool, dry_run: bool) -> Outcome:
     found = examine(job)  # With --force too: an unsafe tree is refused, not replaced.
     if found.proved and not force and (is_settled or dry_run):
         hands_over = job.tree.owner is not None and not job.tree.is_handed_over()
-        return Outcome(hands_over, found.proved.manifest_sha256, found.proved.binary_sha256)
+        digests = found.proved.manifest_sha256, found.proved.binary_sha256
+        return Outcome(hands_over, *digests, trust_root=found.trust_root)
     return steps.dry_run(job, found.fault) if dry_run else steps.install_anew(job, force)

@@ -9,10 +9,9 @@ from queen_host.target import is_native
 from queen_installer.audit import chain
 from queen_installer.audit.kept import Kept, LocalCopy
 from queen_installer.disk.tree import Tree
-from queen_installer.payload.archive import verified_in_place
 from queen_installer.supply.cache import Cache
 from queen_installer.supply.obtain import Supply
-from queen_installer.trust.decision import trust
+from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
 from queen_launcher.engine import Engine, open_engine
 from queen_manifests.errors import FileSystemError, NotInstalled, QueenError, Untrusted
@@ -43,6 +42,7 @@ class Outcome(NamedTuple):
     manifest_sha256: Sha256
     binary_sha256: Sha256 | None
     replaced_because: str | None = None
+    trust_root: str | None = None  # that its signature was verified against, if not Sigstore's
 
 
 class Found(NamedTuple):
@@ -50,13 +50,13 @@ class Found(NamedTuple):
 
     proved: Receipt | None = None
     fault: str | None = None
+    trust_root: str | None = None
 
 
 def examine(job: Job) -> Found:
     try:
         with launchable(job) as engine:
-            _prove(job, engine)
-            return Found(engine.receipt)
+            return Found(engine.receipt, trust_root=_prove(job, engine).trust_root)
     except FileSystemError:
         raise
     except NotInstalled:
@@ -73,19 +73,12 @@ def launchable(job: Job) -> Engine:
     return engine
 
 
-def _prove(job: Job, engine: Engine) -> None:
+def _prove(job: Job, engine: Engine) -> Release:
+    """Unpack the archive even under a lock, as nobody signed the lock's digest of the engine."""
     policy, kept = job.supply.policy, Kept(engine, LocalCopy())
+    release = chain.follow(engine, kept, policy, job.supply.roots, job.target).required().release
     lock = policy.wanted.lock
-    if lock is None or policy.needs_signature:
-        chain.follow(engine, kept, policy, job.supply.roots, job.target).required()
-        return
-    # The Engine has held the binary to the lock, so nothing is unpacked. What `verify` will need
-    # must be whole too.
-    release = trust(kept.evidence(), policy, None)
-    artifact = release.manifest.artifact(job.target)
-    with kept.archive(artifact.filename) as file:
-        verified_in_place(artifact, file)
-    chain.require_true_receipt(engine, release, artifact)
-    if lock.bundle and release.evidence.bundle != lock.bundle:
-        message = f"{engine.folder.path} does not hold the lock's signature"
+    if lock and lock.bundle and not release.signature and kept.evidence().bundle != lock.bundle:
+        message = f"{engine.folder.path} does not have the signature that is in the lock"
         raise Untrusted("signature.missing", message, REINSTALL)
+    return release

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from functools import partial
 
 from queen_host.files import sha256, sha256_of_file
@@ -30,16 +31,15 @@ def install_anew(job: Job, force: bool) -> Outcome:
         try:
             found = examine(job)  # Another installer may have done the work while we waited.
             changed = force or found.proved is None
-            if changed:
-                _replace(writer, job, force)
+            trust_root = _replace(writer, job, force).trust_root if changed else found.trust_root
         except QueenError:
             if is_new:  # An empty tree of root's would bar the owner from their own folder.
                 _hand_over(writer, job)
             raise
         changed |= _hand_over(writer, job)
         with launchable(job) as engine:
-            receipt = engine.receipt
-            return Outcome(changed, receipt.manifest_sha256, receipt.binary_sha256, found.fault)
+            digests = engine.receipt.manifest_sha256, engine.receipt.binary_sha256
+            return Outcome(changed, *digests, found.fault, trust_root)
 
 
 def dry_run(job: Job, fault: str | None) -> Outcome:
@@ -47,12 +47,17 @@ def dry_run(job: Job, fault: str | None) -> Outcome:
     _require_fit_to_hand_over(job)
     release = obtain(job.supply, dry_run=True)
     artifact = release.manifest.artifact(job.target)
-    job.supply.source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
-    locked = release.lock.for_target(job.target).binary_sha256 if release.lock else None
-    return Outcome(True, release.sha256, locked, fault)
+    if release.lock:  # Only the archive can prove the lock's digest of the engine.
+        with tempfile.TemporaryFile() as file:
+            verified = job.supply.source.archive(artifact, partial(archive.receive, artifact, file))
+            digest = verified_binary(release, verified).sha256
+    else:
+        job.supply.source.archive(artifact, partial(archive.require_digest, artifact, copy=None))
+        digest = None
+    return Outcome(True, release.sha256, digest, fault, release.trust_root)
 
 
-def _replace(writer: TreeWriter, job: Job, force: bool) -> None:
+def _replace(writer: TreeWriter, job: Job, force: bool) -> Release:
     if job.is_native:
         require_exec_mount(writer.top)
     cache = job.cache()
@@ -81,6 +86,7 @@ def _replace(writer: TreeWriter, job: Job, force: bool) -> None:
                 note = cache.keep(source, release, artifact, published if was_downloaded else None)
             if note:
                 job.supply.network.warn(note)
+    return release
 
 
 def _records(job: Job, release: Release, binary: VerifiedBinary) -> dict[str, bytes]:

@@ -34,6 +34,12 @@ class Signature(NamedTuple):
     signer: Signer
     log_entry: LogEntry | None = None
     certificate_commit: str | None = None
+    trust_root: str | None = None  # Its name, unless it is Sigstore's own.
+
+    def __str__(self) -> str:
+        """Whoever makes a trust root can sign under any name, so a verdict must give both."""
+        root = f", according to the trust root {self.trust_root}" if self.trust_root else ""
+        return f"{self.signer}{root}"
 
 
 def load_bundle(bundle: bytes) -> documents.Document:

@@ -32,6 +32,11 @@ class Release(NamedTuple):
     signature: Signature | None
     lock: Lock | None
 
+    @property
+    def trust_root(self) -> str | None:
+        """The one that its signature was verified against, unless that is Sigstore's own."""
+        return self.signature.trust_root if self.signature else None
+
 
 def trust(evidence: Evidence, policy: Policy, root: TrustRoot | None) -> Release:
     """`root` is needed only if the policy needs a keyless signature."""
@@ -78,7 +83,7 @@ def check_signature(evidence: Evidence, policy: Policy, root: TrustRoot | None) 
         if root is None:
             raise ValueError("a keyless signature cannot be checked without a trust root")
         signature = verify_keyless(evidence.manifest, evidence.bundle, policy.signer, root)
-    verbose.say(f"check: {evidence.where} was signed by {signature.signer}")
+    verbose.say(f"check: {evidence.where} was signed by {signature}")
     return signature
 
 

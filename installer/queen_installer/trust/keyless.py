@@ -50,7 +50,8 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
         raise malformed(quoted(str(error))) from None
     try:
         verifier_for(root).verify_artifact(data, parsed, _ExpectedSigner(signer))
-        return Signature(bundle, signer, entry, _claim(parsed.signing_certificate, _COMMIT))
+        commit = _claim(parsed.signing_certificate, _COMMIT)
+        return Signature(bundle, signer, entry, commit, None if root.is_sigstores else root.name)
     except WrongSigner:
         raise
     except Exception as error:

@@ -14,6 +14,7 @@ class TrustRoot(NamedTuple):
 
     name: str
     data: bytes
+    is_sigstores: bool = False  # It came with this tool, or by TUF from one that did.
 
 
 class Policy(NamedTuple):
