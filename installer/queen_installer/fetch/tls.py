@@ -3,13 +3,18 @@
 import os
 import ssl
 
+import truststore
+
 from queen_app.given import Given
 from queen_installer.fetch.network import Network
+from queen_installer.system.inputs import require_regular_if_apps
 
 
 def tls_context(network: Network) -> ssl.SSLContext:
-    context = _authorities(network)
     certificate, key = network.client_cert, network.client_key
+    for file in filter(None, (network.ca_bundle, certificate, key)):
+        require_regular_if_apps(file)
+    context = _authorities(network)
     if key and not certificate:
         raise key.invalid("a client key needs its certificate", "Add --client-cert.")
     if certificate:
@@ -19,7 +24,8 @@ def tls_context(network: Network) -> ssl.SSLContext:
         except OSError as error:
             raise certificate.invalid(
                 f"cannot load the client certificate and its key: {error.strerror}",
-                "Name PEM files that belong together, the key unencrypted.",
+                "Both must be PEM files, and the key must match the certificate and "
+                "have no passphrase.",
             ) from None
     return context
 
@@ -34,8 +40,6 @@ def _authorities(network: Network) -> ssl.SSLContext:
         if not any(map(os.path.isdir, folder.split(":"))):
             raise Given(folder, "SSL_CERT_DIR").invalid(f"{folder} is not a folder")
         return ssl.create_default_context(capath=folder)
-    import truststore
-
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
