@@ -60,7 +60,7 @@ ISSUER = Setting(
     "certificate_oidc_issuer", str, "URL", "The signer's issuer. Default: GitHub Actions."
 )
 TRUSTED_ROOT = Setting(
-    "trusted_root", str, "FILE", "Sigstore's trust root. Default: the newest one at hand."
+    "trusted_root", str, "FILE", "Sigstore's trust root. Default: the newest one on this host."
 )
 TUF_URL = Setting(
     "tuf_url", Url.parse, "URL", "The TUF repository with the trust root. Default: Sigstore's."
@@ -142,7 +142,7 @@ def tuf_choice(settings: Settings) -> RootChoice:
 
 
 def _public_key_der(given: Given[str]) -> bytes:
-    """Take the PEM apart here, so that an install under a lock need not load cryptography."""
+    """bin/queen has no cryptography, and must still compare a key with the one in a lock."""
     pem = read_named_file(given, limits.KEY)
     found = re.findall(rb"-----BEGIN PUBLIC KEY-----([^-]+)-----END PUBLIC KEY-----", pem)
     try:
@@ -151,6 +151,6 @@ def _public_key_der(given: Given[str]) -> bytes:
     except binascii.Error:
         pass
     raise given.invalid(
-        f"{given.path} is not one public key in PEM text",
+        f"{given.path} must contain exactly one public key, in PEM format",
         "Name the public half of a P-256 key, such as cosign.pub.",
     )

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import IO, NamedTuple
 
 from queen_app.settings import Settings
 from queen_host.files import CHUNK, sha256
-from queen_installer.fetch.location import Url
+from queen_installer.fetch.location import LocalPath, Url
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
@@ -22,8 +22,16 @@ from queen_installer.trust.decision import Evidence, Release, trust
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust.verifiers import loading_verifier, require_verifier
 from queen_installer.trust_root import RootChoice
-from queen_manifests.errors import QueenError, SettingsError, Untrusted, WrongArchive, WrongSigner
+from queen_manifests.errors import (
+    QueenError,
+    SettingsError,
+    Unavailable,
+    Untrusted,
+    WrongArchive,
+    WrongSigner,
+)
 from queen_manifests.manifest import Artifact
+from queen_manifests.targets import Target
 from queen_manifests.wanted import Wanted
 
 REFRESH_SECONDS = 10
@@ -48,13 +56,26 @@ class Supply(NamedTuple):
         return cls(policy, places, source, config.root_choice(settings), network)
 
 
+def obtain_cached(supply: Supply, cache: Cache, target: Target) -> Release:
+    """As `obtain`, but with no request if the cache can supply an install for `target`."""
+    if supply.policy.needs_signature:
+        require_verifier(supply.policy)
+    if not _locked_manifest(supply):
+        for release in _cached_releases(supply, cache):
+            # A version may be published again, and then the source's archives fit only the new
+            # manifest. A digest names one manifest for good.
+            if not supply.policy.needs_signature or _has_archive(supply, cache, release, target):
+                return release
+    return obtain(supply)
+
+
 def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) -> Release:
     policy, source, lock = supply.policy, supply.source, supply.policy.wanted.lock
     if policy.needs_signature:
         require_verifier(policy)
-    if lock and lock.manifest and not supply.places.manifest:
-        evidence = Evidence("the manifest in the lock", lock.manifest, lock.bundle)
-    elif release := _from_cache(supply, cache):
+    if locked := _locked_manifest(supply):
+        evidence = locked
+    elif release := next(_cached_releases(supply, cache), None):
         return release
     else:
         evidence = Evidence(
@@ -72,10 +93,14 @@ def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) ->
     try:
         return trust(evidence, policy, fresh or supply.roots.at_hand(policy))
     except WrongSigner as error:
-        if lock and evidence.bundle == lock.bundle:
-            error.message += " (the signature is the one in the app's lock)"
-            error.hint += " To change the signer, remove the lock and run `queen lock` again."
-        raise
+        if not lock or evidence.bundle != lock.bundle:
+            raise
+        raise WrongSigner(
+            error.code,
+            f"the signature in the app's lock is not the expected signer's: {error.message}",
+            "Check --key, --certificate-identity and --certificate-oidc-issuer. If you mean to "
+            "change the signer, remove the lock and run `queen lock` again.",
+        ) from None
 
 
 def receive_archive(
@@ -84,33 +109,55 @@ def receive_archive(
     """Write the archive to `file`. Return it, and whether it had to be downloaded."""
     for cached in () if supply.places.archive else cache.archives(artifact):
         try:
-            return archive.receive(artifact, file, iter(partial(_read, cached), b"")), False
+            return archive.receive(artifact, file, _chunks(cached)), False
         except WrongArchive as error:
-            verbose.say(f"passing over that copy: {error}")
+            verbose.say(f"skipping that copy: {error}")
     verified = supply.source.archive(artifact, partial(archive.receive, artifact, file))
     return verified, isinstance(supply.source.archive_places(artifact)[0], Url)
 
 
-def _read(cached: IO[bytes]) -> bytes:
+def _chunks(cached: IO[bytes]) -> Iterator[bytes]:
     """A copy that cannot be read ends early, and so has the wrong digest."""
     with suppress(OSError):
-        return cached.read(CHUNK)
-    return b""
+        yield from iter(partial(cached.read, CHUNK), b"")
 
 
-def _from_cache(supply: Supply, cache: Cache) -> Release | None:
+def _locked_manifest(supply: Supply) -> Evidence | None:
+    lock = supply.policy.wanted.lock
+    if lock and lock.manifest and not supply.places.manifest:
+        return Evidence("the manifest in the lock", lock.manifest, lock.bundle)
+    return None
+
+
+def _cached_releases(supply: Supply, cache: Cache) -> Iterator[Release]:
     """A local source is read each time: that costs nothing, and its files may have been changed."""
     policy, manifest_at = supply.policy, supply.source.manifest_at
     if not isinstance(manifest_at, Url) or supply.places.bundle:
-        return None
+        return
     for evidence in cache.evidence(str(manifest_at)):
         try:
-            if not policy.needs_signature:
-                return trust(evidence._replace(bundle=None), policy, None)
-            return trust(evidence, policy, supply.roots.at_hand(policy))
+            if policy.needs_signature:
+                yield trust(evidence, policy, supply.roots.at_hand(policy))
+            else:
+                yield trust(evidence._replace(bundle=None), policy, None)
         except (Untrusted, SettingsError) as error:
-            verbose.say(f"passing over {evidence.where}: {error}")
-    return None
+            verbose.say(f"skipping {evidence.where}: {error}")
+
+
+def _has_archive(supply: Supply, cache: Cache, release: Release, target: Target) -> bool:
+    """Whether the archive that this manifest names can be had with no request."""
+    with suppress(Untrusted, Unavailable):
+        artifact = release.manifest.artifact(target)
+        require_digest = partial(archive.require_digest, artifact, copy=None)
+        if isinstance(supply.places.archive, LocalPath):
+            supply.source.archive(artifact, require_digest)
+            return True
+        for cached in () if supply.places.archive else cache.archives(artifact):
+            with suppress(WrongArchive):
+                require_digest(_chunks(cached))
+                return True
+    verbose.say(f"skipping {release.evidence.where}: its archive is not on this host")
+    return False
 
 
 def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
@@ -122,7 +169,7 @@ def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
         fresh = refresh(supply.roots, supply.network, seconds)
     except (QueenError, OSError) as error:
         supply.network.warn(
-            f"going on with the trust root at hand, as it could not be refreshed: {error}"
+            f"using the trust root on this host, as it could not be refreshed: {error}"
         )
         return None
     if not dry_run:

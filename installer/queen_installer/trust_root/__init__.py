@@ -7,6 +7,7 @@ from typing import NamedTuple
 from queen_installer.fetch.location import Url
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust.verifiers import loading_verifier
+from queen_installer.trust_root.store import newest_root
 
 
 class RootChoice(NamedTuple):
@@ -20,7 +21,5 @@ class RootChoice(NamedTuple):
         """Return the root for the policy's signer, with no request. A key needs none."""
         if policy.key_der:
             return None
-        from queen_installer.trust_root.store import newest_root  # An install by a lock needs none.
-
         with loading_verifier():
             return self.named or newest_root(self.tuf_root)

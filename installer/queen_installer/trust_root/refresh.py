@@ -47,7 +47,7 @@ class Refreshed(NamedTuple):
         """Store it for later commands. Return where, and whether the trust root changed."""
         path = store.cache_path(choice.tuf_root)
         if path is None:
-            message = "this user has no home folder of their own to keep the trust root in"
+            message = "cannot store the trust root, as this user does not own a home folder"
             raise FileSystemError("filesystem.no_home", message, "Set HOME, or use --output.")
         with OutputFolder.create(path) as folder, store.open_cache(path):
             # The root first: its recorded version must never be ahead of it.
@@ -73,11 +73,12 @@ def refresh(choice: RootChoice, network: Network, seconds: float) -> Refreshed:
             if isinstance(error.__cause__, QueenError):
                 raise error.__cause__ from None
             if isinstance(error, DownloadHTTPError):
-                message = f"{url} is not a whole TUF repository: {error}"
+                message = f"{url} is not a complete TUF repository: {error}"
                 raise Unavailable("unavailable.tuf", message, "Check --tuf-url.") from None
             raise BadSignature(
                 "signature.tuf",
-                f"TUF refuses what {url} serves: {type(error).__name__}: {quoted(str(error))}",
+                f"the trust root from {url} failed verification: "
+                f"{type(error).__name__}: {quoted(str(error))}",
                 "Check this host's clock and the repository. The trust root was not changed.",
             ) from None
         files = {str(path.relative_to(scratch)): path for path in scratch.rglob("*.json")}
