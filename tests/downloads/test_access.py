@@ -42,12 +42,6 @@ def test_the_default_source_is_queens_release_and_it_gets_no_token(
     result.fails(69, "unavailable.release", "release 0.9.0 is not there", "PHP client before")
 
 
-def test_a_stored_archive_labelled_gzip_installs(install, server):
-    server.on(".tar.gz", lambda handler, body: handler.answer(200, body, Content_Encoding="gzip"))
-    install().ok()
-    assert {headers["Accept-Encoding"] for _, headers in server.requests} == {"identity"}
-
-
 @pytest.mark.parametrize("way", ["token", "netrc", "home netrc", "url"])
 def test_a_login_goes_to_the_mirror_and_not_to_its_store(
     app, install, server, serve, release, work, way
@@ -100,6 +94,7 @@ def test_a_signed_query_is_sent_and_never_shown_or_stored(app, release, server):
             {"QUEEN_SUPERVISOR_MIRROR_TOKEN": f"{SECRET}\r\nX: y"},
         ),
         ([], {"HTTPS_PROXY": f"socks5://me:{SECRET}@localhost:1"}),
+        ([], {"HTTPS_PROXY": f"http://me:{SECRET}@localhost:port"}),
     ],
 )
 def test_a_secret_in_the_wrong_shape_is_not_repeated(app, arguments, env):
@@ -115,6 +110,40 @@ def test_a_proxy_with_a_login(install, server, new_proxy, authority, over_tls):
     install(env={"HTTPS_PROXY": proxy.url, "NO_PROXY": None}).fails(69, "unavailable.proxy", "407")
     install(env={"https_proxy": proxy.url.replace("//", f"//me:{SECRET}@"), "NO_PROXY": None}).ok()
     assert all("Proxy-Authorization" not in headers for _, headers in server.requests)
+
+
+def test_a_proxys_password_need_not_be_utf_8(install, server, new_proxy):
+    proxy = new_proxy({f"localhost:{server.port}": server.port}, login="Basic bWU66Q==")
+    install(env={"HTTPS_PROXY": proxy.url.replace("//", "//me:%E9@"), "NO_PROXY": None}).ok()
+
+
+@pytest.mark.parametrize("port", ["", ":8443"])
+def test_an_ipv6_address_reaches_a_proxy_in_brackets(install, server, new_proxy, port):
+    authority = f"[::1]{port or ':443'}"
+    proxy = new_proxy({authority: server.port})
+    install(url=f"https://[::1]{port}", env={"HTTPS_PROXY": proxy.url}).ok()
+    assert [(path, headers["Host"]) for path, headers in proxy.requests] == [(authority, authority)]
+    path, headers = server.requests[0]
+    assert (path, headers["Host"]) == (f"/{MANIFEST}", f"[::1]{port}")
+
+
+def test_a_login_follows_a_redirect_within_a_host_whose_name_is_not_ascii(
+    install, serve, release, new_proxy
+):
+    site = serve(release.path, hosts=["xn--caf-dma.test"])
+    site.on(MANIFEST, status(302, Location=f"/{MANIFEST}?moved"), times=1)
+    proxy = new_proxy({"xn--caf-dma.test:443": site.port})
+    install(url=f"https://me:{SECRET}@caf\xe9.test", env={"HTTPS_PROXY": proxy.url}).ok()
+    assert len(site.requests) == 3 and logins(site) == {BASIC}
+
+
+def test_no_cookie_is_sent_and_a_redirects_own_login_is_not_used(install, server, serve, release):
+    store = serve(release.path)
+    location = store.url.replace("//", f"//me:{SECRET}@") + f"/{MANIFEST}"
+    server.on(MANIFEST, status(302, Location=location, Set_Cookie="session=1; Path=/"))
+    install().ok()
+    assert logins(store) == {None}
+    assert not any("Cookie" in headers for _, headers in server.requests + store.requests)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ PAGE = b"\xef\xbb\xbf\r\n  <!DOCTYPE html><title>Sign in</title>"
         (status(400), 69, "unavailable.http", 1),
         (status(206), 69, "unavailable.http", 1),
         (redirect_to("http://localhost:1"), 69, "unavailable.redirect", 1),
+        (redirect_to("https://localhost:port"), 69, "unavailable.redirect", 1),
+        (redirect_to("https://[::1"), 69, "unavailable.redirect", 1),
         (redirect_to(""), 69, "unavailable.redirect", 6),
         (endless, 65, "manifest.too_large", 1),
         (status(200, body=b"{", Content_Length=2**40), 65, "manifest.too_large", 1),

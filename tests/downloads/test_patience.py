@@ -16,6 +16,7 @@ from support.publisher import MANIFEST
 from support.servers import cut, stall, status, steady, trickle_headers
 
 YEAR = 365 * 86_400
+NOON = 1_788_264_000
 SCALED = """
 from queen_installer.fetch import deadline
 seconds, size = deadline.DEFAULT_PATIENCE
@@ -84,6 +85,8 @@ def test_the_deadline_fires(install, server, fault):
         status(403, Retry_After=0),
         status(403, X_RateLimit_Remaining=0),
         status(503, Retry_After="soon"),
+        status(503, X_RateLimit_Remaining=59, X_RateLimit_Reset=3600),
+        status(429, X_RateLimit_Remaining=0, X_RateLimit_Reset="soon"),
         lambda handler, _: handler.connection.shutdown(socket.SHUT_RDWR),
     ],
 )
@@ -150,10 +153,43 @@ def test_retry_after_is_obeyed_by_the_servers_clock(install, server, code, skew)
     install().ok()
 
 
-def test_a_retry_after_past_the_deadline_is_not_waited_for(install, server):
-    server.on(MANIFEST, status(503, Retry_After=3600))
-    install().fails(75, "temporary.network", "3600 s")
-    assert len(server.requests) == 1
+@pytest.mark.parametrize(
+    ("code", "headers"),
+    [
+        (503, {"Retry_After": 3600}),
+        (403, {"X_RateLimit_Remaining": 0, "X_RateLimit_Reset": NOON + 3600}),
+        (429, {"X_RateLimit_Reset": 3600}),
+        (429, {"Retry_After": 3600, "X_RateLimit_Remaining": 0, "X_RateLimit_Reset": NOON + 1}),
+    ],
+)
+def test_a_wait_past_the_deadline_is_not_begun_and_the_error_says_so(
+    install, server, code, headers
+):
+    def busy(handler, _):
+        handler.date_time_string = lambda: email.utils.formatdate(NOON, usegmt=True)
+        handler.answer(code, **headers)
+
+    server.on(MANIFEST, busy)
+    result = install().fails(75, "temporary.network", "wait 3600 s", "s left", "--timeout 3720")
+    assert "within" not in result.err and len(server.requests) == 1
+
+
+def test_no_timeout_is_suggested_that_would_be_refused(install, server):
+    server.on(MANIFEST, status(503, Retry_After=YEAR))
+    assert "--timeout" not in install().fails(75, "temporary.network", f"{YEAR} s").err
+
+
+def test_a_rate_limits_reset_is_waited_for(install, server):
+    resets = []
+
+    def limited(handler, body):
+        if resets:
+            return handler.answer(200 if time.time() >= resets[0] else 400, body)
+        resets.append(int(time.time()) + 3)
+        return handler.answer(403, X_RateLimit_Remaining=0, X_RateLimit_Reset=resets[0])
+
+    server.on(MANIFEST, limited)
+    install().ok()
 
 
 def test_a_mirror_that_is_slow_to_answer_gets_more_time(install, server):

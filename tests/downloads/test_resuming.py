@@ -33,6 +33,7 @@ def ranges_for(release):
         ({"ETag": '"a"', "Last_Modified": DATE}, '"a"'),
         ({"Last_Modified": DATE}, DATE),
         ({"ETag": 'W/"a"', "Last_Modified": DATE}, None),
+        ({"ETag": '"caf\xc3\xa9"'}, '"caf\xc3\xa9"'),
         ({}, None),
     ],
 )

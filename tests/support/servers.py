@@ -36,7 +36,8 @@ class Authority:
     def issue(self, name, hosts=HOSTS, key_id=True, ahead=timedelta(0)):
         """Return the paths of a certificate and its key, issued by a clock that is `ahead`."""
         key = ec.generate_private_key(ec.SECP256R1())
-        names = [*map(x509.DNSName, hosts), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        loopback = map(ipaddress.ip_address, ("127.0.0.1", "::1"))
+        names = [*map(x509.DNSName, hosts), *map(x509.IPAddress, loopback)]
         builder = self._builder(x509.Name.from_rfc4514_string(f"CN={name}"), key, ahead)
         builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
         if key_id:

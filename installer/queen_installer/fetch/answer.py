@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from queen_installer.fetch.logins import Login
 from queen_manifests.errors import AccessRefused, Unavailable
 
 _BUSY = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+# A smaller `x-ratelimit-reset` is not a date, but a number of seconds to wait.
+_EARLIEST_TIMESTAMP = 10**9
 
 
 class Answer(NamedTuple):
@@ -20,7 +23,7 @@ class Answer(NamedTuple):
     asked: Url
     login: Login | None
     status: int
-    headers: dict[str, str]  # by lower-case name
+    headers: Mapping[str, str]
     body: Iterator[bytes]
 
     @property
@@ -47,19 +50,25 @@ class Answer(NamedTuple):
 
     def _is_rate_limit(self) -> bool:
         """GitHub, and proxies of it, say "too many requests" with a 403."""
-        is_spent = self.headers.get("x-ratelimit-remaining") == "0"
-        return self.status == 403 and ("retry-after" in self.headers or is_spent)
+        return self.status == 403 and ("retry-after" in self.headers or self._is_quota_spent())
+
+    def _is_quota_spent(self) -> bool:
+        return self.headers.get("x-ratelimit-remaining", "0" if self.status == 429 else "") == "0"
 
     def _asked_wait(self) -> float:
-        """`Retry-After` holds seconds, or a date by the server's clock, which may not be ours."""
-        header = self.headers.get("retry-after", "")
-        try:
-            if header.isdigit():
-                return float(header)
-            then, now = parsedate_tz(header), parsedate_tz(self.headers.get("date", ""))
-            return max(0, mktime_tz(then) - (mktime_tz(now) if now else time.time())) if then else 0
-        except (ValueError, OverflowError):
-            return 0
+        """A date is by the server's clock, which may not be ours."""
+        now = _timestamp(self.headers.get("date", "")) or time.time()
+        after = self.headers.get("retry-after", "")
+        if re.fullmatch("[0-9]+", after):
+            return float(after)
+        if then := _timestamp(after):
+            return max(0, then - now)
+        # GitHub sends this with every answer, so it means "wait" only once the quota is spent.
+        reset = self.headers.get("x-ratelimit-reset", "")
+        if self._is_quota_spent() and re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", reset):
+            then = float(reset)
+            return then if then < _EARLIEST_TIMESTAMP else max(0, then - now)
+        return 0
 
     def _refusal(self) -> AccessRefused:
         sent = f"the login from {self.login.origin}" if self.login else "a request with no login"
@@ -69,10 +78,12 @@ class Answer(NamedTuple):
         )
         if not self.login and self.url.origin != self.asked.origin:
             sent = f"a request that {self.asked} redirected there"
-            hint = "No login follows a redirect to another host or port. If that server needs "
-            hint += "yours, name it as the source."
+            hint = (
+                "No login follows a redirect to another host or port. If that server needs "
+                "your login, use its URL as --base-url."
+            )
         elif not self.login and self.url.parts.query:
-            sent = "the query in that URL"
+            sent = "a request signed by the query in that URL"
             hint = (
                 "A signed URL expires, and one from S3 is good for a single file. Give each file "
                 "a fresh one, in QUEEN_SUPERVISOR_MANIFEST, QUEEN_SUPERVISOR_BUNDLE and "
@@ -83,3 +94,10 @@ class Answer(NamedTuple):
             f"{self.url} answers {self.status} to {sent}",
             slash_hint(self.url) + hint if self.status == 403 else hint,
         )
+
+
+def _timestamp(date: str) -> float | None:
+    try:
+        return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else None
+    except (ValueError, OverflowError):
+        return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from queen_installer.fetch.https import Client
 from queen_installer.fetch.location import Url
 from queen_installer.fetch.resuming import RANGE_STATUSES, Edition
 from queen_installer.system import verbose
+from queen_installer.system.inputs import MAX_SECONDS
 from queen_manifests.errors import TemporaryError, WrongArchive
 
 T = TypeVar("T")
@@ -41,6 +43,11 @@ class Download:
         self._fault = ""  # the last one, unless the download has got further since
         self._stall_seconds = min(STALL_SECONDS, patience.seconds / 3)
         self._advanced_at, self._has_warned = time.monotonic(), False
+
+    @property
+    def encoding(self) -> str:
+        """Return the Content-Encoding that the server sent, though we asked for none."""
+        return self._edition.encoding
 
     def run(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
         try:
@@ -115,7 +122,7 @@ class Download:
         self._fault = str(fault)
         self._client.disconnect()
         if (spare := self._deadline.seconds_left() - fault.wait) <= 0:
-            raise self._failure() from None
+            raise self._wait_too_long(fault.wait) if fault.wait else self._failure() from None
         trouble = time.monotonic() - self._advanced_at
         pause = fault.wait + _jitter(trouble, spare)
         if isinstance(fault, Stalled):
@@ -126,6 +133,17 @@ class Download:
             self._has_warned = True
             self._warn(f"cannot download {self._url} yet: {fault}. Still trying.")
         time.sleep(pause)
+
+    def _wait_too_long(self, wait: float) -> TemporaryError:
+        hint = "Try again after that time."
+        if (enough := wait + self._patience.seconds) <= MAX_SECONDS:
+            hint += f" To wait for it in this command, use --timeout {math.ceil(enough)}."
+        return TemporaryError(
+            "temporary.network",
+            f"cannot download {self._url} now: {self._fault}, which is longer than the "
+            f"{math.floor(self._deadline.seconds_left())} s left before the timeout",
+            hint,
+        )
 
     def _failure(self) -> TemporaryError:
         seconds, renewed_by = self._patience

@@ -1,4 +1,4 @@
-"""Which faults of a connection may pass, and what to tell the user about the others."""
+"""Which faults of a connection are worth a retry, and what to tell the user about the others."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import httpcore
+import httpx
 
 from queen_installer.fetch.location import Url
 from queen_manifests.errors import Unavailable, quoted
@@ -34,16 +34,17 @@ def explained(url: Url, proxy_variable: str | None = None) -> Iterator[None]:
     via = f" through the proxy in {proxy_variable}" if proxy_variable else ""
     try:
         yield
-    except (httpcore.LocalProtocolError, UnicodeError):
-        raise Unavailable("unavailable.url", f"cannot request {url}", "Check the URL.") from None
-    except httpcore.TimeoutException:
+    except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+        message = f"cannot request {url}{via}: a host name or URL is malformed"
+        raise Unavailable("unavailable.url", message, "Check it for a typing error.") from None
+    except httpx.TimeoutException:
         raise Stalled(f"{host} stopped answering{via}") from None
-    except httpcore.RemoteProtocolError:
+    except httpx.RemoteProtocolError:
         # Not the library's text, which can quote a header with a signed URL in it.
         raise Retryable(f"the answer from {host} was cut short or malformed") from None
-    except httpcore.ProxyError as error:
+    except httpx.ProxyError as error:
         raise _proxy_fault(str(error), host) from None
-    except httpcore.NetworkError as error:
+    except httpx.NetworkError as error:
         raise _network_fault(error, host, via) from None
 
 
@@ -55,7 +56,7 @@ def _proxy_fault(status_line: str, host: str) -> Exception:
     return Unavailable("unavailable.proxy", message, hint)
 
 
-def _network_fault(error: httpcore.NetworkError, host: str, via: str) -> Exception:
+def _network_fault(error: httpx.NetworkError, host: str, via: str) -> Exception:
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
@@ -81,6 +82,6 @@ def _untrusted_certificate(error: ssl.SSLCertVerificationError, host: str) -> Un
     elif "mismatch" in reason:
         hint = "Use a host name that the certificate was issued for."
     else:
-        hint = "If a private authority issued it, name that one with --ca-bundle."
+        hint = "If a private certificate authority issued it, name its PEM file with --ca-bundle."
     message = f"the TLS certificate of {host} is not trusted: {reason}"
     return Unavailable("unavailable.tls", message, hint)

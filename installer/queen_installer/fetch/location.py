@@ -46,7 +46,7 @@ class Url(NamedTuple):
         if parts.scheme != "https" or not parts.hostname:
             raise ValueError("a URL must begin with https:// and name a host")
         if not text.isprintable() or " " in parts.netloc:
-            raise ValueError("the URL holds a space or a control character")
+            raise ValueError("the URL contains a space or a control character")
         return cls(parts._replace(fragment=""))
 
     @property
@@ -115,6 +115,6 @@ def slash_hint(location: Location) -> str:
     if not isinstance(location, Url) or "%2f" not in location.parts.path.lower():
         return ""
     return (
-        "The URL holds %2F, an encoded slash, which some proxies refuse. "
+        "The URL contains %2F, an encoded slash, which some proxies refuse. "
         "Try a --base-url with / in its place. "
     )

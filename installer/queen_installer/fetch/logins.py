@@ -29,14 +29,14 @@ class Logins:
     def for_hop(self, hop: Url, asked: Url) -> Login | None:
         """Return the login for one step of a request that began at `asked`."""
         if asked.login and hop.origin == asked.origin:
-            return _basic(*asked.login, "the URL")
+            return Login(basic_header(*asked.login), "the URL")
         return self._mirror_login if hop.origin == self._mirror_origin else None
 
 
 def _mirror_login(network: Network, mirror: Url) -> Login | None:
     if token := network.token:
         if not (token.value.isascii() and token.value.isprintable()):
-            raise token.invalid("the token holds a character that a header cannot carry")
+            raise token.invalid("the token may contain only printable ASCII characters")
         return Login(f"Bearer {token.value}", token.origin)
     named = network.environ.get("NETRC", "").strip()
     path = named or os.path.expanduser("~/.netrc")
@@ -44,8 +44,8 @@ def _mirror_login(network: Network, mirror: Url) -> Login | None:
         return None
     data = read_named_file(Given(path, "NETRC" if named else "netrc"), NETRC_LIMIT)
     entry = netrc.login_for(mirror.origin[0], data)
-    return _basic(*entry, path) if entry else None
+    return Login(basic_header(*entry), path) if entry else None
 
 
-def _basic(user: bytes, password: bytes, origin: str) -> Login:
-    return Login("Basic " + b64encode(user + b":" + password).decode(), origin)
+def basic_header(user: bytes, password: bytes) -> str:
+    return "Basic " + b64encode(user + b":" + password).decode()

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import errno
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from queen_host.files import CHUNK, open_regular
+from queen_installer.fetch import content
 from queen_installer.fetch.deadline import DEFAULT_PATIENCE, Patience
 from queen_installer.fetch.location import LocalPath, Location, NotFound, Url
 from queen_installer.fetch.network import Network
 from queen_manifests import limits
 from queen_manifests.codes import Code
-from queen_manifests.errors import AccessRefused, Unavailable, Untrusted
+from queen_manifests.errors import AccessRefused, Untrusted, WrongArchive, quoted
 
 if TYPE_CHECKING:
+    from queen_installer.fetch.download import Download
     from queen_installer.fetch.https import Client
 
 T = TypeVar("T")
@@ -44,7 +45,16 @@ class Reader:
         self.timeout = network.timeout
 
     def read(self, location: Location, limit: Limit) -> bytes:
-        return self.stream(location, limit, b"".join)
+        """Return a JSON file."""
+        collect = _checking(location, limit, b"".join, no_progress)
+        if isinstance(location, LocalPath):
+            return _stream_file(location.path, collect)
+        download = self._download(location)
+        data = download.run(collect)
+        if not download.encoding:
+            return data
+        decoded = content.decoded_json(data, download.encoding, location, limit.size)
+        return collect(iter([decoded]), None)
 
     def stream(
         self,
@@ -53,36 +63,45 @@ class Reader:
         consume: Consumer[T],
         progress: Progress = no_progress,
     ) -> T:
-        def checked(chunks: Iterator[bytes], size: int | None) -> T:
-            if isinstance(location, Url):
-                chunks = _refusing_a_web_page(chunks, location)
-            with progress(str(location).rpartition("/")[2], size) as advance:
-                return consume(_counted(chunks, size or 0, limit, location, advance))
-
+        """Pass an archive on as it was sent: servers label a stored .tar.gz as gzip-encoded."""
+        checked = _checking(location, limit, consume, progress)
         if isinstance(location, LocalPath):
             return _stream_file(location.path, checked)
-        # These are slow to import, and most commands make no request.
+        download = self._download(location)
+        try:
+            return download.run(checked)
+        except WrongArchive as error:
+            if not download.encoding:
+                raise
+            raise WrongArchive(
+                error.code,
+                f"{error.message}. It was sent with Content-Encoding {quoted(download.encoding)}, "
+                "so the server may have compressed it again",
+                content.COMPRESSION_HINT,
+            ) from None
+
+    def _download(self, url: Url) -> Download:
+        # httpx is slow to import, and most commands make no request.
         from queen_installer.fetch.download import Download
         from queen_installer.fetch.https import Client
 
         self._client = self._client or Client(self._network, self._mirror)
         patience = Patience(self.timeout) if self.timeout else DEFAULT_PATIENCE
-        return Download(self._client, location, patience, self._network.warn).run(checked)
+        return Download(self._client, url, patience, self._network.warn)
 
 
-def _refusing_a_web_page(chunks: Iterator[bytes], url: Url) -> Iterator[bytes]:
-    """Our files are JSON or gzip. Content-Type is no guide: mirrors label them as anything."""
-    start = b""
-    for chunk in chunks:
-        start = start or chunk.removeprefix(BOM_UTF8).lstrip()[:1]
-        if start == b"<":
-            raise Unavailable(
-                "unavailable.web_page",
-                f"{url} answers with a web page, not with the file",
-                "A mirror, proxy or Wi-Fi portal may have sent its login page. "
-                "A mirror's login comes from QUEEN_SUPERVISOR_MIRROR_TOKEN or ~/.netrc.",
-            )
-        yield chunk
+def _checking(
+    location: Location, limit: Limit, consume: Consumer[T], progress: Progress
+) -> Callable[[Iterator[bytes], int | None], T]:
+    """Return `consume` behind the checks that each file gets. It also takes the stated size."""
+
+    def checked(chunks: Iterator[bytes], size: int | None) -> T:
+        if isinstance(location, Url):
+            chunks = content.refusing_a_web_page(chunks, location)
+        with progress(str(location).rpartition("/")[2], size) as advance:
+            return consume(_counted(chunks, size or 0, limit, location, advance))
+
+    return checked
 
 
 def _counted(

@@ -20,13 +20,16 @@ class Edition(NamedTuple):
     size: int | None = None
     etag: str = ""
     modified: str = ""
+    encoding: str = ""
 
     @classmethod
     def of(cls, answer: Answer) -> Edition:
         headers = answer.headers
-        length = headers.get("content-length")  # h11 has validated it.
+        length = headers.get("content-length")  # httpx has validated it.
         size = int(length) if length else None
-        return cls(size, headers.get("etag", ""), headers.get("last-modified", ""))
+        encoding = headers.get("content-encoding", "").lower()
+        encoding = "" if encoding == "identity" else encoding
+        return cls(size, headers.get("etag", ""), headers.get("last-modified", ""), encoding)
 
     def request_from(self, offset: int) -> dict[str, str]:
         if not offset:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 MANIFEST = Limit("manifest.too_large", limits.MANIFEST)
 BUNDLE = Limit("signature.too_large", limits.BUNDLE)
 ARCHIVE = Limit("archive.too_large", limits.ARCHIVE)
-_MIRROR_HINT = "For a copy made by `queen mirror DIR`, the base is DIR/v{version}."
+_MIRROR_HINT = "For a mirror made by `queen mirror DIR`, the base URL is DIR/v{version}."
 
 
 class Places(NamedTuple):
@@ -65,8 +65,8 @@ class Source:
             raise BadSignature(
                 "signature.missing",
                 f"the manifest has no signature: {self.bundle_at} was not found",
-                "Put the bundle there, name it with --bundle, or pin the manifest with "
-                "--manifest-sha256 or a lock.",
+                "Put that signature file there, or name it with --bundle. A lock or "
+                "--manifest-sha256 installs without one.",
             ) from None
 
     def artifacts(self, manifest: Manifest, targets: list[Target]) -> list[Artifact]:
