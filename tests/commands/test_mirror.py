@@ -98,7 +98,7 @@ def test_under_a_pins_lock_the_bundle_is_still_copied_for_others(
         release.forge.sign(b"other", "a@b.test").decode(),
     ):
         release.bundle.write_text(junk)
-        assert "gets no bundle" in mirror().ok().err
+        assert "gets no signature" in mirror().ok().err
     release.bundle.unlink()
     mirror().ok()
     mirror("--check").ok()
@@ -158,7 +158,7 @@ def test_under_a_pin_only_a_bundle_that_is_absent_or_barred_is_left_out(app, cop
     server.on(BUNDLE, status(400), times=1)
     app.queen(*words).fails(69, "unavailable.http")
     server.on(BUNDLE, status(403))
-    assert "gets no bundle" in app.queen(*words).ok().err
+    assert "gets no signature" in app.queen(*words).ok().err
 
 
 def test_check_under_a_lock_proves_the_copys_own_bundle_or_says_that_it_did_not(

@@ -7,17 +7,16 @@ import click
 
 from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given
-from queen_app.settings import (
-    APP_DIR,
-    VERSION,
-)
+from queen_app.settings import APP_DIR, VERSION
 from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
+from queen_installer.mirroring.checking import check_release
+from queen_installer.mirroring.copying import copy_release
 from queen_installer.mirroring.mirror import Copy, Mirror
 from queen_installer.supply import config
-from queen_manifests.errors import QueenError, SettingsError
+from queen_manifests.errors import CheckFailed, QueenError, SettingsError
 
 
 @subcommand("mirror")
@@ -52,7 +51,7 @@ def command(
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check, which reads only DIR", given, offline)
     if "://" in folder:
-        raise click.UsageError("DIR is a folder to write in. Name a source with --base-url.")
+        raise click.UsageError("DIR must be a local folder. Give the source URL with --base-url.")
     settings = options.settings_from(given)
     require_one_env_file(settings, config.TRUST if check else config.RELEASE)
     mirror = Mirror(settings, folder, options.chosen_targets(targets), warn)
@@ -62,15 +61,16 @@ def command(
     if check:
         for choice in choices or mirror.choices_to_check():
             try:
-                copies.append(mirror.check(choice))
+                copies.append(check_release(mirror, choice))
             except SettingsError:
                 raise
             except QueenError as error:
-                error.message = f"v{choice[0]}: {error.message}"
-                show_error(error)
-                problems.append(describe(error))
+                problem = CheckFailed(error.code, f"v{choice[0]}: {error.message}", error.hint)
+                show_error(problem)
+                problems.append(describe(problem))
     else:
-        copies = [mirror.add(choice, progress) for choice in choices or [mirror.apps_choice()]]
+        choices = choices or [mirror.apps_choice()]
+        copies = [copy_release(mirror, choice, progress) for choice in choices]
 
     base = os.path.join(os.path.abspath(folder), "v{version}")
     lines = [
@@ -91,5 +91,5 @@ def command(
 
 def _verdict(copy: Copy) -> str:
     if copy.signer_not_proved:
-        return f"its files hold, but its signature is not proved: {copy.signer_not_proved}"
+        return f"its checksums match, but its signature is not proved: {copy.signer_not_proved}"
     return "verified"

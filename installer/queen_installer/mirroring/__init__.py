@@ -1,1 +1,1 @@
-"""Copying releases to a mirror, and proving one."""
+"""Copying releases to a mirror, and verifying one."""
