@@ -141,6 +141,15 @@ def test_outside_an_app_check_wants_only_what_the_copy_holds(app, mirror, publis
     mirror("--check", cwd="/").ok()
 
 
+def test_a_verdict_names_a_trust_root_that_is_not_sigstores(app, mirror, publisher, release):
+    named = f"according to the trust root {publisher.trusted_root}"
+    assert named in mirror().ok().out and named in mirror("--check").ok().out
+    app.queen("lock", *release.signed).ok()
+    (checked,) = mirror("--check", "--json").ok().json["releases"]
+    assert checked["trust_root"] == str(publisher.trusted_root)
+    assert "trust root" not in mirror().ok().out  # The lock decided.
+
+
 def test_a_bundle_need_not_state_its_digest(mirror, release, work):
     release.sign_with(Key(work / "key.pub"))
     assert mirror("--manifest-sha256", release.pin, "--json").ok().json["releases"][0]["has_bundle"]

@@ -43,6 +43,11 @@ def github(app, tuf, release, serve, new_proxy, work):
     return proxy
 
 
+def trust_root_named(app):
+    """A verdict names any trust root but Sigstore's own."""
+    return app.queen("verify", "--json").ok().json["trust_root"]
+
+
 def test_an_update_is_kept_and_used_offline(app, tuf, release, work):
     app.install(*release.signed).fails(78, "settings.invalid", "queen trust-update")
     result = (
@@ -53,7 +58,7 @@ def test_an_update_is_kept_and_used_offline(app, tuf, release, work):
     assert not app.queen("trust-update", "--json").ok().json["changed"]
     tuf.server.requests.clear()
     app.install(*release.signed).ok()
-    assert tuf.server.requests == []
+    assert tuf.server.requests == [] and trust_root_named(app) == result["trusted_root"]
     public = {"QUEEN_SUPERVISOR_TUF_ROOT": None}
     app.install(*release.signed, env=public).fails(65, "signature.unknown_log")
 
@@ -148,6 +153,7 @@ def test_the_newer_of_the_shipped_and_the_refreshed_root_is_used(app, tuf, relea
     app.install(*release.signed).fails(65, "signature.unknown_log", "came with this tool")
     edit_json(state, root_version=1000)
     app.install(*release.signed).ok()
+    assert trust_root_named(app) is None
     state.write_text("{")
     app.install(*release.signed, "--force").fails(65, "signature.trust_root", "Remove that file")
 
@@ -161,7 +167,8 @@ def test_kept_metadata_cannot_name_a_file_elsewhere(app, tuf, work):
 
 
 def test_an_install_from_queen_refreshes_first(app, github, work):
-    app.install("--dry-run").ok()
+    named = "according to the trust root trusted_root.json from https://tuf-repo-cdn.sigstore.dev"
+    assert named in app.install("--dry-run", "--verbose").ok().err
     assert not (work / "home").exists()
     assert app.install().ok().err == ""
     assert "tuf-repo-cdn.sigstore.dev:443" in github.paths and (work / KEPT).exists()

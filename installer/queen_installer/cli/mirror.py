@@ -74,7 +74,7 @@ def command(
 
     base = os.path.join(os.path.abspath(folder), "v{version}")
     lines = [
-        f"{copy.path}: {', '.join(copy.targets)}; trusted by {copy.trusted_by}; "
+        f"{copy.path}: {', '.join(copy.targets)}; {_trust(copy)}; "
         + (_verdict(copy) if check else f"{len(copy.added)} files added")
         for copy in copies
     ]
@@ -87,6 +87,11 @@ def command(
         report(as_json, document | {"error": problems[0], "problems": problems}, lines)
         sys.exit(CHECK_FAILED)
     report(as_json, document, [*lines, f"Install with --base-url {shell_word(base)}"])
+
+
+def _trust(copy: Copy) -> str:
+    root = f", according to the trust root {copy.trust_root}" if copy.trust_root else ""
+    return f"trusted by {copy.trusted_by}{root}"
 
 
 def _verdict(copy: Copy) -> str:

@@ -24,8 +24,9 @@ def check_release(mirror: Mirror, choice: Choice) -> Copy:
     if policy.needs_signature or os.path.lexists(str(copy.bundle_at)):
         evidence = evidence._replace(bundle=copy.bundle())
     root = supply.roots.at_hand(policy) if policy.needs_signature else None
-    release = trust(evidence, policy, root)
-    not_proved = None if release.signature else check_bundle(supply, release, evidence.bundle)
+    release, not_proved = with_mirrors_bundle(
+        supply, trust(evidence, policy, root), evidence.bundle
+    )
     artifacts = copy.artifacts(release.manifest, mirror.targets)
     for artifact in artifacts:
         path = os.path.join(mirror.folder(choice[0]), artifact.filename)
@@ -39,15 +40,17 @@ def check_release(mirror: Mirror, choice: Choice) -> Copy:
     return mirror.describe(release, policy, artifacts, [])._replace(signer_not_proved=not_proved)
 
 
-def check_bundle(supply: Supply, release: Release, bundle: bytes | None) -> str | None:
-    """Verify the mirror's own bundle. Return why that cannot be done here, if so."""
+def with_mirrors_bundle(
+    supply: Supply, release: Release, bundle: bytes | None
+) -> tuple[Release, str | None]:
+    """Return the release with this bundle's signature, or else why that cannot be verified."""
     if release.signature and bundle == release.signature.bundle:
-        return None
+        return release, None
     if bundle is not None:
         require_about(bundle, release.sha256)
     theirs = release._replace(evidence=release.evidence._replace(bundle=bundle), signature=None)
     claimed = release.lock.signer if release.lock else None
-    return with_signer(theirs, supply.policy, supply.roots, claimed)[1]
+    return with_signer(theirs, supply.policy, supply.roots, claimed)
 
 
 def check_archive(path: str, release: Release, artifact: Artifact) -> None:

@@ -10,7 +10,7 @@ from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
 from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Source
-from queen_installer.mirroring.checking import check_archive, check_bundle
+from queen_installer.mirroring.checking import check_archive, with_mirrors_bundle
 from queen_installer.mirroring.mirror import Copy, Mirror
 from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
@@ -78,9 +78,10 @@ def _add_bundle(folder: OutputFolder, supply: Supply, release: Release) -> None:
 def _bundle_fits(copy: Source, supply: Supply, release: Release) -> bool:
     """If the source's signature was verified, the one in the mirror must verify too."""
     try:
-        return not (check_bundle(supply, release, copy.bundle()) and release.signature)
+        theirs, _ = with_mirrors_bundle(supply, release, copy.bundle())
     except QueenError:
         return False
+    return bool(theirs.signature or not release.signature)
 
 
 def _add(folder: OutputFolder, name: str, data: bytes) -> None:

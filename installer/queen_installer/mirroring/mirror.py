@@ -29,6 +29,7 @@ class Copy(NamedTuple):
     path: str
     manifest_sha256: Sha256
     trusted_by: str
+    trust_root: str | None  # unless it is Sigstore's own
     targets: list[str]
     has_bundle: bool
     added: list[str]
@@ -87,6 +88,13 @@ class Mirror:
     ) -> Copy:
         version = release.manifest.version
         path = self.folder(version)
-        platforms = [artifact.platform for artifact in artifacts]
-        has_bundle = os.path.exists(os.path.join(path, BUNDLE_NAME))
-        return Copy(version, path, release.sha256, policy.trusted_by, platforms, has_bundle, added)
+        return Copy(
+            version=version,
+            path=path,
+            manifest_sha256=release.sha256,
+            trusted_by=policy.trusted_by,
+            trust_root=release.trust_root,
+            targets=[artifact.platform for artifact in artifacts],
+            has_bundle=os.path.exists(os.path.join(path, BUNDLE_NAME)),
+            added=added,
+        )

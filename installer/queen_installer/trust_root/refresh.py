@@ -86,7 +86,8 @@ def refresh(choice: RootChoice, network: Network, seconds: float) -> Refreshed:
             n: path.read_bytes().decode() for n, path in files.items() if _KEPT.fullmatch(n)
         }
         version = store.tuf_version(files["root.json"].read_bytes())
-        root = TrustRoot("the refreshed trust root", files[ROOT_NAME].read_bytes())
+        data = files[ROOT_NAME].read_bytes()
+    root = TrustRoot(f"{ROOT_NAME} from {url}", data, is_sigstores=choice.tuf_root is None)
     verifier_for(root)  # A root that this sigstore cannot read must not replace one that it can.
     return Refreshed(root, TufState(version, metadata))
 

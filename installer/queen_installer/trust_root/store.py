@@ -57,7 +57,9 @@ def newest_root(tuf_root: bytes | None) -> TrustRoot:
             message = "no trust root was fetched from your own TUF repository yet"
             raise SettingsError("settings.invalid", message, "Run `queen trust-update`.")
         return refreshed[0]
-    shipped = TrustRoot("the trust root that came with this tool", _read_shipped(ROOT_NAME))
+    shipped = TrustRoot(
+        "the trust root that came with this tool", _read_shipped(ROOT_NAME), is_sigstores=True
+    )
     candidates = [refreshed, (shipped, tuf_version(_read_shipped("root.json")))]
     return max(filter(None, candidates), key=_age_rank)[0]
 
@@ -93,7 +95,8 @@ def _refreshed_root(tuf_root: bytes | None) -> tuple[TrustRoot, int] | None:
     if path is None or not os.path.lexists(f"{path}/{ROOT_NAME}"):
         return None
     with open_cache(path) as cache:
-        root = TrustRoot(f"{path}/{ROOT_NAME}", cache.read(ROOT_NAME, limits.TRUST_ROOT))
+        data = cache.read(ROOT_NAME, limits.TRUST_ROOT)
+        root = TrustRoot(f"{path}/{ROOT_NAME}", data, is_sigstores=tuf_root is None)
         return root, TufState.read(cache).root_version
 
 
