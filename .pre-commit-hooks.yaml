@@ -1,7 +1,8 @@
 - id: queen-lock
-  name: queen-supervisor.lock is signed and current
+  name: the Queen lock and bin/queen are genuine and current
   description: Runs `queen lock --check`, which makes no request.
   entry: queen lock --check
   language: python
-  files: (^|/)(composer\.(json|lock)|queen-supervisor\.lock|config/queen\.php)$
+  files: (^|/)(composer\.(json|lock)|queen-supervisor\.lock|config/queen\.php|bin|bin/queen)$
+  types: [] # The default leaves out symlinks, which the check must see.
   pass_filenames: false

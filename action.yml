@@ -1,13 +1,14 @@
-name: Check queen-supervisor.lock
+name: Check queen-supervisor.lock and bin/queen
 description: >-
   Fails unless queen-supervisor.lock is signed by Queen and names the engine that the app's PHP
-  client needs. Needs python3, version 3.10 or newer, on a Linux or macOS runner.
+  client needs, and bin/queen, if the app has one, is what this version of the tool writes.
+  Needs python3, version 3.10 or newer, on a Linux or macOS runner.
 inputs:
   app-dir:
     description: The Laravel app's folder.
     default: .
   update:
-    description: With "true", download and verify the release and write the lock before the check.
+    description: With "true", first write the lock again, and bin/queen if the app has one.
     default: "false"
 runs:
   using: composite
@@ -21,14 +22,15 @@ runs:
         "${pip[@]}" --require-hashes -r "$GITHUB_ACTION_PATH/pins/build.txt" -r "$GITHUB_ACTION_PATH/pins/run.txt"
         "${pip[@]}" --no-index --no-deps --no-build-isolation "$GITHUB_ACTION_PATH"
     # Inputs arrive as variables, so that the shell never reads them as code.
-    - name: Check the lock
+    - name: Check the lock and bin/queen
       shell: bash
       env:
         APP_DIR: ${{ inputs.app-dir }}
         UPDATE: ${{ inputs.update }}
       run: |
+        if [ -e "$APP_DIR/bin/queen" ]; then write=init; else write=lock; fi
         case $UPDATE in
-          true) "$RUNNER_TEMP/queen/bin/queen" lock --app-dir="$APP_DIR" ;;
+          true) "$RUNNER_TEMP/queen/bin/queen" "$write" --app-dir="$APP_DIR" ;;
           false) ;;
           *) echo 'The input "update" must be true or false.' >&2; exit 2 ;;
         esac

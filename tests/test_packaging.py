@@ -11,6 +11,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
+from queen_installer.portable.archive import LIBRARIES
 from support.app import snapshot
 from support.needs import PROJECT
 from support.source import commit_all, copy_of_the_source, make_dist
@@ -18,7 +19,6 @@ from support.source import commit_all, copy_of_the_source, make_dist
 PIP = {"PYTHONWARNINGS": None}  # Its deprecations are not ours.
 INSTALLERS = {
     "click",
-    "httpcore",
     "httpx",
     "sigstore",
     "sigstore_models",
@@ -107,8 +107,13 @@ def test_the_pins_meet_pyproject(python, system, machine):
             assert pins[requirement.name] in requirement.specifier, "Run `make pins`."
 
 
+def test_a_version_of_the_tool_fixes_the_version_of_each_package_in_bin_queen():
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    assert {f"{name}=={it}" for name, it in LIBRARIES.items()} <= set(project["dependencies"])
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_it_works_outside_the_checkout(app, work, way):
+def test_it_works_outside_the_checkout(app, work, release, way):
     source = copy_of_the_source(work)
     if way == "wheel":
         (package,) = make_dist(work / "dist", source).glob("*.whl")
@@ -125,3 +130,5 @@ def test_it_works_outside_the_checkout(app, work, way):
     assert where.out.startswith(str(site))
     app.run(site / "bin/queen-release", "rehearse", env=env).ok()
     app.run(site / "bin/queen", "vendor", env=env).ok()
+    app.run(site / "bin/queen", "init", *release.signed, env=env).ok()
+    app.queen("lock", "--check").ok()  # However it was installed, it writes the same bin/queen.

@@ -65,6 +65,7 @@ def test_verify_prints_the_evidence_with_no_source_and_no_write(signed, release,
     assert evidence["log_entry"]["integrated_time"].endswith("Z")
     text = signed.queen("verify").ok().out
     assert all(fact in text for fact in (identity(), "number 2", NATIVE, *expected.values()))
+    assert f"{COMMIT} in the certificate" in text
     assert snapshot(work) == before
 
 
@@ -456,4 +457,4 @@ def test_a_claimed_signer_matters_only_where_no_signature_was_checked(signed, re
 
     edit_json(signed.receipt, signer={"identity": "a@b.test", "issuer": "c"})
     assert why() is None
-    assert "no --certificate-identity names" in why("--manifest-sha256", release.pin)
+    assert "name it with --certificate-identity" in why("--manifest-sha256", release.pin)

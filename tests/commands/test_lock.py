@@ -202,7 +202,7 @@ def test_a_source_with_one_target_is_locked_by_naming_it(app, release):
 def test_check_proves_the_signer_offline_and_says_what_it_left(locked, release):
     shutil.rmtree(release.path)
     assert f"signed by {identity()}" in (text := locked.queen("lock", "--check").ok().out)
-    assert "No engine was read" in text
+    assert "does not download the engine" in text
     assert locked.queen("lock", "--check", "--json").json["binaries_checked"] is False
     locked.queen("lock", "--check", "--base-url", "x").fails(2, "usage.invalid", "not used")
     shipped = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
@@ -265,14 +265,14 @@ def test_a_lock_made_by_a_pin_needs_that_pin_and_names_no_signer(app, release):
     pin = ("--manifest-sha256", release.pin)
     assert app.queen("lock", "--check", *pin, "--json").ok().json["signer"] is None
     assert json.loads(app.lock.read_text()).get("bundle_base64") is None
-    assert "No signer was proved" in app.queen("lock", "--check", *pin).out
+    assert "No signature was verified" in app.queen("lock", "--check", *pin).out
 
 
 @pytest.mark.parametrize("missing", ["manifest_base64", "bundle_base64"])
 def test_half_a_proof_does_not_pass_with_a_pin_either(locked, release, missing):
     edit_json(locked.lock, **{missing: None})
     checked = locked.queen("lock", "--check", "--manifest-sha256", release.pin)
-    checked.fails(1, "pin.lock_unproved", "does not carry")
+    checked.fails(1, "pin.lock_unproved", "does not contain")
 
 
 def test_a_lock_by_a_pin_keeps_the_signature_that_the_old_lock_proves(locked, release):

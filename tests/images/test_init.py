@@ -8,11 +8,12 @@ from importlib import metadata
 import pytest
 
 from queen_installer.portable import place
-from queen_installer.portable.archive import PACKAGES
+from queen_installer.portable.archive import LIBRARIES
 from queen_manifests.errors import QueenError
 from support import needs
-from support.app import chown_tree, snapshot
+from support.app import chown_tree, finish, flip_a_byte, snapshot
 from support.publisher import Key
+from support.source import commit_all
 
 
 @pytest.fixture
@@ -30,7 +31,8 @@ def test_it_writes_both_files_and_a_repeat_changes_nothing(app, release):
     first = app.queen("init", *release.signed, umask=0).ok()
     assert "git add queen-supervisor.lock bin/queen" in first.out
     added = {name: mode for name, (mode, _) in snapshot(app.path).items() if name not in before}
-    assert added == {"bin": 0o755, "bin/queen": 0o755, "queen-supervisor.lock": 0o644}
+    files = dict.fromkeys(("bin/.gitattributes", "queen-supervisor.lock"), 0o644)
+    assert added == {"bin": 0o755, "bin/queen": 0o755, **files}
     app.queen("lock", "--check").ok()
     written = snapshot(app.path)
     assert app.queen("init", *release.signed, "--json").ok().json["changed"] is False
@@ -42,7 +44,7 @@ def test_it_is_small_pure_source_with_every_licence(program):
     with zipfile.ZipFile(program) as archive:
         names = archive.namelist()
         assert not [name for name in names if name.endswith((".pyc", ".so"))]
-        for package in PACKAGES:
+        for package in ("queen-supervisor-installer", *LIBRARIES):
             folder = f"{package.replace('-', '_')}-{metadata.version(package)}.dist-info/licenses/"
             assert any(len(archive.read(n)) > 500 for n in names if n.startswith(folder)), package
         for top, package in (("installer", "queen_installer"), ("launcher", "queen_launcher")):
@@ -86,6 +88,8 @@ def test_a_damaged_one_is_written_again(app, program, release, spoil):
         "mkdir bin; mkfifo bin/queen",
         "mkdir bin; ln -s ../artisan bin/queen",
         "mkdir bin; ln -s nowhere bin/queen",
+        "mkdir bin; ln -s ../artisan bin/.gitattributes",
+        "mkdir bin; truncate -s 2M bin/.gitattributes",
         "touch bin",
         "ln -s storage bin",
     ],
@@ -127,12 +131,12 @@ def test_a_release_that_is_not_trusted_writes_nothing(app, release):
     assert snapshot(app.path) == before
 
 
-def test_a_package_that_has_left_python_3_10_is_refused(app, release, work):
+def test_another_version_of_a_packed_library_is_refused(app, release, work):
     newer = work / "site/click-99.dist-info"
     newer.mkdir(parents=True)
-    (newer / "METADATA").write_text("Name: click\nVersion: 99\nRequires-Python: >= 3.12\n")
+    (newer / "METADATA").write_text("Name: click\nVersion: 99\n")
     result = app.queen("init", *release.signed, env={"PYTHONPATH": newer.parent})
-    result.fails(69, "unavailable.package", "click 99", "make dist")
+    result.fails(69, "unavailable.package", "click 99", LIBRARIES["click"])
     assert not app.lock.exists()
 
 
@@ -196,8 +200,53 @@ def test_a_python_with_part_of_its_library_is_named(app, program, work):
 
 
 def test_a_file_that_appears_while_the_release_is_checked_is_not_replaced(app):
-    place.require_free(path := str(app.path / place.PATH))
+    place.require_free(path := str(app.path))
     mine = app.write(place.PATH, "mine")
     with pytest.raises(QueenError, match="was left alone"):
         place.write(path, b"ours")
     assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize("rule", ["* text eol=lf", "* text eol=crlf", "bin/* filter=mangle"])
+def test_git_hands_it_to_a_clone_unchanged(app, program, work, rule):
+    git = needs.program("git")
+    app.write("../home/.gitconfig", '[filter "mangle"]\nclean = tr a b\n')
+    app.write(".gitattributes", f"{rule}\n.gitattributes !filter\n")
+    commit_all(app, app.path)
+    app.run(git, "clone", ".", work / "clone").ok()
+    assert (work / "clone/bin/queen").read_bytes() == program.read_bytes()
+    app.queen("lock", "--check", cwd=work / "clone").ok()
+
+
+def test_the_users_own_lines_for_git_are_kept_and_ours_comes_last(app, program, release):
+    ours = (file := app.path / "bin/.gitattributes").read_bytes()
+    for saved in (b"\xef\xbb\xbf" + ours, b"a text\r\n" + ours.replace(b"\n", b"\r\n\r\n")):
+        file.write_bytes(saved)
+        assert place.write(str(app.path), program.read_bytes()) == (False, False)
+        assert file.read_bytes() == saved
+    for end in (b"", b"\n"):
+        file.write_bytes(b"a text\r\n" + ours + b"* text" + end)
+        assert app.queen("init", *release.signed, "--json").ok().json["changed"]
+        assert file.read_bytes() == b"a text\r\n* text\n" + ours
+
+
+@pytest.mark.parametrize("pull", [lambda path: path.write_bytes(b"another"), os.remove])
+def test_it_finishes_when_it_is_replaced_while_it_runs(app, program, release, work, pull):
+    """It waits for its key on a pipe, with modules and the launcher's source still to read."""
+    key = Key(work / "key.pub")
+    release.sign_with(key)
+    app.lock.unlink()
+    app.queen("lock", *release.signed, "--key", key.path).ok()
+    os.mkfifo(work / "pipe")
+    running = app.start(program, "supervisor-install", *release.signed, "--key", work / "pipe")
+    with open(work / "pipe", "wb") as pipe:
+        pull(program)
+        pipe.write(key.path.read_bytes())
+    finish(running).ok()
+    app.run(app.vendored, "--version").ok()
+
+
+def test_a_damaged_one_says_so_before_it_does_anything(app, program):
+    flip_a_byte(program)
+    result = app.run(program, "--version")
+    assert result.code == 69 and "is damaged" in result.err and "`queen init`" in result.err

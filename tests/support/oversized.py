@@ -76,6 +76,7 @@ def cases(app, release, stack):
         "installed binary": (lambda: huge(app.binary), ["verify"], "256 MiB"),
         "receipt": (lambda: huge(app.receipt), ["verify"], "64 KiB"),
         "lock": (lambda: huge(app.lock), install, "64 KiB"),
+        "bin/queen": (lambda: huge(app.path / "bin/queen"), ["lock", "--check"], "2 MiB"),
         ".env": (lambda: huge(app.path / ".env"), install, "1 MiB"),
         ".env expansion": (
             lambda: text(".env", "A=x\n" + "A=${A}${A}\n" * 30 + "QUEEN_SUPERVISOR_MANIFEST=${A}"),

@@ -17,13 +17,12 @@ from jsonschema import Draft202012Validator
 from queen_app.config_file import lookup as config_lookup
 from queen_app.dotenv import lookup
 from queen_app.settings import INSTALL_PATH
-from queen_installer.doctor import definition
-from queen_installer.doctor.findings import Findings
 from queen_installer.master.health import Failing, Health
 from queen_installer.master.status import Status
 from queen_installer.master.timing import Timing
 from queen_installer.payload import archive, header
-from queen_installer.service import environment_files, read_supervisord, read_systemd
+from queen_installer.portable import layout
+from queen_installer.portable.archive import written_by
 from queen_manifests import documents
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock
@@ -31,7 +30,7 @@ from queen_manifests.manifest import Artifact, Manifest
 from queen_manifests.pins import client_pin
 from queen_manifests.receipt import Receipt
 from queen_manifests.targets import TARGETS
-from support import master_parsers, samples
+from support import master_parsers, programs, samples
 from support.publisher import header_only, member, sha256
 from support.state import INSTANCE, status_document
 
@@ -150,32 +149,24 @@ def status(data):
     return verdicts["live"]
 
 
-def unit(data):
-    try:
-        if read_supervisord.has_programs(data):
-            units = read_supervisord.parse("/etc/a.conf", data)
-        else:
-            units = [read_systemd.parse("a", "/etc/a.service", [data])]
-    except ValueError:
+def program(data):
+    """What passes for a bin/queen must look the same to Python and to another zip reader."""
+    if layout.difference(data, _HEAD, _PACKED):
         return False
-    findings = Findings()
-    for each in units:
-        definition.check(findings, each, Timing("it", 75, 256), None)
-        assert all("\0" not in path for path in (each.app or "", each.php or ""))
-    if units and not findings.problems:
-        assert (b"mixed" in data and b"always" in data) or b"autorestart" in data.lower()
-    return not findings.problems
-
-
-def environment_file(data):
-    try:
-        found = environment_files.parse(data)
-    except ValueError:
-        return False
-    assert all(name.encode() in data and len(value) < len(data) for name, value in found.items())
+    assert programs.as_python_reads(data) == _PACKED
+    assert programs.taken_apart(data) == (_HEAD, list(_PACKED.items()))
+    assert written_by(data) == "1.2.3"
     return True
 
 
+def program_head(data):
+    version = written_by(data)
+    assert version is None or data.startswith(b"#!/usr/bin/env python3")
+    return version is not None
+
+
+_HEAD = b"#!/usr/bin/env python3\n# queen-supervisor-installer 1.2.3, zipped by `queen init`.\n"
+_PACKED = {"__main__.py": b"import a.b\n" * 9, "a/__init__.py": b"", "a/b.py": b"print(1)\n"}
 DOCUMENTS = {
     "manifest": samples.MANIFEST,
     "receipt": samples.RECEIPT,
@@ -206,20 +197,12 @@ PARSERS = {
     "dotenv": (dotenv, [b'A=1 # c\nB="two\nlines"\nexport KEY="${A}\\n${B}"\nKEY=${KEY}x\n']),
     "php": (php, [b"<?php /* c */ const A = 'a\\'b'; // c\n const VERSION = '0.8.1';"]),
     "config": (config_file, [_CONFIG % value for value in _CONFIG_VALUES]),
-    "environment": (environment_file, [b"# c\nA=1 \\\n2\nB='two\nlines' \"\\$x\" y\n"]),
     "tar": (tar, [_TAR, _PAX + bytes(1024)]),
     "gzip": (tar_gz, [gzip.compress(_TAR, mtime=0)]),
     "executable": (
         executable,
         [_ELF, header_only("darwin-arm64"), struct.pack(">III", 0xCAFEBABE, 1, 0x100000C)],
     ),
-    "unit": (
-        unit,
-        [
-            b"[Service]\nExecStart=/q \\\n -x\nEnvironment=A=1 'B=2'\nKillMode=mixed\n"
-            b"Restart=always\nRestartSec=2\nTimeoutStopSec=1min 30s\nTasksMax=50%\n",
-            b'[program:q]\ncommand=queen-supervisor ; c\nenvironment=A="1"\nautorestart=true\n'
-            b"startretries=1000\nstopwaitsecs=90\n",
-        ],
-    ),
+    "program": (program, [programs.zipped(_HEAD, _PACKED.items(), level) for level in (0, 9)]),
+    "program-head": (program_head, [_HEAD]),
 }

@@ -19,6 +19,7 @@ from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import MASTER_LOCK, open_state
 from queen_installer.master.status import observe
+from queen_installer.site.probe import master_of
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, NoVerifier, QueenError, UnknownRoot
 from queen_manifests.targets import TARGETS, Target
@@ -94,14 +95,14 @@ def passing_over_an_old_tree(
 def _running(settings: Settings, tree: str) -> set[str] | None:
     versions = running_versions(tree)
     # A master in another container is not in our /proc, but it may share the state directory.
-    looking = Settings(settings.options, settings.environ, any_dotenv=True)
     try:
-        with open_state(looking.state_dir()) as state:
+        state_dir = master_of(settings).state_dir
+        with open_state(state_dir) as state:
             status = observe(state)
     except QueenError as error:
         return None if isinstance(error, StateDenied) and not versions else versions
     pid, version = (status.master or {}).get("pid"), status.document.get("engine_version")
-    is_visible = isinstance(pid, int) and holder.find(pid, f"{looking.state_dir()}/{MASTER_LOCK}")
+    is_visible = isinstance(pid, int) and holder.find(pid, f"{state_dir}/{MASTER_LOCK}")
     if status.lock_held and isinstance(version, str) and not is_visible:
         versions.add(version)
     return versions

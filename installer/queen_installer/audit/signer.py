@@ -25,7 +25,7 @@ def with_signer(
         return release, "there is no signature here to check"
     if claimed and claimed != policy.signer:
         option = "--key" if "key_sha256" in claimed else "--certificate-identity"
-        return release, f"it is said to be signed by {claimed}, and no {option} names that signer"
+        return release, f"the recorded signer is {claimed}; to verify that, name it with {option}"
     try:
         signature = check_signature(release.evidence, policy, roots.at_hand(policy))
     except (UnknownRoot, NoVerifier) as error:
@@ -56,7 +56,7 @@ def require_locks_signer(release: Release, policy: Policy, roots: RootChoice) ->
         raise NoSignature(
             "signature.missing",
             f"the lock says that {lock.signer} signed this engine, but it has no signature",
-            "Run `queen lock` and commit the lock.",
+            "On your own machine, run `queen lock` and commit the lock.",
         )
     elif release.signature is None or release.signature.bundle != bundle:
         check_signature(release.evidence._replace(bundle=bundle), policy, roots.at_hand(policy))

@@ -6,7 +6,7 @@ from queen_app.settings import APP_DIR, VERSION
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import progress, report, warn
-from queen_installer.portable import archive, place
+from queen_installer.portable import archive, layout, place
 from queen_installer.portable.lockfile import write_lock
 from queen_installer.rights.root import writing_user
 from queen_installer.supply import config
@@ -14,8 +14,8 @@ from queen_installer.system.users import acting_as
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """
-Commit both files:
-  git add queen-supervisor.lock bin/queen
+Commit these files:
+  git add queen-supervisor.lock bin/queen bin/.gitattributes
 
 On a new host, after composer install. It needs only Python 3.10 or newer:
   bin/queen supervisor-install
@@ -33,7 +33,7 @@ At each deploy:
 def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> None:
     """Write the lock and bin/queen, so that hosts need only Python.
 
-    Commit both files. Run it again after you update the PHP client or this tool.
+    Commit both, with bin/.gitattributes. Run it again after you update the PHP client or this tool.
 
     \b
     Example:
@@ -41,29 +41,28 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     """
     with options.following_the_app(given, _USES) as settings:
         app = settings.app
-        path = os.path.join(app.path, place.PATH)
         # Whatever could stop bin/queen is found before the lock changes.
-        place.require_free(path)
-        content = archive.build()
+        place.require_free(app.path)
+        content = layout.pack(archive.HEAD, archive.members())
         checked, lock_changed = write_lock(
             settings, progress, warn, options.chosen_targets(targets)
         )
         with acting_as(writing_user(app)):
-            program_changed = place.write(path, content)
+            program_changed, attributes_changed = place.write(app.path, content)
 
     document = {
-        "changed": lock_changed or program_changed,
+        "changed": lock_changed or program_changed or attributes_changed,
         "version": checked.lock.version,
         "signer": checked.signer,
+        "trust_root": checked.signature and checked.signature.trust_root,
         "lock": app.lock,
-        "program": path,
+        "program": os.path.join(app.path, place.PATH),
     }
     lines = [
         f"{_verb(lock_changed)} queen-supervisor.lock, for engine {checked.lock.version}.",
-        f"It was signed by {checked.signer}."
-        if checked.signer
-        else "It matches the pin. No signer was proved.",
+        checked.verdict,
         f"{_verb(program_changed)} {place.PATH} ({len(content) // 1000} kB).",
+        f"{_verb(attributes_changed)} {place.ATTRIBUTES}, which stops git from altering it.",
         *_NEXT_STEPS.split("\n"),
     ]
     report(as_json, document, lines)

@@ -14,8 +14,8 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, report, say, show_error
 from queen_installer.image import export, sbom
-from queen_installer.master.operate import Master
 from queen_installer.master.running import compare_running
+from queen_installer.site.probe import master_of
 from queen_installer.supply import config
 from queen_manifests.errors import CheckFailed, NoVersion
 
@@ -61,8 +61,7 @@ def command(
         "installer_version": __version__,
     }
     if running:
-        probed = options.settings_from(given, any_dotenv=True)
-        ours = Master(probed.state_dir(), probed.app)
+        ours = master_of(settings)
         master = compare_running(ours, proof.binary, proof.binary_sha256)
         evidence["running"] = master._asdict()
         if master.needs_restart:

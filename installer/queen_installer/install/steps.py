@@ -15,7 +15,7 @@ from queen_installer.install.job import Job, Outcome, examine, launchable
 from queen_installer.payload import archive, probe
 from queen_installer.payload.binary import VerifiedBinary, verified_binary
 from queen_installer.supply.cache import NO_CACHE
-from queen_installer.supply.obtain import obtain, receive_archive
+from queen_installer.supply.obtain import obtain, obtain_cached, receive_archive
 from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
 from queen_manifests.errors import FileSystemError, QueenError, Unreadable, Untrusted
@@ -62,7 +62,7 @@ def _replace(writer: TreeWriter, job: Job, force: bool) -> Release:
         require_exec_mount(writer.top)
     cache = job.cache()
     readable = NO_CACHE if force else cache
-    release = obtain(job.supply, readable)
+    release = obtain_cached(job.supply, readable, job.target)
     artifact = release.manifest.artifact(job.target)
     with writer.stage(release.manifest.version) as staging:
         with (

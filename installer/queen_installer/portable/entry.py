@@ -2,17 +2,8 @@
 
 import os
 import sys
-import zipimport
 
 NAMES = ["python3." + str(minor) for minor in range(20, 9, -1)]
-
-
-class SourceImporter(zipimport.zipimporter):
-    """Python's own compiles each module twice: the first time only to learn its file's name."""
-
-    def get_filename(self, fullname: str) -> str:
-        stem = os.path.join(self.archive, self.prefix, fullname.rpartition(".")[2])
-        return stem + ("/__init__.py" if self.is_package(fullname) else ".py")
 
 
 def refuse(message: str, hint: str) -> None:
@@ -33,26 +24,34 @@ def use_newer_python() -> None:
     )
 
 
-def isolate() -> None:
+def isolate(program: str) -> None:
     """Import from this file and the standard library alone, whatever else the host has."""
     standard = os.path.dirname(os.__file__)
     kept = [path for path in sys.path if path == standard or path.endswith("/lib-dynload")]
-    # Modules are read as they are needed, and `current` may lead elsewhere by then.
-    sys.path[:] = [os.path.realpath(os.path.dirname(__file__)), *kept]
-    sys.path_hooks.insert(0, SourceImporter)
-    sys.path_importer_cache.clear()
+    sys.path[:] = [program, *kept]
 
 
 def start() -> None:
     if sys.hexversion < 0x030A0000:
         use_newer_python()
-    isolate()
+    program = os.path.realpath(os.path.dirname(__file__))
+    isolate(program)
     try:
         import json  # noqa: F401
+        import zipfile  # noqa: F401
     except ImportError:
         refuse(
             sys.executable + " has only a part of Python's standard library",
             "Install the package python3. Debian's python3-minimal is not enough.",
+        )
+    try:
+        from queen_installer.portable.importer import import_from_memory
+
+        import_from_memory(program)
+    except Exception as error:  # zipimport, zipfile and zlib each have errors of their own.
+        refuse(
+            program + " is damaged, or was replaced just as it started: " + str(error),
+            "Run the command again. If it fails again, write the file anew with `queen init`.",
         )
     from queen_installer.cli.main import main
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from queen_app import version as versions
 from queen_app.agreement import require_agreement_with_composer, require_current_vendor
 from queen_app.ambiguity import require_one_env_file
 from queen_app.app import App
-from queen_app.settings import Settings
+from queen_app.settings import PIN, Settings
 from queen_installer.audit.signer import with_signer
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import write_file
@@ -23,9 +24,17 @@ from queen_installer.payload.binary import verified_binary
 from queen_installer.supply import config
 from queen_installer.supply.obtain import Supply, obtain
 from queen_installer.system.users import User, acting_as
+from queen_installer.trust.bundle import Signature
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_manifests import limits
-from queen_manifests.errors import LockDamaged, Unavailable, Untrusted, WrongSigner
+from queen_manifests.errors import (
+    AccessRefused,
+    BadSignature,
+    LockDamaged,
+    Unavailable,
+    Untrusted,
+    WrongSigner,
+)
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact
 from queen_manifests.signer import Signer
@@ -35,8 +44,18 @@ from queen_manifests.wanted import Wanted
 
 class Checked(NamedTuple):
     lock: Lock
-    signer: Signer | None  # proved just now
+    signature: Signature | None  # verified just now
     pins: list[str]  # where each pin that held came from
+
+    @property
+    def signer(self) -> Signer | None:
+        return self.signature.signer if self.signature else None
+
+    @property
+    def verdict(self) -> str:
+        if self.signature:
+            return f"It was signed by {self.signature}."
+        return f"It matches the pin in {' and '.join(self.pins)}. No signature was verified."
 
 
 def write_lock(
@@ -51,6 +70,8 @@ def write_lock(
     wanted = versions.wanted_as(app, _choice(settings, old), None, settings.pins())
     supply = Supply.of(settings, wanted, progress, warn)
     release = with_signer(obtain(supply), supply.policy, supply.roots, None)[0]
+    if release.evidence.bundle is None and not settings.given(PIN):
+        release = _with_sources_signature(release, supply)
     signer = release.signature.signer if release.signature else None
     claimed, bundle = signer, release.evidence.bundle if signer else None
     if old and old.version == wanted.version:
@@ -67,7 +88,7 @@ def write_lock(
         raise Untrusted("manifest.too_large", message, "Tell the release's publisher.")
     writer = os.stat(app.path).st_uid if os.geteuid() == 0 else os.geteuid()
     with acting_as(User.of(writer)):
-        return Checked(lock, signer, list(wanted.digests)), write_file(app.lock, data)
+        return Checked(lock, release.signature, list(wanted.digests)), write_file(app.lock, data)
 
 
 def check_lock(settings: Settings) -> Checked:
@@ -78,14 +99,15 @@ def check_lock(settings: Settings) -> Checked:
     require_agreement_with_composer(settings, wanted)
     wanted.require_manifest(lock.manifest_sha256, "the locked manifest", "Correct one of them.")
     if lock.manifest is None or (lock.signer and lock.bundle is None):
-        message = f"{app.lock} does not carry the signed manifest, so nothing in it can be checked"
+        message = f"{app.lock} does not contain the signed manifest, so it cannot be verified"
         raise Untrusted("pin.lock_unproved", message, "Run `queen lock` and commit the lock.")
     pins = {pin.origin: pin.value for pin in settings.pins()}
     if not pins and lock.bundle is None:
         raise Untrusted(
             "pin.lock_unproved",
-            f"{app.lock} was made by a pin, and has no signature",
-            "Give that pin with --manifest-sha256, or run `queen lock` without one.",
+            f"{app.lock} has no signature, because a pin was trusted when it was written",
+            "Run `queen lock` with no pin option, from a source that has the signature. Or give "
+            "this check a pin that you trust, with --manifest-sha256.",
         )
     evidence = Evidence(f"the manifest in {app.lock}", lock.manifest, lock.bundle)
     policy = config.policy(settings, Wanted(wanted.version, app.lock, lock, pins)).for_audit()
@@ -96,7 +118,17 @@ def check_lock(settings: Settings) -> Checked:
     if signature and lock.signer != signature.signer:
         message = f"the lock names {lock.signer or 'no signer'}, but {signature.signer} signed it"
         raise WrongSigner("signature.signer", message, "Run `queen lock` to write it again.")
-    return Checked(lock, signature.signer if signature else None, list(pins))
+    return Checked(lock, signature, list(pins))
+
+
+def _with_sources_signature(release: Release, supply: Supply) -> Release:
+    """A pin in the app's files has decided, but `lock --check` will not take that for an answer."""
+    with suppress(BadSignature, AccessRefused):
+        evidence = release.evidence._replace(bundle=supply.source.bundle())
+        return with_signer(release._replace(evidence=evidence), supply.policy, supply.roots, None)[
+            0
+        ]
+    return release
 
 
 def _choice(settings: Settings, old: Lock | None) -> versions.Choice:

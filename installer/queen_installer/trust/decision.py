@@ -91,7 +91,8 @@ def lock_mismatch(platform: str) -> Untrusted:
     return Untrusted(
         "pin.lock_mismatch",
         f"the lock's digests for {platform} are not those of the release that it names",
-        "The lock was edited. Restore it from version control, or run `queen lock`.",
+        "The lock was edited. Restore it from version control, or run `queen lock` on your own "
+        "machine.",
     )
 
 

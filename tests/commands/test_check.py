@@ -1,0 +1,334 @@
+"""`queen lock --check`: the app's files cannot steer it, and it verifies bin/queen."""
+
+import base64
+import json
+import os
+import shutil
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from queen_app.settings import Settings
+from queen_installer import __version__
+from queen_installer.portable import committed, layout
+from queen_manifests.errors import QueenError
+from support import needs, programs
+from support.app import App, edit_json
+from support.programs import FORGERIES, MARK, RUNS_OTHER_CODE
+from support.publisher import Key, Publisher, identity, sha256
+
+ROOT = "QUEEN_SUPERVISOR_TRUSTED_ROOT"
+CONFIG = "<?php return ['supervisor_binary' => ['manifest_sha256' => '%s']];"
+
+
+@pytest.fixture
+def program(app, release):
+    app.queen("init", *release.signed).ok()
+    return app.path / "bin/queen"
+
+
+def check(app):
+    """What the command runs, without the cost of a process."""
+    environ = {name: str(value) for name, value in app.env.items()}
+    found = Settings({"app_dir": str(app.path)}, environ, vet=lambda *_: None)
+    return committed.check(found, lambda _: None)
+
+
+def test_a_green_check_names_both_files_and_a_private_trust_root(app, program, publisher):
+    text = app.queen("lock", "--check").ok().out
+    assert f"bin/queen is exactly what version {__version__} writes" in text
+    assert f"according to the trust root {publisher.trusted_root}" in text
+    report = app.queen("lock", "--check", "--json").ok().json
+    assert (report["program"], report["trust_root"]) == (str(program), str(publisher.trusted_root))
+    program.unlink()
+    assert "bin/queen" not in app.queen("lock", "--check").ok().out
+    program.parent.rename(app.path / "elsewhere")
+    app.write("bin", "a file")
+    assert check(app)[1] is None
+
+
+def test_a_pin_in_the_app_must_hold_but_is_no_signature(app, release, publisher):
+    unsigned = publisher.release(tag="unsigned", folder="other")
+    unsigned.bundle.unlink()
+    for name, text in (
+        ("config/queen.php", CONFIG),
+        (".env", "QUEEN_SUPERVISOR_MANIFEST_SHA256=%s"),
+    ):
+        file = app.write(name, text % unsigned.pin)
+        app.queen("lock", *unsigned.signed).ok()
+        app.queen("lock", "--check").fails(1, "pin.lock_unproved")
+        app.queen("lock", "--check", "--manifest-sha256", unsigned.pin).ok()
+
+        app.lock.unlink()
+        app.write(name, text % release.pin)
+        app.queen("lock", *release.signed).ok()  # It takes the signature, which CI will need.
+        assert app.queen("lock", "--check", "--json").ok().json["signer"]
+        app.write(name, text % unsigned.pin)
+        app.queen("lock", "--check").fails(1, "pin.mismatch", name)
+        by_variable = {"QUEEN_SUPERVISOR_MANIFEST_SHA256": release.pin}
+        both = app.queen("lock", "--check", "--manifest-sha256", release.pin, env=by_variable)
+        both.fails(1, "pin.mismatch", name)
+        file.unlink()
+        app.lock.unlink()
+
+
+def test_a_trust_root_or_signer_in_the_env_file_is_ignored_and_named(app, release, publisher, work):
+    app.write(".env", f"{ROOT}={publisher.trusted_root}")
+    app.queen("lock", *release.signed, env={ROOT: None}).ok()
+    ignored = f"ignores {ROOT} in {app.path}/.env"
+    result = app.queen("lock", "--check", env={ROOT: None})
+    assert result.fails(1, "signature.unknown_log", ignored, "--trusted-root").out == ""
+    assert app.queen("lock", "--check").ok().err == ""
+
+    app.lock.unlink()
+    release.sign_with(key := Key(work / "key.pub"))
+    app.write(".env", f"QUEEN_SUPERVISOR_KEY={key.path}")
+    app.queen("lock", *release.signed).ok()
+    app.queen("lock", "--check").fails(1, "signature.signer", "ignores QUEEN_SUPERVISOR_KEY")
+    assert app.queen("lock", "--check", "--key", key.path, "--json").ok().json["trust_root"] is None
+
+
+def test_every_forged_bin_queen_fails_by_name_and_is_not_run(app, program):
+    genuine = program.read_bytes()
+    for name, forge in FORGERIES.items():
+        program.write_bytes(forge(genuine))
+        with pytest.raises(QueenError, match=str(program)) as caught:
+            check(app)
+        assert caught.value.code == "bin_queen.mismatch", name
+    for name, words in (
+        ("a module of the standard library", "an extra file, 'json.py'"),
+        ("a changed library", "click/core.py"),
+        ("LF made CRLF", "line endings"),
+    ):
+        program.write_bytes(FORGERIES[name](genuine))
+        result = app.queen("lock", "--check").fails(1, "bin_queen.mismatch", words, "`queen init`")
+        assert MARK not in result.out + result.err
+
+
+def test_those_forgeries_would_have_run_other_code(app, program):
+    genuine = program.read_bytes()
+    for name, forge in RUNS_OTHER_CODE.items():
+        program.write_bytes(forged := forge(genuine))
+        if name == "code past the stated size":  # Our own importer stops there, but not Python's.
+            assert programs.taken_apart(forged) == programs.taken_apart(genuine)
+            assert programs.as_python_reads(forged) != programs.as_python_reads(genuine)
+        else:
+            result = app.run(program, "--version")
+            assert MARK in result.out + result.err, name
+
+
+def test_another_compression_of_the_same_files_passes(app, program):
+    genuine = program.read_bytes()
+    program.write_bytes(other := programs.zipped(*programs.taken_apart(genuine)))
+    assert other != genuine and check(app)[1] == str(program)
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        zlib.compress(b"code", wbits=-15) + b"more",
+        zlib.compress(b"code" + bytes(50_000_000), 1, wbits=-15),
+        b"\0\4\0\xfb\xffcode",  # It has no last block.
+    ],
+    ids=["trailing", "bomb", "unfinished"],
+)
+def test_a_stream_must_end_where_our_content_ends(stream):
+    members = {"a.py": b"code"}
+    assert "a.py" in layout.difference(layout._around(b"", members, {"a.py": stream}), b"", members)
+
+
+def test_a_file_of_another_version_names_both_and_init_never_downgrades(app, program, release):
+    genuine, ours = program.read_bytes(), f" {__version__},".encode()
+    program.write_bytes(newer := genuine.replace(ours, b" 0.100.0,", 1))
+    words = ("0.100.0", __version__, "queen init")
+    app.queen("lock", "--check").fails(1, "bin_queen.version", *words)
+    app.lock.unlink()
+    app.queen("init", *release.signed).fails(78, "bin_queen.version", *words)
+    assert program.read_bytes() == newer and not app.lock.exists()
+
+    program.write_bytes(genuine.replace(ours, b" 0.1.9,", 1))
+    app.queen("lock", "--check").fails(1, "bin_queen.version", "0.1.9", __version__)
+    app.queen("init", *release.signed).ok()
+    assert program.read_bytes() == genuine
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ("mv bin/queen real; ln -s ../real bin/queen", "filesystem.not_real"),
+        ("rm -r bin; ln -s ../only-on-the-host bin", "filesystem.not_real"),
+        ("mv queen-supervisor.lock real; ln -s real queen-supervisor.lock", "filesystem.not_real"),
+        ("rm bin/queen; mkdir bin/queen; touch bin/queen/__main__.py", "bin_queen.mismatch"),
+        ("rm bin/queen; mkfifo bin/queen", "bin_queen.mismatch"),
+        ("sed -i '2s/ [0-9.]*,/ 1..2,/' bin/queen", "bin_queen.mismatch"),
+        ("truncate -s 4G bin/queen", "bin_queen.too_large"),
+    ],
+)
+def test_only_a_real_file_of_a_sane_size_is_compared(app, program, change, code):
+    app.run("sh", "-ec", change).ok()
+    app.queen("lock", "--check").fails(1, code)
+
+
+def test_a_bin_queen_that_cannot_be_read_fails_the_check(app, program):
+    needs.commands_for_other_users()
+    program.parent.chmod(0o700)
+    app.queen("lock", "--check", user=needs.WORKER).fails(1, "filesystem.denied", program)
+
+
+def test_a_missing_app_is_named(app):
+    app.queen("lock", "--check", "--app-dir", "absent").fails(1, "settings.app_dir")
+
+
+def test_bin_queen_does_not_vouch_for_itself_even_with_a_pin(app, program, release):
+    result = app.run(program, "lock", "--check", "--manifest-sha256", release.pin)
+    result.fails(1, "unavailable.verifier", "cannot vouch for itself")
+
+
+def test_no_change_to_the_apps_files_makes_a_forgery_pass(app, program, publisher, work, full):
+    """A pull request may write anything, and has a Sigstore and a key of its own to sign with."""
+    theirs = Publisher(work / "theirs", publisher.engine(tag="forged"))
+    forged, key = theirs.release(), Key(work / "key.pub")
+    genuine_lock, genuine = json.loads(app.lock.read_text()), program.read_bytes()
+    genuine_files = programs.as_python_reads(genuine)
+
+    def lock_of(*options):
+        other = App(work / f"app-{len(locks)}", app.env | {ROOT: theirs.trusted_root})
+        other.queen("lock", *options).ok()
+        locks.append(json.loads(other.lock.read_text()))
+
+    locks = [genuine_lock]
+    lock_of(*forged.signed)
+    lock_of(*forged.pinned)
+    forged.sign_with(key)
+    lock_of(*forged.signed, "--key", key.path)
+    forged.forge = publisher.forge  # Anyone can sign in the real Sigstore, under their own name.
+    forged.sign("mallory@example.test")
+    mallory = ("--certificate-identity", "mallory@example.test")
+    lock_of(*forged.signed, *mallory, "--trusted-root", publisher.trusted_root)
+
+    lines = [
+        f"{ROOT}={theirs.trusted_root}",
+        f"QUEEN_SUPERVISOR_TUF_ROOT={theirs.trusted_root}",
+        f"QUEEN_SUPERVISOR_KEY={key.path}",
+        "QUEEN_SUPERVISOR_CERTIFICATE_IDENTITY=mallory@example.test",
+        f"QUEEN_SUPERVISOR_MANIFEST_SHA256={forged.pin}",
+        f"QUEEN_SUPERVISOR_RELEASE_BASE_URL={forged.path}",
+        f"QUEEN_SUPERVISOR_APP_DIR={work}/app-1",
+        "APP_ENV=production",
+    ]
+    env_file = st.lists(st.sampled_from(lines), max_size=2).map("\n".join)
+    others = st.fixed_dictionaries(
+        {".env": env_file, ".env.production": st.just("") | env_file}
+        | {"config/queen.php": st.sampled_from(["<?php return [];", CONFIG % forged.pin])}
+    )
+    grafts = st.dictionaries(
+        st.sampled_from(sorted(genuine_lock)), st.sampled_from(locks), max_size=3
+    )
+    forgeries = [forge(genuine) for forge in FORGERIES.values()]
+    edits = st.tuples(st.integers(-30_000, len(genuine)), st.binary(max_size=4), st.integers(0, 4))
+    changed_programs = st.sampled_from(range(len(forgeries))) | edits
+    passed = set()
+
+    def holds(lock, files, content):
+        app.lock.write_text(json.dumps(lock))
+        program.write_bytes(content)
+        for name, text in files.items():
+            app.write(name, text)
+        try:
+            check(app)
+        except QueenError:
+            return passed.add(False)
+        passed.add(True)
+        assert lock == genuine_lock
+        assert content.split(b"\n")[:2] == genuine.split(b"\n")[:2]
+        assert content == genuine or programs.as_python_reads(content) == genuine_files
+        return None
+
+    @settings(max_examples=2000 if full else 150)
+    @given(st.sampled_from(locks), grafts, others)
+    def any_lock(lock, grafted, files):
+        holds(lock | {name: donor.get(name) for name, donor in grafted.items()}, files, genuine)
+
+    @settings(max_examples=2000 if full else 60)
+    @given(changed_programs, others)
+    def any_program(change, files):
+        if isinstance(change, int):
+            content = forgeries[change]
+        else:
+            at, new, cut = change
+            content = genuine[:at] + new + genuine[at:][cut:]
+        holds(genuine_lock, dict.fromkeys(files, "") if len(content) % 2 else files, content)
+
+    any_lock()
+    any_program()
+    assert passed == {True, False}
+
+
+def test_an_install_unpacks_to_prove_the_digest_that_nobody_signed(app, release, publisher):
+    app.queen("lock", *release.signed).ok()
+    app.install(*release.signed).ok()
+    app.rewrite_binary_and_receipt(forged := publisher.engine(tag="forged"))
+    app.lock.write_text(app.lock.read_text().replace(sha256(release.binary), sha256(forged)))
+    for options in ([], ["--dry-run"]):
+        app.install(*release.signed, "--locked", *options).fails(65, "pin.lock_mismatch")
+    app.queen("verify").fails(65, "pin.lock_mismatch")
+
+
+@pytest.fixture
+def locked(app, release):
+    app.queen("lock", *release.signed).ok()
+    app.install(*release.signed).ok()
+    return app
+
+
+def row(app, **how):
+    return app.queen("list", "--json", **how).ok().json["installed"][0]
+
+
+def test_a_signature_from_an_unknown_log_passes_no_audit(locked):
+    unknown = {"env": {ROOT: None}}
+    locked.queen("verify", **unknown).fails(65, "signature.unknown_log", "`queen trust-update`")
+    assert (row(locked, **unknown)["proved"], row(locked, **unknown)["intact"]) == (False, None)
+    text = locked.queen("list", **unknown).ok().out
+    assert "not proved" in text.splitlines()[1] and "`queen trust-update`" in text
+
+
+def test_a_lock_with_another_manifests_bundle_passes_no_audit(locked, program, publisher, release):
+    other = publisher.release(tag="other", folder="other")
+    edit_json(locked.lock, bundle_base64=base64.b64encode(other.bundle.read_bytes()).decode())
+    for _ in ("with the true bundle in the tree", "with the lock's"):
+        locked.queen("verify").fails(65, "signature.invalid")
+        assert row(locked)["problem"]["code"] == "signature.invalid"
+        locked.run(program, "verify").fails(65, "signature.malformed", "another file")
+        locked.install(*release.signed).ok()
+    assert "0.6.0 failed: the manifest's signature" in locked.queen("list").ok().out
+
+
+def test_a_lock_that_names_queen_and_lost_its_signature_passes_no_audit(locked, program, release):
+    edit_json(locked.lock, bundle_base64=None)
+    assert row(locked)["signer"]["identity"] == identity()  # The tree still has it.
+    os.remove(locked.folder() / release.bundle.name)
+    locked.queen("verify").fails(65, "signature.missing", "`queen lock`")
+    locked.run(program, "verify").ok()
+    edit_json(locked.lock, manifest_base64=None)  # As 0.1.0 wrote it.
+    assert row(locked)["proved"] and "no signature" in row(locked)["signer_not_proved"]
+    shutil.copy(release.bundle, locked.folder())
+    locked.queen("verify", env={ROOT: None}).fails(65, "signature.unknown_log")
+
+
+def test_bin_queen_says_once_that_the_signer_is_not_proved(locked, program):
+    for command in ("verify", "list"):
+        assert locked.run(program, command).ok().out.count("not proved") == 1
+
+
+def test_each_verdict_names_a_trust_root_that_is_not_sigstores(app, release, publisher):
+    root = str(publisher.trusted_root)
+    for options in (["--dry-run"], [], []):
+        assert app.install(*release.signed, *options, "--json").ok().json["trust_root"] == root
+    for words in (["lock", *release.signed], ["init", *release.signed], ["verify"], ["list"]):
+        assert root in app.queen(*words).ok().out
+        report = app.queen(*words, "--json").ok().json
+        assert report.get("installed", [report])[0]["trust_root"] == root
+    assert app.install(*release.signed, "--json").ok().json["trust_root"] is None  # by the lock
