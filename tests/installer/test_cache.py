@@ -8,7 +8,7 @@ import pytest
 from queen_installer.supply import cache as limits
 from support import needs
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
-from support.publisher import BUNDLE, MANIFEST
+from support.publisher import BUNDLE, FOREIGN, MANIFEST, member, tar_gz
 from support.strace import tracing
 
 
@@ -40,6 +40,37 @@ def test_the_next_release_makes_no_request_however_it_is_trusted(app, deploy, re
     assert [deploy(), deploy(), deploy("--manifest-sha256", release.pin)] == [3, 0, 0]
     app.queen("lock", *release.signed).ok()
     assert [deploy(), deploy("--force"), deploy("--no-cache")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("spoil", [os.unlink, flip_a_byte])
+def test_a_version_that_was_published_again_is_fetched_again(deploy, cache, release, spoil):
+    deploy()
+    spoil(*cache.glob("*.tar.gz"))
+    release.replace_archive(tar_gz(member("queen-supervisor", release.binary, mode=0o755)))
+    assert [deploy(), deploy()] == [3, 0]
+
+
+def test_a_target_that_was_published_later_is_found(app, deploy, release, server):
+    archive = release.archive(FOREIGN)
+    archive.rename(later := archive.with_name("later"))
+    release.publish()
+    deploy()
+    later.rename(archive)
+    release.publish()
+    app.install("--base-url", server.url, "--target", FOREIGN).ok()
+
+
+def test_a_local_archive_is_held_to_the_cached_manifest_only_if_it_fits(deploy, release):
+    deploy()
+    assert deploy("--archive", release.archive()) == 0
+    release.replace_archive(tar_gz(member("queen-supervisor", release.binary, mode=0o755)))
+    assert deploy("--archive", release.archive()) == 2
+
+
+def test_a_pinned_manifest_is_not_fetched_again_with_its_archive(deploy, cache, release):
+    deploy()
+    os.unlink(*cache.glob("*.tar.gz"))
+    assert deploy("--manifest-sha256", release.pin) == 1
 
 
 def test_a_manifest_that_was_cached_by_a_pin_has_shown_no_signature(deploy, release):
@@ -93,7 +124,7 @@ def test_a_file_that_is_named_is_read_and_another_source_is_asked(
     app, deploy, server, release, serve
 ):
     deploy()
-    assert deploy("--archive", f"{server.url}/{release.archive().name}") == 1
+    assert deploy("--archive", f"{server.url}/{release.archive().name}") == 3
     assert deploy("--bundle", f"{server.url}/{release.bundle.name}") == 2
     other = serve(release.path)
     app.install("--base-url", other.url).ok()

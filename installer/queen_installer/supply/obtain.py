@@ -15,7 +15,7 @@ from queen_installer.fetch.reader import Progress
 from queen_installer.fetch.source import Places, Source
 from queen_installer.payload import archive
 from queen_installer.supply import config
-from queen_installer.supply.cache import NO_CACHE, Cache
+from queen_installer.supply.cache import Cache
 from queen_installer.system import verbose
 from queen_installer.trust.bundle import require_about
 from queen_installer.trust.decision import Evidence, Release, trust
@@ -69,18 +69,13 @@ def obtain_cached(supply: Supply, cache: Cache, target: Target) -> Release:
     return obtain(supply)
 
 
-def obtain(supply: Supply, cache: Cache = NO_CACHE, *, dry_run: bool = False) -> Release:
+def obtain(supply: Supply, *, dry_run: bool = False) -> Release:
     policy, source, lock = supply.policy, supply.source, supply.policy.wanted.lock
     if policy.needs_signature:
         require_verifier(policy)
-    if locked := _locked_manifest(supply):
-        evidence = locked
-    elif release := next(_cached_releases(supply, cache), None):
-        return release
-    else:
-        evidence = Evidence(
-            str(source.manifest_at), source.manifest(), lock.bundle if lock else None
-        )
+    evidence = _locked_manifest(supply) or Evidence(
+        str(source.manifest_at), source.manifest(), lock.bundle if lock else None
+    )
     if not policy.needs_signature:
         if supply.places.bundle and evidence.bundle is None:  # Kept, for an audit to check.
             require_about(bundle := source.bundle(), sha256(evidence.manifest))
