@@ -1,7 +1,7 @@
 """What `queen service dockerfile|compose|kubernetes` print. test_image.py runs it."""
 
 import os
-import shlex
+import re
 
 import pytest
 import yaml
@@ -97,7 +97,8 @@ def test_each_option_reaches_the_deployment_as_text(app):
     assert writable["mountPath"] == f"{HOSTILE}/storage/app"
     assert state == {"name": "state", "mountPath": "/run/state", "subPath": "private"}
     assert (pod["securityContext"]["runAsUser"], pod["securityContext"]["runAsGroup"]) == (1000, 0)
-    assert pod["terminationGracePeriodSeconds"] == 4015
+    assert pod["terminationGracePeriodSeconds"] == 4015 and pod["shareProcessNamespace"] is False
+    assert container["lifecycle"]["preStop"]["exec"]["command"][0] == "php84"
 
 
 @pytest.mark.parametrize("words", [[], EVERYTHING], ids=["plain", "every option"])
@@ -108,8 +109,9 @@ def test_the_compose_file_is_valid(app, words):
     (service,) = yaml.safe_load(text)["services"].values()
     if words:
         assert service["working_dir"] == HOSTILE.replace("$", "$$") and "build" not in service
+        assert service["init"] is False and service["entrypoint"][0] == "/sbin/tini"
     else:
-        assert f"--file {service['build']['dockerfile']} " in printed(app, "dockerfile")
+        assert "env_file" not in service
         assert (service["stop_signal"], service["stop_grace_period"]) == ("SIGTERM", "3600s")
         assert app.run(*check, app.write("compose.yaml", text.replace("restart", "again"))).code
 
@@ -129,8 +131,8 @@ def test_nothing_of_this_host_is_printed(app, kind):
 @pytest.mark.parametrize(
     ("kind", "option", "value"),
     [
-        *((kind, "--user", "www-data") for kind in FORMATS),
-        *((kind, "--writable", "a\nb") for kind in FORMATS),
+        *((kind, "--user", "www-data") for kind in ("compose", "kubernetes")),
+        *((kind, "--writable", "a\nb") for kind in ("compose", "kubernetes")),
         *(("kubernetes", "--user", user) for user in ("0", "1:", "-1", "4294967295")),
         *(("kubernetes", "--writable", path) for path in ("/", ".", "//opt", "../dev/shm")),
         *(("kubernetes", name, "a\nb") for name in ("--image", "--init", "--queen", "--name")),
@@ -141,18 +143,21 @@ def test_nothing_of_this_host_is_printed(app, kind):
         ("kubernetes", "--env-from", "app"),
         ("compose", "--app-dir", "app"),
         ("compose", "--php", " "),
-        ("dockerfile", "--base", "php AS x"),
-        ("dockerfile", "--manifest-sha256", ""),
-        *(("dockerfile", "--dist", path) for path in (".", "a/../..", "/dist", "$HOME", "-r")),
-        ("dockerfile", "--key", "../key.pub"),
+        *(("dockerfile", "--base", name) for name in ("php AS x", "${A B}", "$(id)", "a\n")),
     ],
 )
 def test_a_value_that_cannot_work_is_refused_by_its_name(app, kind, option, value):
     assert app.queen("service", kind, option, value).fails(78, "settings.invalid", option).out == ""
 
 
-def test_the_signer_reaches_both_commands_of_the_build_as_text(app):
-    name = "https://a.test/$(x) 'y'@{version}"
-    text = printed(app, "dockerfile", "--certificate-identity", name)
-    commands = [shlex.split(line.rstrip("; \\")) for line in text.splitlines() if "--cert" in line]
-    assert [words[-2:] for words in commands] == [["--certificate-identity", name]] * 2
+def test_placeholders_are_printed_as_text_and_nothing_else_has_a_dollar_sign(app):
+    """envsubst, which fills them in, would also blank a variable of the preStop hook's PHP."""
+    words = ("--image", "${IMAGE}", "--name", "${APP}-queen")
+    more = ("--env-from", "secret/$APP", "--limits", "memory=${MEMORY}")
+    text = printed(app, "kubernetes", *words, *more)
+    assert set(re.findall(r"\$[{\w}]*", text)) == {"${IMAGE}", "${APP}", "$APP", "${MEMORY}"}
+    assert pod_of(text)["containers"][0]["image"] == "${IMAGE}"
+    services = yaml.safe_load(printed(app, "compose", *words))["services"]
+    assert services["${APP}-queen"]["image"] == "${IMAGE}"
+    helm = '{{ .Values.image }}", # '
+    assert pod_of(printed(app, "kubernetes", "--image", helm))["containers"][0]["image"] == helm

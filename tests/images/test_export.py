@@ -2,13 +2,15 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
+from packageurl import PackageURL
 
 from support import needs
-from support.app import flip_a_byte, snapshot
+from support.app import PIN_FILE, flip_a_byte, snapshot
 from support.publisher import (
     COMMIT,
     FOREIGN,
@@ -63,7 +65,7 @@ def test_the_engine_inherits_what_it_would_if_it_were_started_itself(app, export
         (f"printf x >> {ENGINE}", "has changed"),
         (f"rm {ENGINE}", "missing"),
         (f"rm {ENGINE}; mkfifo {ENGINE}", "cannot read"),
-        (f"mv {ENGINE} ../engine; ln -s $PWD/../engine {ENGINE}", "link"),
+        (f"mv {ENGINE} ../engine; ln -s $PWD/../engine {ENGINE}", "symlink"),
         (f"chmod a-x {ENGINE}", "cannot execute"),
         *((f"chmod o+w {name}", "writable") for name in (".", "0.6.0", f"0.6.0/{NATIVE}")),
         *((f"chmod g+w {name}", "writable") for name in (LAUNCHER, ENGINE)),
@@ -84,9 +86,95 @@ def test_a_rewritten_receipt_does_not_help(app, export, publisher):
     assert app.run(export / LAUNCHER, "--tag").code == 70
 
 
-def test_a_php_without_pcntl_is_named(app, export):
-    result = app.run("php", "-d", "disable_functions=pcntl_exec", export / LAUNCHER)
-    assert result.code == 70 and "pcntl" in result.err
+@pytest.mark.parametrize("function", ["pcntl_exec", "posix_kill"])
+def test_a_php_without_pcntl_or_posix_is_named(app, export, function):
+    result = app.run("php", "-d", f"disable_functions={function}", export / LAUNCHER)
+    assert result.code == 70 and "pcntl and posix" in result.err
+
+
+@pytest.mark.parametrize("way", ["working directory", "--artisan", "composer.json", "variable"])
+def test_it_exits_70_in_an_app_whose_client_needs_another_engine(app, export, way):
+    words, how, pin = ["--tag"], {}, app.path / PIN_FILE
+    if way == "--artisan":
+        words, how = ["--tag", "--artisan", app.path / "artisan"], {"cwd": "/"}
+    elif way != "working directory":
+        libs = (app.path / "vendor").rename(app.path / "libs")
+        pin = libs / PIN_FILE.removeprefix("vendor/")
+        if way == "variable":
+            how = {"env": {"COMPOSER_VENDOR_DIR": libs}}
+        else:
+            app.write("composer.json", '{"config": {"vendor-dir": "libs"}}')
+    app.run(export / LAUNCHER, *words, **how).ok()
+    pin.write_text(pin.read_text().replace("0.6.0", "0.7.0"))
+    result = app.run(export / LAUNCHER, *words, **how)
+    assert (result.code, result.out) == (70, "")
+    assert f"needs engine 0.7.0, but {export} holds 0.6.0" in result.err
+
+
+@pytest.mark.parametrize(
+    ("constants", "code"),
+    [
+        ("// const VERSION = '0.5.0';\r\n const string VERSION='0.6.0' ;", 0),
+        ("/* const VERSION = '0.6.0'; */", 70),
+        ("const VERSION = '0.6.0' . '1';", 70),
+        ("const VERSION = '0.6.0'; } class B { const VERSION = '0.7.0';", 70),
+    ],
+)
+def test_it_reads_the_clients_version_or_says_that_it_cannot(app, export, constants, code):
+    app.write(PIN_FILE, f"\ufeff<?php\r\nclass A {{ {constants} }}")
+    result = app.run(export / LAUNCHER, "--tag")
+    assert result.code == code and ("cannot read the engine version" in result.err) == bool(code)
+
+
+def test_it_says_when_laravel_cannot_read_the_env_file(app, export):
+    needs.root()
+
+    def warning():
+        return app.run(export / LAUNCHER, "--tag", user=needs.WORKER).ok().err
+
+    dotenv = app.write(".env", "")
+    assert warning() == ""
+    dotenv.chmod(0o600)
+    assert f"uid {needs.WORKER} cannot read ./.env" in warning()
+    app.write("bootstrap/cache/config.php", "")  # Laravel would not read it anyway.
+    assert warning() == ""
+
+
+@pytest.fixture
+def old_export(app, release, work):
+    """As 0.2.0 wrote it, by its own code."""
+    needs.program("php")
+    commit, source = "f820bf1", work / "old"
+    archive = [needs.program("git"), "-C", needs.PROJECT, "archive", commit]
+    if (found := subprocess.run(archive, capture_output=True)).returncode:
+        pytest.skip(f"needs this repository's commit {commit}")
+    source.mkdir()
+    subprocess.run(["tar", "-x", "-C", source], input=found.stdout, check=True)
+    path = ":".join(f"{source}/{name}" for name in ("manifests", "launcher", "installer"))
+    words = ("-m", "queen_installer", "export", work / "export", *release.signed)
+    app.run(sys.executable, *words, env={"PYTHONPATH": path}).ok()
+    assert "licenses" not in (work / "export" / SBOM).read_text()
+    return work / "export"
+
+
+def test_an_export_of_0_2_0_starts_verifies_and_is_replaced_whole(app, old_export, release, work):
+    assert app.run(old_export / LAUNCHER, "--tag").ok().out == "genuine\n"
+    verify = ("verify", "--install-path", old_export)
+    assert "launcher and SBOM" in app.queen(*verify, cwd="/").ok().out
+    digest = sha256(release.binary)
+    for name, old, new in (
+        (LAUNCHER, "!== $expected", "!== $found"),
+        (LAUNCHER, digest, "0" * 64),
+        (LAUNCHER, digest, "@SHA256@"),
+        (SBOM, digest, "0" * 64),
+    ):
+        whole = (old_export / name).read_text()
+        (old_export / name).write_text(whole.replace(old, new))
+        app.queen(*verify, cwd="/").fails(65, "binary.export", name)
+        (old_export / name).write_text(whole)
+    for folder in (old_export, work / "fresh"):
+        app.queen("export", folder, *release.signed).ok()
+    assert snapshot(old_export) == snapshot(work / "fresh")
 
 
 @pytest.mark.parametrize("target", TRIPLES)
@@ -159,8 +247,25 @@ def test_the_sbom_is_cyclonedx_with_the_digests_the_commit_and_the_signer(export
     assert found["queen:archive_sha256"] == sha256(release.archive().read_bytes())
     assert (found["queen:manifest_sha256"], found["queen:source_commit"]) == (release.pin, COMMIT)
     assert found["queen:signature:identity"] == identity() and "queen:signature:log_index" in found
+    assert component["licenses"][0]["license"]["id"] == "Apache-2.0"
+    assert component["supplier"] == {"name": "Queen MQ"}
+    repository = {"type": "vcs", "url": "https://github.com/queen-mq/queen"}
+    assert repository in component["externalReferences"]
+    assert PackageURL.from_string(component["purl"]).qualifiers["vcs_url"] == (
+        f"git+{repository['url']}"
+    )
     spoilt = text.replace('"SHA-256"', '"SHA-2"')
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(spoilt) is not None
+
+
+def test_the_sbom_does_not_call_queen_the_supplier_of_a_private_build(app, release, work):
+    text = release.manifest.read_text().replace("github.com", "files.example")
+    release.manifest.write_text(text)
+    release.bundle.unlink()
+    pin = ("--manifest-sha256", sha256(text.encode()))
+    app.queen("export", work / "export", "--base-url", release.path, *pin).ok()
+    (component,) = json.loads((work / "export" / SBOM).read_text())["components"]
+    assert component["supplier"] == {"name": "files.example"}
 
 
 def test_the_sbom_names_no_signer_that_was_not_checked(app, release, work):
@@ -188,6 +293,7 @@ def test_verify_proves_an_export_with_no_app(app, release, work):
         f"rm {LAUNCHER}",
         f"sed -i s/c0ffee/decade/ {SBOM}",
         f"sed -i s/release-supervisor.yml/other.yml/ {SBOM}",
+        f"sed -i s/Apache-2.0/MIT/ {SBOM}",
         f"echo '[]' > {SBOM}",
         f"rm {SBOM}",
     ],

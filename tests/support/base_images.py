@@ -1,61 +1,51 @@
-"""Stand-ins for the images that the printed Dockerfile names, made from Debian's packages.
+"""Stand-ins for Docker's php and python images, made of this machine's own Debian packages.
 
-Set QUEEN_TEST_IMAGE_CACHE to a folder to keep Debian's files between runs.
+Neither has pip or apt, so a build on them can reach no package index.
 """
-
-import fcntl
-import os
-import subprocess
-from pathlib import Path
 
 from support import needs
 
-PHP = "docker.io/library/php:8.4-cli"
-COMPOSER = "docker.io/library/composer:2"
+PHP = "docker.io/library/php:8.4-fpm"
 PYTHON = "docker.io/library/python:3.13-slim"
-PYTHON_VERSION = "3.11"  # What the stand-in really has.
 
-_MAKE = """
-    unshare --mount --pid --fork debootstrap --variant=minbase bookworm root
-    echo force-unsafe-io > root/etc/dpkg/dpkg.cfg.d/unsafe-io
-    printf '#!/bin/sh\\nexit 101\\n' | install /dev/stdin root/usr/sbin/policy-rc.d
+# `add` copies programs and folders to the same paths under root/, with the libraries they load.
+_ADD = r"""
     add() {
-        unshare --mount --pid --fork --mount-proc=/proc --root=root \\
-            env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
-        rm -f root/var/cache/apt/archives/*.deb root/var/cache/apt/*.bin
+        tar -c $(find "$@" -maxdepth 0 -type d) | tar -x -C root
+        cp -L --parents $(find -L "$@" -maxdepth 0 -type f) root
+        ldd $(find -L "$@" -maxdepth 2 -type f \( -name '*.so' -o -path '*bin/*' \)) 2>&1 |
+            awk '/\(0x/ && $(NF-1) ~ /^\// {print $(NF-1)}' | sort -u |
+            xargs cp -Ln --parents -t root
     }
-    add php-cli php-laravel-framework php-redis
-    tar -C root --exclude './var/lib/apt/lists/*' -cf php.tar .
-    add composer python3-venv
-    tar -C root -cf tools.partial .
-    rm -r root
-    mv tools.partial tools.tar
+    mkdir -p root/etc root/root; mkdir -m 1777 root/tmp
+    for name in bin sbin lib lib64; do mkdir -p root/usr/$name; ln -s usr/$name root/$name; done
+"""
+_PHP = r"""
+    add /usr/bin/php /usr/bin/composer /usr/bin/setpriv /bin/sh /bin/grep /bin/sed \
+        $(dpkg --listfiles coreutils | grep -E '^(/usr)?/bin/.') \
+        /etc/php /usr/lib/php /usr/share/php /usr/share/zoneinfo /etc/ssl/certs/ca-certificates.crt
+    printf 'root:x:0:0::/root:/bin/sh\nwww-data:x:33:33::/var/www:/bin/sh\n' > root/etc/passwd
+    printf 'root:x:0:\nwww-data:x:33:\n' > root/etc/group
+"""
+_PYTHON = r"""
+    add /usr/bin/python3 $(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
+    rm -rf root/usr/lib/python3*/config-* root/usr/lib/python3*/ensurepip
 """
 
 
-def debian(folder):
-    """Return two file systems: PHP with Laravel and no Python, and that with the build's tools."""
-    needs.program("debootstrap")
-    folder = Path(os.environ.get("QUEEN_TEST_IMAGE_CACHE") or folder).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Other workers of this run wait, and then use it.
-        if not (folder / "tools.tar").exists():
-            env = os.environ | {"PATH": needs.SEARCH_PATH}
-            script = ["sh", "-ec", f"rm -rf root; {_MAKE}"]
-            done = subprocess.run(script, cwd=folder, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    return folder / "php.tar", folder / "tools.tar"
-
-
-def load(containers, folder, wheels):
-    """The stand-in for Python's image has no index: its pip finds only what is in `wheels`."""
-    php, tools = debian(folder)
-    path = ["--change", "ENV PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"]
-    # As php:*-fpm has them.
-    fpm = ["--change", "STOPSIGNAL SIGQUIT", "--change", 'CMD ["php-fpm"]']
-    containers.podman("import", *path, *fpm, php, PHP).ok()
-    offline = ["--change", "ENV COMPOSER_ALLOW_SUPERUSER=1 COMPOSER_DISABLE_NETWORK=1"]
-    containers.podman("import", *path, *offline, tools, COMPOSER).ok()
-    text = f"FROM {COMPOSER}\nCOPY . /wheels\nENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels\n"
-    containers.derive(PYTHON, text, wheels)
+def load(containers):
+    """Python's image has PHP too, because the sample engine is written in it."""
+    needs.program("dpkg")
+    as_fpm = """
+        ENV PATH=/usr/bin COMPOSER_ALLOW_SUPERUSER=1 COMPOSER_DISABLE_NETWORK=1
+        STOPSIGNAL SIGQUIT
+        ENTRYPOINT ["/usr/bin/env"]
+    """
+    for tag, base, script, settings in (
+        (PHP, "scratch", _PHP, as_fpm),
+        (PYTHON, PHP, _PYTHON, "ENTRYPOINT []"),
+    ):
+        folder = containers.call("mktemp", "--directory").ok().out.strip()
+        containers.call("sh", "-ec", f"cd {folder}; {_ADD} {script}").ok()
+        containers.derive(tag, f"FROM {base}\nCOPY root /\n{settings}", folder)
+        containers.call("rm", "-r", folder).ok()

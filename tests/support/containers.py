@@ -6,13 +6,15 @@ import subprocess
 from pathlib import Path
 
 from support import needs
-from support.app import eventually, finish
+from support.app import base_environment, eventually, finish
 
 PROGRAMS = ("buildah", "podman", "runc", "nsenter", "tini")
-# Both tools keep locks and caches in these, whatever storage they are given.
+BUILD = ("buildah", "bud", "--pull-never", "--layers", "--format=docker", "--isolation=chroot")
+# Both tools keep locks and caches in these, whatever storage they are given. Images are kept in
+# memory, which is much quicker to fill and to empty.
 _PRIVATE = """
     cat /etc/resolv.conf > "$0/resolv.conf"
-    for folder in /run /dev/shm /etc/cni; do
+    for folder in /run /dev/shm /etc/cni "$0/images" "$0/tmp"; do
         if [ -d $folder ]; then mount -t tmpfs -o mode=755 tmpfs $folder; fi
     done
     mkdir /run/upper /run/work
@@ -26,6 +28,7 @@ _CONFIGURATION = """
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 netns = "none"
 log_driver = "k8s-file"
+init_path = "/usr/bin/tini-static"  # Docker's init is tini too.
 [engine]
 runtime = "runc"
 cgroup_manager = "cgroupfs"
@@ -46,18 +49,18 @@ class Containers:
         require()
         self.folder = folder
         (folder / "tmp").mkdir(parents=True)
+        (folder / "images").mkdir()
         (folder / "containers.conf").write_text(_CONFIGURATION)
         (folder / "storage.conf").write_text(
             f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/images"\nrunroot = "/run/images"'
         )
-        self._env = {
-            "PATH": needs.SEARCH_PATH,
-            "HOME": folder,
+        self._env = base_environment(folder) | {
             "TMPDIR": folder / "tmp",
             "CONTAINERS_CONF": folder / "containers.conf",
             "CONTAINERS_STORAGE_CONF": folder / "storage.conf",
         }
         self.cgroup = f"queen-test-{os.urandom(4).hex()}"
+        self.alone = ["--pull=never", "--network=none", f"--cgroup-parent=/{self.cgroup}"]
         stack.callback(self._remove_cgroups)
         alone = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         # It ends when its input does, and takes every container with it.
@@ -66,27 +69,26 @@ class Containers:
         )
         eventually((folder / "ready").exists)
 
-    def start(self, *command):
+    def start(self, *command, env=None):
         spaces = f"/proc/{self._holder.pid}/ns"
         enter = ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children"]
         return subprocess.Popen(
             [str(word) for word in (*enter, *command)],
-            env=self._env,
+            env={name: str(value) for name, value in (self._env | (env or {})).items()},
             text=True,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
 
-    def call(self, *command):
-        return finish(self.start(*command), 600)
+    def call(self, *command, env=None):
+        return finish(self.start(*command, env=env), 600)
 
     def podman(self, *arguments):
         return self.call("podman", *arguments)
 
     def build(self, dockerfile, context, tag, *options):
-        how = ["--pull-never", "--layers", "--format", "docker", "--isolation", "chroot"]
-        return self.call("buildah", "bud", *how, "-f", dockerfile, "-t", tag, *options, context)
+        return self.call(*BUILD, "--file", dockerfile, "--tag", tag, *options, context)
 
     def derive(self, tag, text, context=None):
         dockerfile = self.folder / "Dockerfile"
@@ -95,8 +97,7 @@ class Containers:
         self.build(dockerfile, context or self.folder / "empty", tag).ok()
 
     def run(self, *arguments):
-        alone = ["--pull=never", "--network=none", f"--cgroup-parent=/{self.cgroup}"]
-        return self.podman("run", *alone, *arguments)
+        return self.podman("run", *self.alone, *arguments)
 
     def files(self, image):
         """Return the size of each file in an image."""

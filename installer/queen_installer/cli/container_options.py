@@ -1,4 +1,4 @@
-"""The options that `service dockerfile`, `compose` and `kubernetes` share."""
+"""The options that `service compose` and `service kubernetes` share."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import click
 
 from queen_app.given import Given
 from queen_installer.cli.command import Rare
-from queen_installer.image import container
-from queen_installer.image.container import Account, Container
+from queen_installer.image import values
+from queen_installer.image.container import Container
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -37,37 +37,54 @@ def rare(
 
 
 _STOCK = Container()
-user = option("--user", "UID[:GID]", Account.parse, "Who runs it.", default=str(_STOCK.account))
-writable = option(
-    "--writable", "DIR", container.text, "One more scratch folder for jobs.", multiple=True
-)
-name = option(
-    "--name", "NAME", container.service_name, "The service's name.", default="queen-supervisor"
-)
-grace = click.option(
-    "--shutdown-grace",
-    metavar="SECONDS",
-    type=click.IntRange(0, 86_400),
-    default=_STOCK.shutdown_grace,
-    show_default=True,
-    help="The app's shutdown_grace.",
+_SHARED = (
+    option(
+        "--app-dir",
+        "DIR",
+        values.absolute_path,
+        "The app's folder in the image.",
+        default=_STOCK.app_dir,
+    ),
+    option(
+        "--name", "NAME", values.service_name, "The service's name.", default="queen-supervisor"
+    ),
+    option(
+        "--user",
+        "UID[:GID]",
+        values.UidGid.parse,
+        "Who runs the workers.",
+        default=str(_STOCK.user),
+    ),
+    option(
+        "--writable",
+        "DIR",
+        values.text,
+        "One more folder that jobs can write. It starts empty. Repeatable.",
+        multiple=True,
+    ),
+    click.option(
+        "--shutdown-grace",
+        metavar="SECONDS",
+        type=click.IntRange(0, 86_400),
+        default=_STOCK.shutdown_grace,
+        show_default=True,
+        help="The shutdown_grace in your config/queen.php.",
+    ),
+    rare("--php", values.text, "The PHP binary in the image.", _STOCK.php),
+    rare("--launcher", values.text, "The exported launcher in the image.", _STOCK.launcher),
+    rare("--init", values.text, "Use this tini in the image, instead of the platform's init."),
+    rare("--queen", values.text, "Run health checks with this `queen` in the image, not artisan."),
 )
 
 
-def image_layout(function: F) -> F:
-    """Where things are in an image that the printed Dockerfile did not make."""
-    for decorate in (
-        rare("--queen", container.text, "Probe with this `queen` in the image, not with artisan."),
-        rare("--init", container.text, "tini, in the image.", _STOCK.init),
-        rare("--launcher", container.text, "The launcher, in the image.", _STOCK.launcher),
-        rare("--php", container.text, "PHP, in the image.", _STOCK.php),
-        rare("--app-dir", container.absolute_path, "The app, in the image.", _STOCK.app),
-    ):
+def container_options(function: F) -> F:
+    """Add --name, and an option for each field of a `Container` but its state directory."""
+    for decorate in reversed(_SHARED):
         function = decorate(function)
     return function
 
 
-def container_from(user: Account, app_dir: str = container.APP, **fields: Any) -> Container:
-    chosen = Container(account=user, app=app_dir, **fields)
+def container_from(**fields: Any) -> Container:
+    chosen = Container(**fields)
     chosen.require_nothing_hidden()
     return chosen

@@ -42,9 +42,9 @@ def command(
     as_json: bool,
     **given: str | None,
 ) -> None:
-    """Write the engine, a launcher and an SBOM to DIR, for an image.
+    """Write the engine, a launcher and an SBOM to DIR, for an image or a buildpack.
 
-    The folder can be copied anywhere. Its launcher needs PHP with pcntl, and no Python.
+    The folder can be copied anywhere. Its launcher needs PHP with pcntl and posix, and no Python.
 
     \b
     Example:
@@ -86,7 +86,7 @@ def command(
         f"for {platform.name}, trusted by {trusted_by}.",
         f"It was signed by {signature.signer}."
         if signature
-        else f"The SBOM names no signer, as none was proved: {proof.signer_not_proved}.",
+        else f"The SBOM names no signer, as none was verified: {proof.signer_not_proved}.",
         f"Launcher: {document['launcher']}",
         f"SBOM: {document['sbom']}",
     ]

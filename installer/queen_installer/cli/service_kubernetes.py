@@ -7,32 +7,39 @@ import click
 from queen_app.given import Given
 from queen_installer.cli import container_options as shared
 from queen_installer.cli.command import subcommand
-from queen_installer.image import container, kubernetes
-from queen_installer.image.kubernetes import Deployment, env_source, quantities
+from queen_installer.image import container, kubernetes, values
+from queen_installer.image.kubernetes import Deployment
 
 
 @subcommand("kubernetes")
-@shared.option("--image", "IMAGE", container.image_name, "The image.", default="app:latest")
+@shared.option("--image", "IMAGE", values.text, "An image with the engine.", default="app:latest")
 @shared.option(
-    "--env-from", "KIND/NAME", env_source, "secret/NAME or configmap/NAME.", multiple=True
+    "--env-from",
+    "KIND/NAME",
+    values.env_source,
+    "Take the app's variables from secret/NAME or configmap/NAME. Repeatable.",
+    multiple=True,
 )
-@shared.option("--requests", "LIST", quantities, "Such as cpu=500m,memory=512Mi.")
-@shared.option("--limits", "LIST", quantities, "Such as memory=1Gi.")
+@shared.option("--requests", "LIST", values.quantities, "Such as cpu=500m,memory=512Mi.")
+@shared.option("--limits", "LIST", values.quantities, "Such as memory=1Gi.")
 @click.option(
     "--replicas",
     metavar="N",
     type=click.IntRange(0, 10_000),
     default=1,
-    help="How many masters. More than one needs --coordinated.",
+    help="How many pods. More than one needs --coordinated.",
 )
-@click.option("--coordinated", is_flag=True, help="Turn on Queen's coordination, and roll updates.")
-@shared.name
-@shared.user
-@shared.writable
-@shared.grace
-@shared.image_layout
+@click.option(
+    "--coordinated",
+    is_flag=True,
+    help="Turn on Queen's coordination between pods, and use rolling updates.",
+)
+@shared.container_options
 @shared.rare(
-    "--state-dir", container.absolute_path, "The state directory.", default=container.STATE_DIR
+    "--state-dir",
+    values.absolute_path,
+    "The state directory, if your app sets its own.",
+    default=container.STATE_DIR,
 )
 def command(
     image: str,
@@ -46,15 +53,15 @@ def command(
 ) -> None:
     """Print a Deployment for the workers.
 
-    It runs the image of `queen service dockerfile`.
+    Its image must have the engine, which `queen service dockerfile` adds.
 
     \b
     Example:
-      queen service kubernetes --image app:42 --env-from secret/app
+      queen service kubernetes --image app:42 --app-dir /var/www/html --env-from secret/app
     """
     if replicas > 1 and not coordinated:
         raise Given("", "--replicas").invalid(
-            "masters that do not coordinate each start workers for the whole backlog",
+            "without coordination, each pod would start enough workers for the whole queue",
             "Add --coordinated, or keep one replica and raise the pools' max_processes.",
         )
     resources = {key: value for key, value in (("requests", requests), ("limits", limits)) if value}

@@ -10,18 +10,20 @@ _TEMPLATE = """\
 services:
   {name}:
 {origin}
-    # The init reaps orphans, and passes SIGTERM to the master alone.
-    entrypoint: {command}
+    # If your app is in another folder of the image, print this file again with --app-dir.
     working_dir: {app}
-    user: "{account}"
-    env_file: [".env"]
+    entrypoint: {command}
+    # An init process cleans up after the processes that jobs leave behind.
+    init: {platforms_init}
+    user: "{user}"
     environment:
 {environment}
     # The master exits with 0 after `terminate`, and must be started again then too.
     restart: unless-stopped
+    # SIGTERM lets running jobs finish. The image's own stop signal may not.
     stop_signal: SIGTERM
-    # The master ends its own drain after shutdown_grace. This only has to be longer.
-    stop_grace_period: {deadline}s
+    # The master waits up to shutdown_grace for those jobs. This timeout only has to be longer.
+    stop_grace_period: {stop_timeout}s
     healthcheck:
       test: {readiness}
       timeout: 10s
@@ -30,6 +32,9 @@ services:
     cap_drop: ["ALL"]
     security_opt: ["no-new-privileges"]
     volumes:
+      # Laravel reads this file itself, so uid {user.uid} must be able to read it.
+      # Compose's env_file would change some values, such as a password with a dollar sign.
+      - {{type: bind, source: ./.env, target: {dotenv}, read_only: true}}
 {volumes}
 """
 _BUILD = f"""\
@@ -44,12 +49,14 @@ def render(container: Container, *, name: str, image: str | None) -> str:
         name=flow(name),
         origin=f"    image: {flow(image)}" if image else _BUILD,
         command=unexpanded(container.command),
-        app=unexpanded(container.app),
-        account=container.account,
+        platforms_init=flow(not container.init),
+        app=unexpanded(container.app_dir),
+        dotenv=unexpanded(container.path(".env")),
+        user=container.user,
         environment="\n".join(
             f"      {key}: {unexpanded(value)}" for key, value in container.environment.items()
         ),
-        deadline=container.stop_deadline,
+        stop_timeout=container.stop_timeout,
         readiness=unexpanded(["CMD", *container.probe("--check")]),
         volumes="\n".join(
             f"      - {{type: tmpfs, target: {unexpanded(path)}, tmpfs: {{mode: 01777}}}}"

@@ -7,49 +7,31 @@ from __future__ import annotations
 
 import json
 import posixpath
-import re
 from typing import NamedTuple
 
 from queen_app.given import Given
+from queen_installer.image.values import UidGid
 from queen_installer.master.timing import STOCK_GRACE, STOP_MARGIN
-from queen_installer.service.plan import stop_deadline
-from queen_manifests.errors import quoted
 from queen_manifests.receipt import BINARY_NAME
 
-APP = "/app"
 EXPORT = "/opt/queen-supervisor"
-INIT = "/usr/bin/tini"
+LAUNCHER = f"{EXPORT}/{BINARY_NAME}"
+STATE_VARIABLE = "QUEEN_SUPERVISOR_STATE_DIRECTORY"
 # The engine wants no folder above this one that others can write, unless it is sticky, which rules
 # out storage/ and an emptyDir. Every container has a sticky /dev/shm, even with a read-only root.
 STATE_DIR = "/dev/shm/queen-supervisor"
 # Not storage/ as a whole, as a volume there would hide what the image keeps in it.
-LARAVEL_WRITES = ("storage/logs", "storage/framework/cache", "storage/framework/views")
-
-
-class Account(NamedTuple):
-    uid: int
-    gid: int
-
-    @classmethod
-    def parse(cls, text: str) -> Account:
-        """A name would have to be looked up on this host, where it may mean another number."""
-        match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,10}))?", text)
-        if not match or max(account := cls(int(match[1]), int(match[2] or match[1]))) >= 2**31:
-            raise ValueError(f"{quoted(text)} is not a uid, such as 33, or UID:GID")
-        if account.uid == 0:
-            raise ValueError("jobs do not run as root in these definitions; any other uid works")
-        return account
-
-    def __str__(self) -> str:
-        return f"{self.uid}:{self.gid}"
+_LARAVEL_WRITES = ("storage/logs", "storage/framework/cache", "storage/framework/views")
+# Long enough that a shutdown_grace can be raised in the app alone.
+_LEAST_STOP_TIMEOUT = 3600
 
 
 class Container(NamedTuple):
-    account: Account = Account(33, 33)  # www-data on Debian
-    app: str = APP
+    user: UidGid = UidGid(33, 33)  # www-data on Debian
+    app_dir: str = "/app"
     php: str = "php"
-    init: str = INIT
-    launcher: str = f"{EXPORT}/{BINARY_NAME}"
+    init: str | None = None  # None is the platform's own.
+    launcher: str = LAUNCHER
     queen: str | None = None
     state_dir: str = STATE_DIR
     writable: tuple[str, ...] = ()
@@ -60,22 +42,23 @@ class Container(NamedTuple):
         return self.shutdown_grace + STOP_MARGIN
 
     @property
-    def stop_deadline(self) -> int:
-        return stop_deadline(self.shutdown_grace)
+    def stop_timeout(self) -> int:
+        return max(_LEAST_STOP_TIMEOUT, self.drain_seconds)
 
     @property
     def command(self) -> list[str]:
-        return [self.init, "--", self.launcher, "--php", self.php, "--artisan", self._artisan]
+        master = [self.launcher, "--php", self.php, "--artisan", self.path("artisan")]
+        return [self.init, "--", *master] if self.init else master
 
     def probe(self, check: str) -> list[str]:
         if self.queen:
             return [self.queen, "supervisor", "status", check]
-        return [self.php, self._artisan, "queen:supervisor", "status", check]
+        return [self.php, self.path("artisan"), "queen:supervisor", "status", check]
 
     @property
     def environment(self) -> dict[str, str]:
         return {
-            "QUEEN_SUPERVISOR_STATE_DIRECTORY": self.state_dir,
+            STATE_VARIABLE: self.state_dir,
             # Laravel writes these two at its first boot if Composer's scripts did not. A volume
             # over bootstrap/cache would allow that too, but hide a cached configuration.
             "APP_PACKAGES_CACHE": "/tmp/laravel-packages.php",
@@ -85,18 +68,18 @@ class Container(NamedTuple):
     @property
     def scratch(self) -> list[str]:
         """The folders that can be written when the root cannot."""
-        return list(dict.fromkeys(map(self.path, ("/tmp", *LARAVEL_WRITES, *self.writable))))
+        return list(dict.fromkeys(map(self.path, ("/tmp", *_LARAVEL_WRITES, *self.writable))))
 
     def path(self, name: str) -> str:
-        return "/" + posixpath.normpath(posixpath.join(self.app, name)).lstrip("/")
+        return "/" + posixpath.normpath(posixpath.join(self.app_dir, name)).lstrip("/")
 
     def require_nothing_hidden(self) -> None:
         """Each volume starts empty. The option that is refused is the one that was not stock."""
         kept = {
-            "--app-dir": self._artisan,
+            "--app-dir": self.path("artisan"),
             "--state-dir": self.state_dir,
             "--launcher": self.launcher,
-            "--init": self.init,
+            "--init": self.init or "",
             "--php": self.php,
             "--queen": self.queen or "",
         }
@@ -107,37 +90,10 @@ class Container(NamedTuple):
             pairs += [("--state-dir", self.state_dir, p) for p in (*kept.values(), *self.scratch)]
         for option, volume, path in pairs:
             if posixpath.isabs(path) and posixpath.commonpath([volume, path]) == volume:
-                reason = f"an empty volume at {volume} would hide {path}"
-                raise Given("", option).invalid(reason, "Choose paths that lie side by side.")
-
-    @property
-    def _artisan(self) -> str:
-        return self.path("artisan")
-
-
-def text(value: str) -> str:
-    """No format here can carry a line break as text, and each would take it for a new key."""
-    if not value.isprintable() or not 0 < len(value) <= 1024:
-        raise ValueError(f"{quoted(value)} is not one line of 1 to 1,024 printable characters")
-    return value
-
-
-def absolute_path(value: str) -> str:
-    if not text(value).startswith("/"):
-        raise ValueError(f"{quoted(value)} is not an absolute path in the image")
-    return "/" + posixpath.normpath(value).lstrip("/")
-
-
-def image_name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._:/@-]{0,511}", value):
-        raise ValueError(f"{quoted(value)} is not an image's name, such as registry.test/app:1.2")
-    return value
-
-
-def service_name(value: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", value):
-        raise ValueError(f"{quoted(value)} is not up to 63 lowercase letters, digits and hyphens")
-    return value
+                raise Given("", option).invalid(
+                    f"an empty volume would be mounted at {volume}, and would hide {path}",
+                    "Choose paths so that neither is inside the other.",
+                )
 
 
 def flow(value: object) -> str:

@@ -17,7 +17,7 @@ from queen_installer.install.job import Job
 from queen_manifests.errors import FileSystemError, Untrusted
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.targets import BY_NAME, Target
-from queen_manifests.values import Version
+from queen_manifests.values import Sha256, Version
 
 _LAUNCHER_LIMIT = 16 * 1024
 _AT_THE_TOP = {
@@ -35,7 +35,7 @@ def export(job: Job, prove: Callable[[], Proof], *, force: bool) -> tuple[Proof,
         # The launcher's digest comes from the chain of trust, and never from a receipt.
         proof = prove().required()
         changed |= output.write(sbom.NAME, sbom.render(proof))
-        changed |= output.write(BINARY_NAME, _launcher(proof), 0o755)
+        changed |= output.write(BINARY_NAME, launcher.render(*_engine_of(proof)), 0o755)
         if replaced:  # Only now, when the launcher no longer names them.
             with TreeWriter.acquire(job.tree, job.lock_seconds) as writer:
                 for version, target in _other_engines(writer.top, job):
@@ -56,16 +56,16 @@ def require_intact(path: str, proof: Proof) -> bool:
         names = top.names()
         if BINARY_NAME not in names and sbom.NAME not in names:
             return False
-        if BINARY_NAME not in names or top.read(BINARY_NAME, _LAUNCHER_LIMIT) != _launcher(proof):
+        content = top.read(BINARY_NAME, _LAUNCHER_LIMIT) if BINARY_NAME in names else b""
+        if not launcher.is_for(content, *_engine_of(proof)):
             raise _not_as_exported(path, BINARY_NAME)
         if sbom.NAME not in names or not sbom.describes(top.read(sbom.NAME, sbom.LIMIT), proof):
             raise _not_as_exported(path, sbom.NAME)
         return True
 
 
-def _launcher(proof: Proof) -> bytes:
-    target = BY_NAME[proof.artifact.platform]
-    return launcher.render(proof.release.manifest.version, target, proof.binary_sha256)
+def _engine_of(proof: Proof) -> tuple[Version, Target, Sha256]:
+    return proof.release.manifest.version, BY_NAME[proof.artifact.platform], proof.binary_sha256
 
 
 def _open(path: str) -> Folder:

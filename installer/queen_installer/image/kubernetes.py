@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from queen_installer.image.container import STATE_DIR, Container, flow, unexpanded
-from queen_manifests.errors import quoted
+from queen_installer.image.container import STATE_DIR, STATE_VARIABLE, Container, flow, unexpanded
 
 _TEMPLATE = """\
 # From `queen service kubernetes`
@@ -28,24 +27,35 @@ spec:
       labels:
         app.kubernetes.io/name: {name}
     spec:
-      # The master ends its own drain after shutdown_grace. This only has to be longer.
-      terminationGracePeriodSeconds: {deadline}
+      # The master waits up to shutdown_grace for running jobs. This only has to be longer.
+      terminationGracePeriodSeconds: {stop_timeout}
+      # If true, the pod's own init cleans up after the processes that jobs leave behind.
+      shareProcessNamespace: {platforms_init}
       automountServiceAccountToken: false
       # A Service named redis would otherwise set REDIS_PORT to a URL, which Laravel reads.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: {account.uid}
-        runAsGroup: {account.gid}
+        runAsUser: {user.uid}
+        runAsGroup: {user.gid}
         seccompProfile:
           type: RuntimeDefault
 {init_containers}\
       containers:
         - name: supervisor
           image: {image}
+          # If your app is in another folder of the image, print this file again with --app-dir.
           workingDir: {app}
-          # The init reaps orphans, and passes SIGTERM to the master alone.
           command: {command}
+          lifecycle:
+            # Lets running jobs finish. The image's own stop signal, such as SIGQUIT, may not.
+            preStop:
+              exec:
+                command:
+                  - {php}
+                  - -r
+                  - |
+{drain_script}
           envFrom: {env_from}
           env:
 {environment}
@@ -63,7 +73,7 @@ spec:
               command: {liveness}
             periodSeconds: 15
             timeoutSeconds: 10
-            # A master that hangs will not end its drain, so do not wait the whole time for it.
+            # A master that hangs will never exit by itself, so it gets a shorter timeout.
             terminationGracePeriodSeconds: {drain}
           readinessProbe:
             exec:
@@ -92,6 +102,13 @@ _STATE_VOLUME = """\
           volumeMounts:
             - {{name: state, mountPath: /volume}}
 """
+# It has no dollar sign, so that it survives envsubst. PID 1 is the pod's init, and stopping that
+# would kill every job.
+_DRAIN = f"""\
+define('LOCK', getenv('{STATE_VARIABLE}') . '/supervisor.lock');
+define('MASTER', json_decode(file_get_contents(LOCK))->pid);
+if (MASTER <= 1 || !posix_kill(MASTER, SIGTERM)) exit(1);
+while (posix_kill(MASTER, 0)) usleep(100000);"""
 
 
 class Deployment(NamedTuple):
@@ -121,13 +138,16 @@ def render(container: Container, deployment: Deployment) -> str:
         name=flow(deployment.name),
         replicas=deployment.replicas,
         strategy="RollingUpdate" if deployment.is_coordinated else "Recreate",
-        deadline=container.stop_deadline,
+        stop_timeout=container.stop_timeout,
+        platforms_init=flow(not container.init),
         drain=container.drain_seconds,
-        account=container.account,
+        user=container.user,
         init_containers=init_containers,
         image=image,
-        app=flow(container.app),
+        app=flow(container.app_dir),
         command=unexpanded(container.command),
+        php=flow(container.php),  # Kubernetes expands nothing in a hook.
+        drain_script=textwrap.indent(_DRAIN, " " * 20),
         env_from=flow(deployment.env_from),
         environment="\n".join(f"            - {unexpanded(entry)}" for entry in variables),
         resources=resources,
@@ -137,27 +157,3 @@ def render(container: Container, deployment: Deployment) -> str:
         mounts="\n".join(f"            - {flow(mount)}" for mount in mounts),
         volumes="\n".join(f"        - {{name: {m['name']}, emptyDir: {{}}}}" for m in mounts),
     )
-
-
-def env_source(text: str) -> dict[str, object]:
-    """Take `secret/NAME` or `configmap/NAME`, as `kubectl set env --from` does."""
-    match = re.fullmatch(r"(secret|configmap)/([a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?)", text)
-    if not match:
-        raise ValueError(f"{quoted(text)} is not secret/NAME or configmap/NAME")
-    return {"secretRef" if match[1] == "secret" else "configMapRef": {"name": match[2]}}
-
-
-def quantities(text: str) -> dict[str, str]:
-    """Take `cpu=500m,memory=1Gi`, as `kubectl set resources` does."""
-    found: dict[str, str] = {}
-    for entry in text.split(","):
-        name, _, amount = entry.strip().partition("=")
-        # Kubernetes would take memory=512m, and mean half a byte by it.
-        unit = "m" if name == "cpu" else "[kMGT]|[KMGT]i"
-        is_known = name in ("cpu", "memory", "ephemeral-storage") and name not in found
-        if not is_known or not re.fullmatch(rf"[0-9]{{1,15}}(\.[0-9]{{1,3}})?({unit})?", amount):
-            raise ValueError(
-                f"{quoted(entry)} does not fit the form cpu=500m,memory=512Mi,ephemeral-storage=1Gi"
-            )
-        found[name] = amount
-    return found

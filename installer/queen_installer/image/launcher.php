@@ -10,14 +10,51 @@ function refuse(string $message, string $hint = 'Build the image again.'): void
     exit(70);
 }
 
-if (!function_exists('pcntl_exec') || !function_exists('pcntl_signal')) {
-    refuse('this PHP cannot use pcntl', 'Install that extension, and do not disable its functions.');
+/** Returns the engine version that the app's Queen client needs, or null if it has no client. */
+function version_needed_by(string $app): ?string
+{
+    $composer = json_decode((string) @file_get_contents("$app/composer.json"), true);
+    $vendor = getenv('COMPOSER_VENDOR_DIR') ?: $composer['config']['vendor-dir'] ?? 'vendor';
+    $file = (str_starts_with($vendor, '/') ? $vendor : "$app/$vendor") . '/@CLIENT_PIN@';
+    if (!file_exists($file)) {
+        return null;
+    }
+    $code = is_file($file) ? @php_strip_whitespace($file) : ''; // That also strips comments.
+    if (preg_match_all("/\bconst\s+(?:string\s+)?VERSION\s*=\s*'([0-9.]+)'\s*;/", $code, $found) !== 1) {
+        refuse("cannot read the engine version from $file", 'Run composer install, and let this user read vendor.');
+    }
+    return $found[1][0];
 }
+
+if (!function_exists('pcntl_exec') || !function_exists('pcntl_signal') || !function_exists('posix_kill')) {
+    refuse(
+        "Queen needs PHP's pcntl and posix extensions, but one is missing or has its functions disabled",
+        "Install it. In Docker's php images, that is: RUN docker-php-ext-install pcntl"
+    );
+}
+
+$option = array_search('--artisan', $argv, true);
+$app = $option === false ? '.' : dirname($argv[$option + 1] ?? 'artisan');
+$version = basename(dirname($engine, 2));
+$needed = version_needed_by($app) ?? $version;
+if ($needed !== $version) {
+    refuse(
+        "the app's Queen client needs engine $needed, but " . __DIR__ . " holds $version",
+        'Run `queen lock` in the app and commit the lock. Then build or export again.'
+    );
+}
+if (file_exists("$app/.env") && !is_readable("$app/.env") && !is_file("$app/bootstrap/cache/config.php")) {
+    error_log('queen-supervisor: uid ' . posix_geteuid() . " cannot read $app/.env, so Laravel will ignore it", 4);
+}
+
 // Whoever could write one of these could swap the engine between the check and the start.
 foreach ([__FILE__, __DIR__, dirname($engine, 2), dirname($engine), $engine] as $path) {
-    $status = @lstat($path) ?: refuse("$path is missing or out of reach");
+    $status = @lstat($path) ?: refuse("$path is missing, or this user cannot reach it");
     if (is_link($path) || $status['mode'] & 0022) {
-        refuse("$path is a link, or is writable by its group or by others");
+        refuse(
+            "$path is a symlink, or is writable by its group or by others",
+            'Build or export again, and keep any chmod -R away from ' . __DIR__ . '.'
+        );
     }
 }
 $found = is_file($engine) ? @hash_file('sha256', $engine) : false;
@@ -28,5 +65,5 @@ pcntl_signal(SIGPIPE, SIG_DFL); // PHP ignores it, and the engine would inherit 
 @pcntl_exec($engine, array_slice($argv, 1));
 refuse(
     "cannot execute $engine: " . pcntl_strerror(pcntl_get_last_error()),
-    "Export with this image's --target, to a folder that allows programs."
+    "Export with this image's --target, to a file system that is not mounted noexec."
 );

@@ -1,4 +1,4 @@
-"""A CycloneDX SBOM of one installation, made of nothing but what was just proved about it.
+"""A CycloneDX SBOM of one installation, made of what was just proved and of where Queen lives.
 
 It has no time, path or version of ours, so the same engine gives the same bytes.
 """
@@ -9,7 +9,8 @@ import json
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 from queen_installer.audit.chain import Proof
 from queen_manifests import limits
@@ -18,10 +19,12 @@ from queen_manifests.receipt import BINARY_NAME
 NAME = "queen-supervisor.cdx.json"
 LIMIT = limits.MIB
 _SIGNATURE = "queen:signature:"
+_REPOSITORY = "https://github.com/queen-mq/queen"
+_LICENCE = "Apache-2.0"  # As the engine's Cargo.toml declares it.
 
 
 def render(proof: Proof) -> bytes:
-    return _encode(proof, _signature(proof))
+    return _encode(_with_origin(_engine(proof, _signature(proof)), proof))
 
 
 def describes(data: bytes, proof: Proof) -> bool:
@@ -29,7 +32,9 @@ def describes(data: bytes, proof: Proof) -> bool:
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         entries = json.loads(data)["components"][0]["properties"]
         stated = {e["name"]: e["value"] for e in entries if e["name"].startswith(_SIGNATURE)}
-        return data == _encode(proof, stated and (_signature(proof) or stated))
+        engine = _engine(proof, stated and (_signature(proof) or stated))
+        # 0.2.0 wrote no origin.
+        return data in (_encode(_with_origin(engine, proof)), _encode(engine))
     return False
 
 
@@ -42,7 +47,7 @@ def _signature(proof: Proof) -> dict[str, str]:
     return {f"{_SIGNATURE}{name}": str(value) for name, value in facts.items()}
 
 
-def _encode(proof: Proof, signature: Mapping[str, str]) -> bytes:
+def _engine(proof: Proof, signature: Mapping[str, str]) -> dict[str, Any]:
     manifest, artifact = proof.release.manifest, proof.artifact
     system, _, processor = artifact.platform.partition("-")
     purl = f"pkg:generic/{BINARY_NAME}@{manifest.version}?arch={processor}&os={system}"
@@ -53,7 +58,7 @@ def _encode(proof: Proof, signature: Mapping[str, str]) -> bytes:
         "queen:archive_sha256": artifact.sha256,
         **(signature or {"queen:signature": "not checked"}),
     }
-    engine = {
+    return {
         "type": "application",
         "bom-ref": purl,
         "name": BINARY_NAME,
@@ -70,6 +75,23 @@ def _encode(proof: Proof, signature: Mapping[str, str]) -> bytes:
         ],
         "properties": [{"name": name, "value": value} for name, value in facts.items()],
     }
+
+
+def _with_origin(engine: dict[str, Any], proof: Proof) -> dict[str, Any]:
+    """Add the licence, the repository and the supplier, who is not Queen for a private build."""
+    url = proof.artifact.url
+    is_queens = url.startswith(f"{_REPOSITORY}/releases/")
+    return {
+        **engine,
+        # syft keeps a purl, but drops external references.
+        "purl": f"{engine['purl']}&vcs_url={quote(f'git+{_REPOSITORY}', safe=':')}",
+        "supplier": {"name": "Queen MQ" if is_queens else urlsplit(url).hostname},
+        "licenses": [{"license": {"id": _LICENCE, "acknowledgement": "declared"}}],
+        "externalReferences": [*engine["externalReferences"], {"type": "vcs", "url": _REPOSITORY}],
+    }
+
+
+def _encode(engine: dict[str, Any]) -> bytes:
     tool = {"type": "application", "name": "queen-supervisor-installer"}
     document = {
         "bomFormat": "CycloneDX",
@@ -79,7 +101,7 @@ def _encode(proof: Proof, signature: Mapping[str, str]) -> bytes:
         "metadata": {"tools": {"components": [tool]}},
         "components": [engine],
         # The manifest does not list what the engine was built from.
-        "compositions": [{"aggregate": "unknown", "dependencies": [purl]}],
+        "compositions": [{"aggregate": "unknown", "dependencies": [engine["bom-ref"]]}],
     }
     return f"{json.dumps(document, indent=2)}\n".encode()
 
