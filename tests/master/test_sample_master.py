@@ -3,16 +3,17 @@
 import functools
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from support import needs
+from support import laravel, needs
 from support import sample_master_recordings as recordings
-from support.app import eventually
-from support.sample_master import finish_job, give_artisan, start_job
+from support.app import eventually, finish
+from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
 
 QUEUES = {"queues": ["high", "default"]}
 # What differs from one run to the next. Only its type is compared.
@@ -202,7 +203,19 @@ def test_a_drain_waits_for_the_job_but_no_longer_than_the_grace(app, run):
         if ending:
             finish_job(app)
         assert process.wait(30) == 0
+        # Neither Queen's status nor its log shows that a job was killed.
+        assert status(app, bool)["state"] == "stopped" and "SIGKILL" not in process.stderr.read()
     assert app.events() == ["job started", "job finished", "job started"]
+
+
+def test_a_pause_logs_the_kill_at_the_grace(app, run):
+    give_artisan(app, {"timeout": 0.1}, shutdown_grace=0.2)
+    process = run()
+    start_job(app)
+    send(app, "pause")
+    assert any("exceeded shutdown grace; sending SIGKILL" in line for line in process.stderr)
+    status(app, lambda found: not found["draining"])
+    assert app.events() == ["job started"]
 
 
 def test_a_state_directory_that_is_loosened_stops_it(app, run):
@@ -211,3 +224,149 @@ def test_a_state_directory_that_is_loosened_stops_it(app, run):
     status(app)
     app.state.parent.chmod(0o775)
     assert process.wait(30) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"process_limit": 'pa"ss'}, 'invalid type: string "pa\\"ss", expected usize at line 1'),
+        ({"queen": {"bearer_token": 1234}}, "invalid type: integer `1234`, expected a string at"),
+        ({"control_ttl": -1}, "invalid value: integer `-1`, expected u64 at"),
+        ({"supervisors": {"default": {"x": 1}}}, "unknown field `x`, expected one of `connection`"),
+        ({"cwd": "x" * 2**20}, "Artisan configuration is larger than 1048576 bytes"),
+        (
+            {"state_directory": "/proc/queen-check-1/state"},
+            "must already exist: /proc/queen-check-1",
+        ),
+    ],
+)
+def test_it_judges_the_engines_form_before_it_opens_the_state_directory(app, run, changes, words):
+    give_artisan(app, sample_for_engine=changes)
+    done = finish(run())
+    assert done.code == 1 and words in done.err and not app.state.exists()
+
+
+def test_pools_with_no_names_are_refused_with_the_place(app, run):
+    app.write("private.json", json.dumps({"version": 2, "supervisors": [{}]}, indent=2)).chmod(
+        0o600
+    )
+    refusal = "queen-supervisor: invalid type: sequence, expected a map at line 3 column 17\n"
+    assert finish(run("--config", "private.json")).err == refusal
+
+
+def test_a_newer_one_takes_and_shows_keys_that_we_have_not_seen(app, run):
+    give_artisan(app, {"handlers": []}, sample_is_newer=True)
+    run()
+    assert status(app).keys() > recordings.load("engine/status-running.json").keys()
+
+
+def test_it_adds_one_worker_at_a_time_to_the_first_queue_first(app, run):
+    pool = {"balance": "auto", "min_processes": 2, "max_processes": 6, "balance_cooldown": 1}
+    give_artisan(app, QUEUES | pool)
+    run()
+    assert_as_recorded(app, "running")
+    broker = app.write("storage/broker", json.dumps({"high": 100, "default": 100}))
+    assert_as_recorded(app, "scaling")
+    broker.write_text("down")
+    assert_as_recorded(app, "broker-down")
+
+
+def test_with_prefork_it_holds_the_lock_long_before_its_first_status(app, run):
+    give_artisan(app, prefork=True, sample_prefork_seconds=60)
+    run()
+    eventually((app.state / "exits").exists)
+    assert "another Queen supervisor owns" in finish(run()).err
+    assert not (app.state / "status.json").exists()
+
+
+class Sample:
+    """One app in two makes, so that the light artisan is held to what Laravel does."""
+
+    def __init__(self, app, is_laravel):
+        self.app, self.is_laravel = app, is_laravel
+
+    def configure(self, variables, pool=None, **changes):
+        if self.is_laravel:
+            laravel.configure(self.app.path, **variables)
+        else:
+            give_artisan(self.app, pool, **changes)
+
+    def artisan(self, *words):
+        return self.app.run("php", "artisan", *words)
+
+    def pop_failures(self):
+        file = eventually(lambda: list(self.app.state.glob("exits/*.pop-failures")))[0]
+        assert file.stat().st_mode == 0o100600
+        return json.loads(file.read_text())
+
+
+@pytest.fixture(params=["light", "laravel"])
+def sample(request, app, work, stack):
+    if request.param == "laravel":
+        laravel.composer(laravel.checkout(app.path), "install")
+        app.write(".env", laravel.dotenv(stack.enter_context(laravel.redis(work / "redis"))))
+    return Sample(app, request.param == "laravel")
+
+
+def test_only_the_engines_form_has_the_credentials_and_the_warnings(sample, run):
+    variables = {"QUEEN_BEARER_TOKEN": "s3cret", "SAMPLE_WARNING": "It's odd."}
+    sample.configure(variables, sample_token="s3cret", sample_warning="It's odd.")
+    plain = sample.artisan("queen:supervisor-config").ok()
+    engines = sample.artisan("queen:supervisor-config", "--for-engine").ok()
+    assert (plain.err, engines.err) == ("", "It's odd.\n")
+    assert "s3cret" not in plain.out and plain.out.replace("[redacted]", "s3cret") == engines.out
+    assert plain.json["supervisors"]["default"].keys() > {"connection", "queues", "max_jobs"}
+
+    sample.configure({"SAMPLE_UNNAMED_POOLS": 1}, supervisors=[{}])
+    sample.artisan("queen:supervisor-config").ok()
+    assert "invalid type: sequence, expected a map" in finish(run()).err
+
+
+def test_a_wrong_address_fails_the_monitor_the_depth_and_each_fetch(app, sample, run):
+    wrong = "tcp://127.0.0.1:1"
+    sample.configure({"QUEEN_URL": wrong}, sample_url=wrong)
+    refused = sample.artisan("queue:monitor", "redis:default", "--max=999999")
+    assert refused.code == 1 and "Connection refused" in refused.out
+    run()
+    failures = sample.pop_failures()
+    (pool,) = status(app, lambda found: found["pool_status"][0]["pids"])["pool_status"]
+    assert "Connection refused" in failures["error"] and pool["pids"] == [failures["pid"]]
+    assert pool["healthy"] and not pool["depth_available"]
+
+
+def test_fetches_can_fail_while_the_broker_gives_a_depth(app, sample, run):
+    sample.configure({"SAMPLE_FETCH_ERROR": "HTTP 403"}, sample_fetch_error="HTTP 403")
+    sample.artisan("queue:monitor", "redis:default", "--max=999999").ok()
+    run()
+    assert sample.pop_failures()["error"] == "RuntimeException: HTTP 403" and status(app)
+
+
+@pytest.mark.parametrize("cause", ["boot", "max_time", "max_jobs"])
+def test_a_worker_that_exits_with_0_is_replaced_and_is_no_failure(app, sample, run, cause):
+    if cause == "boot":
+        sample.configure({"SAMPLE_WORKERS_EXIT": 0})
+        make_workers_exit(app, 0)
+    else:
+        sample.configure({f"QUEUE_{cause.upper()}": 1}, {cause: 1})
+    process = run()
+    if cause == "max_jobs" and sample.is_laravel:
+        sample.artisan("job:push", "one").ok()
+    elif cause == "max_jobs":
+        start_job(app)
+        finish_job(app)
+    exits = (re.search(r"pid=(\d+) exited (\w+)", line) for line in process.stderr)
+    pid, how = next(filter(None, exits)).groups()
+    later = status(app, lambda found: found["pool_status"][0]["pids"] not in ([], [int(pid)]))
+    assert how == "normally" and later["pool_status"][0]["healthy"]
+
+
+@pytest.mark.parametrize("sample", ["laravel"], indirect=True)
+def test_it_scales_by_the_jobs_in_redis(app, sample, run):
+    pool = {"QUEUE_NAMES": "high,default", "QUEUE_BALANCE": "auto", "QUEUE_MAX_PROCESSES": 3}
+    sample.configure(pool | {"QUEUE_BALANCE_COOLDOWN": 60, "SAMPLE_PREFORK_SECONDS": 0.1})
+    sample.artisan("job:push", "many", "--hold", "--queue=high", "--count=40", "--timeout=99").ok()
+    sample.artisan("job:push", "one").ok()
+    process = run()
+    pools = status(app, lambda found: found["pool_status"][0]["pids"])["pool_status"]
+    assert [(p["depth"], p["desired"], p["running"]) for p in pools] == [(40, 2, 1), (1, 1, 0)]
+    assert process.stderr.readline() == "prefork: fork server started\n"

@@ -6,6 +6,7 @@ The app's files are in `laravel_site/`, and the client's in its `packages/php-cl
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -58,6 +59,19 @@ def set_engine(path, version):
     composer(path, "update", "--no-install", "--no-scripts")
 
 
+def configure(path, **defaults):
+    """Change the defaults of variables in config/, so that one release differs from the others."""
+    for name, value in defaults.items():
+        call, found = re.compile(rf"env\('{name}'(, ('([^'\\]|\\.)*'|[\w.]+))?\)"), 0
+        literal = "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", str(value)))
+        new = f"env('{name}', {'null' if value is None else literal})"
+        for file in (path / "config").glob("*.php"):
+            text, count = call.subn(new.replace("\\", r"\\"), file.read_text())
+            file.write_text(text)
+            found += count
+        assert found, f"config/ does not read {name}"
+
+
 def composer(path, *arguments):
     with tempfile.TemporaryDirectory() as home:
         env = {"PATH": needs.SEARCH_PATH, "COMPOSER_HOME": home, **COMPOSER_ENV}
@@ -90,7 +104,7 @@ def redis(folder):
 
 
 class Jobs:
-    """What the jobs of `php artisan job:push NAME [--hold] [--seconds=N] [--php=CODE]` recorded."""
+    """What the jobs of `php artisan job:push NAME` recorded. app/Kernel.php has its options."""
 
     def __init__(self, storage):
         self.storage = storage

@@ -2,27 +2,17 @@
 // A sample master, packed as a `#!` engine. tests/master/test_sample_master.py holds it to
 // recordings of Queen's. It departs from Queen's in these ways only:
 //
-// - Times may be fractions of a second, and every queue keeps `processes` workers: nothing scales.
-// - It asks no broker. The depth is 0, unless storage/broker says "down" or "hung".
+// - Times may be fractions of a second, and a key that is left out has a default. It never scales down.
+// - Its broker is Redis, where a connection's URL is a socket's. Otherwise it is the file storage/broker,
+//   which may hold the depths as JSON. With either, that file may say "down" or "hung".
+// - It has no fork server, and waits `sample_prefork_seconds` in its place.
+// - With `sample_is_newer` it takes any key, and its status has keys that no recorded one has.
 // - A bad control makes it drain and exit, as Queen's does up to 0.8.1, and it allows no clock skew.
 //   With `sample_discards_bad_controls` it carries on, as the recorded engine does.
 
 const VERSION = '@VERSION';
 const USAGE = "queen-supervisor - a sample master\n\nUsage:\n"
     . "  queen-supervisor [--php <binary>] [--artisan <path>]\n  queen-supervisor --config <path>\n";
-const DEFAULTS = [
-    'poll_interval' => 0.1, 'http_timeout' => 5, 'heartbeat_timeout' => 60, 'control_ttl' => 3600,
-    'shutdown_grace' => 75, 'process_limit' => 256, 'telemetry_ttl' => 300,
-];
-const SHOWN_OPTIONS = [
-    'connection' => 'redis', 'consumer_group' => 'laravel', 'queues' => ['default'],
-    'balance' => 'simple', 'strategy' => 'size', 'processes' => 1, 'min_processes' => 1,
-    'max_processes' => 1, 'timeout' => 60, 'retry_after' => 90, 'lease_renewal' => false,
-    'process_cost_per_worker' => 1, 'tries' => 1, 'memory' => 128,
-];
-const HIDDEN_OPTIONS = [
-    'sleep' => 0.1, 'restart_backoff' => 1, 'restart_backoff_max' => 30, 'stable_after' => 60,
-];
 const OS_ERRORS = [2 => 'No such file or directory', 13 => 'Permission denied', 21 => 'Is a directory'];
 const STOP_SIGNALS = [SIGTERM, SIGINT, SIGHUP];
 const FAILURES_THAT_OPEN = 5;
@@ -95,48 +85,6 @@ function parse_arguments(array $words): array
     $is_mixed = isset($options['--config']) && count($options) > 1;
     need(!$is_mixed, '--config cannot be combined with --php or --artisan', 2);
     return $options;
-}
-
-function read_private_configuration(string $path): string
-{
-    $found = look($path) ?? throw new Exception(os_error(2));
-    need($found['uid'] === posix_geteuid(), "configuration $path must be owned by the supervisor user");
-    need(!($found['mode'] & 07177), "configuration $path must use mode 0600 or stricter");
-    return file_get_contents($path);
-}
-
-function ask_artisan(string $php, string $artisan): string
-{
-    $command = [$php, $artisan, 'queen:supervisor-config', '--for-engine'];
-    $process = @proc_open($command, [1 => ['pipe', 'w']], $pipes);
-    $json = stream_get_contents($pipes[1]);
-    $exit = proc_close($process);
-    need($exit !== 127, os_error(2));
-    need($exit === 0, "Artisan configuration exporter exited with exit status: $exit");
-    return $json;
-}
-
-function validate(array $config): array
-{
-    $config += DEFAULTS;
-    need($config['version'] === 2, "unsupported configuration version {$config['version']}");
-    need(
-        preg_match('~^/+[^/]~', $config['state_directory'])
-            && !in_array('..', explode('/', $config['state_directory'])),
-        "state_directory must be an absolute, non-root path without '..'",
-    );
-    $budget = $config['poll_interval'] + 5;
-    foreach ($config['supervisors'] as $name => $options) {
-        $options = $config['supervisors'][$name] = $options + SHOWN_OPTIONS + HIDDEN_OPTIONS;
-        need($options['retry_after'] > $options['timeout'], "supervisor [$name] has invalid runtime policy");
-        need($config['shutdown_grace'] > $options['timeout'], "shutdown_grace must exceed timeout for [$name]");
-        $budget += $config['http_timeout'] + 5 * $options['max_processes'];
-    }
-    need(
-        $config['heartbeat_timeout'] > $budget,
-        "heartbeat_timeout must exceed the conservative control-loop budget of $budget seconds",
-    );
-    return $config;
 }
 
 /** Walks the path as it is written, and the target of each link. Returns whether it is sticky. */
@@ -212,6 +160,7 @@ final class State
         if (look("$this->path/exits")['uid'] !== posix_geteuid()) {
             say("exit markers disabled, a job timeout counts as a crash: $this->path/exits must be owned by the supervisor user");
         }
+        array_map(fn ($file) => @unlink($file), glob("$this->path/exits/*") ?: []);
     }
 
     /** A directory that changes under a running master stops it. */
@@ -292,24 +241,27 @@ final class Pool
     ) {
     }
 
-    public function reconcile(): void
+    /** Starts at most `$budget` workers, and returns how many. */
+    public function grow(int $budget): int
     {
-        $this->desired = $this->options['processes'];
-        if (microtime(true) >= $this->restart_at) {
-            $this->restart_at = null;
-            // After a crash, one worker must prove itself before the others start.
-            while (count($this->running) < ($this->failures ? 1 : $this->desired)) {
-                $this->spawn();
-            }
+        if (microtime(true) < $this->restart_at) {
+            return 0;
         }
+        $this->restart_at = null;
+        // After a crash, one worker must prove itself before the others start.
+        $wanted = $this->failures ? min(1, $this->desired) : $this->desired;
+        for ($started = 0; $started < $budget && count($this->running) < $wanted; $started++) {
+            $this->spawn();
+        }
+        return $started;
     }
 
     private function spawn(): void
     {
         $command = [$this->config['php_binary'], $this->config['artisan'], 'queue:work', $this->options['connection']];
-        $command[] = "--queue=$this->queue";
-        foreach (['sleep', 'timeout', 'tries', 'memory'] as $option) {
-            $command[] = "--$option={$this->options[$option]}";
+        $command[] = '--queue=' . ($this->options['balance'] === 'off' ? implode(',', $this->options['queues']) : $this->queue);
+        foreach (['sleep', 'timeout', 'tries', 'memory', 'max_jobs', 'max_time'] as $option) {
+            $command[] = '--' . strtr($option, '_', '-') . "={$this->options[$option]}";
         }
         // The master may die before its child has asked to die with it.
         $if_alive = '[ $PPID = ' . getmypid() . ' ] && exec "$@"';
@@ -320,6 +272,7 @@ final class Pool
             pcntl_sigprocmask(SIG_UNBLOCK, STOP_SIGNALS);
             posix_setpgid(0, 0);
             chdir($this->config['cwd']);
+            putenv("QUEEN_SUPERVISOR_EXITS_DIR={$this->config['state_directory']}/exits");
             pcntl_exec('/usr/bin/setpriv', ['--pdeathsig', 'KILL', '/bin/sh', '-c', $if_alive, 'sh', ...$command]);
         }
         pcntl_sigprocmask(SIG_UNBLOCK, STOP_SIGNALS);
@@ -336,32 +289,48 @@ final class Pool
         $this->running = [];
     }
 
-    public function reap(): void
+    /** At a shutdown, Queen's says nothing of a worker that it kills. */
+    public function reap(bool $is_shutdown = false): void
     {
         $now = microtime(true);
         foreach ($this->draining as $pid => $deadline) {
             if (pcntl_waitpid($pid, $status, WNOHANG)) {
                 unset($this->draining[$pid]);
             } elseif ($now > $deadline) {
+                $is_shutdown || $this->tell($pid, 'exceeded shutdown grace; sending SIGKILL');
                 posix_kill(-$pid, SIGKILL);
+                $this->draining[$pid] = $now + 1;
             }
         }
         foreach ($this->running as $pid => $started) {
             if (pcntl_waitpid($pid, $status, WNOHANG)) {
                 unset($this->running[$pid]);
-                $status === 0 ? $this->failures = 0 : $this->crashed($pid);
+                $this->exited($pid, $status, $now - $started);
             } elseif ($now - $started > $this->options['stable_after']) {
                 $this->failures = 0;
             }
         }
     }
 
-    private function crashed(int $pid): void
+    private function exited(int $pid, int $status, float $seconds): void
     {
-        say("[$this->supervisor:$this->queue] pid=$pid crashed");
+        $how = pcntl_wifexited($status) ? 'exit status: ' . pcntl_wexitstatus($status) : 'signal: ' . pcntl_wtermsig($status);
+        $event = sprintf('exited %s after %.3fs', $status ? "with $how" : 'normally', $seconds);
+        if (!$status || $seconds > $this->options['stable_after']) {
+            $this->failures = 0;
+            $this->tell($pid, $status ? "$event; restarting" : $event);
+            return;
+        }
         $longest = $this->options['restart_backoff_max'];
         $backoff = min($this->options['restart_backoff'] * 2 ** $this->failures++, $longest);
-        $this->restart_at = microtime(true) + ($this->failures >= FAILURES_THAT_OPEN ? $longest : $backoff);
+        [$wait, $name] = $this->failures >= FAILURES_THAT_OPEN ? [$longest, 'circuit open'] : [$backoff, 'restart backoff'];
+        $this->restart_at = microtime(true) + $wait;
+        $this->tell($pid, "$event; $name for {$wait}s");
+    }
+
+    private function tell(int $pid, string $event): void
+    {
+        say("[$this->supervisor:$this->queue] pid=$pid $event");
     }
 
     public function status(bool $is_running): array
@@ -388,24 +357,110 @@ final class Pool
     }
 }
 
+/** The pools of one entry in `supervisors`, which share its workers. */
+final class Supervisor
+{
+    /** @var array<string, Pool> */
+    public array $pools = [];
+    private float $balanced = 0;
+
+    public function __construct(private string $name, private array $options, private array $config)
+    {
+        foreach ($options['queues'] as $queue) {
+            $this->pools[$queue] = new Pool($name, $queue, $options, $config);
+        }
+    }
+
+    public function balance(): void
+    {
+        $options = $this->options;
+        if (microtime(true) - $this->balanced < $options['balance_cooldown']) {
+            return;
+        }
+        $depths = $this->depths();
+        $last = array_map(fn ($pool) => $pool->desired, $this->pools);
+        // With no depth it keeps its last target, and at first gives each queue a worker.
+        $shares = $depths || !array_sum($last) ? $this->shares($depths ?? array_map(fn () => 1, $last)) : $last;
+        $baseline = $options[$options['balance'] === 'simple' ? 'processes' : 'min_processes'];
+        $running = array_sum(array_map(fn ($pool) => count($pool->running), $this->pools));
+        $budget = max($options['balance_max_shift'], $baseline - $running);
+        foreach ($this->pools as $queue => $pool) {
+            $pool->depth = $depths[$queue] ?? null;
+            $pool->desired = max($shares[$queue], count($pool->running));
+            $budget -= $pool->grow($budget);
+        }
+        $this->balanced = $depths ? microtime(true) : $this->balanced;
+    }
+
+    /** Each queue with jobs gets a worker, and the others go where the most jobs wait for one. */
+    private function shares(array $depths): array
+    {
+        ['balance' => $balance, 'min_processes' => $least, 'max_processes' => $most] = $this->options;
+        if ($balance === 'simple') {
+            [$depths, $least, $most] = [array_map(fn () => 1, $depths), ...array_fill(0, 2, $this->options['processes'])];
+        }
+        $shares = array_map(fn ($depth) => (int) ($depth && $balance !== 'off'), $depths);
+        $total = (int) min($most, max($least, ceil(array_sum($depths) / $this->options['target_jobs_per_process'])));
+        while (array_sum($shares) < $total) {
+            foreach ($depths as $queue => $depth) {
+                $loads[$queue] = max($depth, 1) / ($shares[$queue] + 1);
+            }
+            $shares[$balance === 'off' ? array_key_first($shares) : array_search(max($loads), $loads)]++;
+        }
+        return $shares;
+    }
+
+    private function depths(): ?array
+    {
+        try {
+            return array_map(fn ($pool) => $this->depth($pool->queue), $this->pools);
+        } catch (Exception $error) {
+            say("[$this->name:{$this->options['queues'][0]}] depth failed: {$error->getMessage()}");
+            return null;
+        }
+    }
+
+    private function depth(string $queue): int
+    {
+        $said = trim((string) @file_get_contents("{$this->config['cwd']}/storage/broker"));
+        $said === 'hung' && usleep((int) ($this->config['http_timeout'] * 1e6));
+        $connection = $this->config['connections'][$this->options['connection']] ?? [];
+        $failure = 'error sending request for url (' . ($url = $connection['url'] ?? '') . ')';
+        need(!in_array($said, ['down', 'hung']), $failure);
+        if (!preg_match('~^(tcp|unix)://~', $url)) {
+            return json_decode($said, true)[$queue] ?? 0;
+        }
+        need($redis = @stream_socket_client($url, timeout: $this->config['http_timeout']), $failure);
+        @fwrite($redis, 'LLEN "' . ($this->config['sample_redis_prefix'] ?? '') . "queues:$queue\"\r\n");
+        need(preg_match('/^:(\d+)/', (string) @fgets($redis), $reply), $failure);
+        return (int) $reply[1];
+    }
+}
+
 final class Master
 {
     private State $folder;
     private string $state = 'running';
     /** @var list<Pool> */
     private array $pools = [];
+    /** @var list<Supervisor> */
+    private array $supervisors = [];
 
     public function __construct(private array $config)
     {
         $this->folder = new State($config['state_directory']);
+        $config['state_directory'] = $this->folder->path;
         foreach ($config['supervisors'] as $name => $options) {
-            foreach ($options['queues'] as $queue) {
-                $this->pools[] = new Pool($name, $queue, $options, $config);
-            }
+            $this->supervisors[] = $supervisor = new Supervisor($name, $options, $config);
+            array_push($this->pools, ...array_values($supervisor->pools));
         }
         pcntl_async_signals(true);
         foreach (STOP_SIGNALS as $signal) {
             pcntl_signal($signal, fn () => $this->state = 'terminating');
+        }
+        if ($seconds = $config['sample_prefork_seconds'] ?? 0) {
+            usleep((int) ($seconds * 1e6));
+            say('prefork: fork server started');
         }
         say('queen-supervisor started (' . count($config['supervisors']) . ' pool definitions)');
     }
@@ -452,13 +507,8 @@ final class Master
 
     private function poll(): void
     {
-        $broker = trim((string) @file_get_contents("{$this->config['cwd']}/storage/broker"));
-        if ($broker === 'hung' && $this->state === 'running') {
-            usleep((int) ($this->config['http_timeout'] * 1e6));
-        }
-        foreach ($this->state === 'running' ? $this->pools : [] as $pool) {
-            $pool->depth = $broker ? null : 0;
-            $pool->reconcile();
+        foreach ($this->supervisors as $supervisor) {
+            $this->state === 'running' && $supervisor->balance();
         }
         $this->state === 'terminating' || $this->publish();
     }
@@ -473,7 +523,7 @@ final class Master
         } finally {
             array_walk($this->pools, fn ($pool) => $pool->drain());
             for (; array_filter(array_column($this->pools, 'draining')); usleep(20000)) {
-                array_walk($this->pools, fn ($pool) => $pool->reap());
+                array_walk($this->pools, fn ($pool) => $pool->reap(is_shutdown: true));
             }
         }
         $this->publish('stopped');
@@ -491,7 +541,9 @@ final class Master
             $supervisors[] = ['name' => $name] + array_intersect_key($options, SHOWN_OPTIONS);
         }
         [$running, $draining] = [array_sum(array_column($listed, 'running')), array_sum(array_column($listed, 'draining'))];
-        $this->folder->publish([
+        $unseen = $this->config['sample_is_newer'] ?? false ? ['weather' => ['outlook' => 'fair']] : [];
+        $listed = array_map(fn ($pool) => $pool + $unseen, $listed);
+        $this->folder->publish($unseen + [
             'schema' => 'queen.supervisor.status/v1', 'engine' => 'sample', 'engine_version' => VERSION,
             'client_version' => '2.5.0', 'hostname' => gethostname(), 'pid' => getmypid(),
             'instance_id' => $this->folder->instance, 'started_at_epoch' => $this->folder->started,
@@ -528,7 +580,7 @@ try {
         $json = isset($options['--config'])
             ? read_private_configuration($options['--config'])
             : ask_artisan($options['--php'], $options['--artisan']);
-        (new Master(validate(decode($json))))->run();
+        (new Master(validate($json)))->run();
     }
 } catch (Exception $error) {
     say("queen-supervisor: {$error->getMessage()}" . ($error->getCode() === 2 ? "\n\n" . USAGE : ''));

@@ -21,14 +21,17 @@ def engine(version=VERSION):
     needs.program(PHP)
     if subprocess.run([PHP, "-r", "pcntl_errno(); posix_errno();"], capture_output=True).returncode:
         pytest.skip("needs PHP's pcntl and posix")
-    source = (_HERE / "sample_master.php").read_text().replace("@VERSION", version)
+    first, second = ((_HERE / f"sample_master{part}.php").read_text() for part in ("_config", ""))
+    source = first + second.removeprefix("<?php").replace("@VERSION", version)
     return f"#!{PHP}\n{source}".encode()
 
 
 def give_artisan(app, pool=None, **changes):
-    """`changes` go into the configuration that artisan prints, and `pool` into its one pool."""
-    options = {"timeout": 60, "retry_after": 90, "max_processes": 1, "lease_renewal": False}
-    supervisors = {"default": options | (pool or {})}
+    """`changes` go into the configuration that artisan prints, and `pool` into its one pool.
+
+    sample_master_artisan.php lists the changes that are for artisan itself.
+    """
+    supervisors = {"default": pool or {}}
     app.write("artisan.json", json.dumps({"supervisors": supervisors} | changes, default=str))
     app.write("artisan", (_HERE / "sample_master_artisan.php").read_bytes())
 

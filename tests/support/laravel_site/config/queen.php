@@ -1,6 +1,8 @@
 <?php
 
 return [
+    'bearer_token' => env('QUEEN_BEARER_TOKEN'),
+
     'supervisor' => [
         'poll_interval' => env('QUEUE_POLL_INTERVAL', 0.1),
         'shutdown_grace' => env('QUEUE_SHUTDOWN_GRACE', 75),
@@ -9,9 +11,13 @@ return [
         'supervisors' => [
             'default' => [
                 'connection' => 'redis',
-                'queues' => ['default'],
-                'processes' => 1,
-                'max_processes' => 1,
+                'queues' => env('QUEUE_NAMES', 'default'),
+                'balance' => env('QUEUE_BALANCE', 'simple'),
+                'balance_cooldown' => env('QUEUE_BALANCE_COOLDOWN', 0),
+                'min_processes' => env('QUEUE_MIN_PROCESSES', 1),
+                'max_processes' => env('QUEUE_MAX_PROCESSES', 1),
+                'max_jobs' => env('QUEUE_MAX_JOBS', 0),
+                'max_time' => env('QUEUE_MAX_TIME', 0),
                 'timeout' => env('QUEUE_TIMEOUT', 60),
                 'retry_after' => 90,
                 'sleep' => 0.1,

@@ -10,6 +10,8 @@ class Record implements \Illuminate\Contracts\Queue\ShouldQueue
         public bool $hold,
         public float $seconds,
         public ?string $php,
+        public ?string $queue,
+        public ?int $timeout,
     ) {
     }
 
