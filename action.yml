@@ -34,4 +34,13 @@ runs:
           false) ;;
           *) echo 'The input "update" must be true or false.' >&2; exit 2 ;;
         esac
-        "$RUNNER_TEMP/queen/bin/queen" lock --check --app-dir="$APP_DIR"
+        check() { "$RUNNER_TEMP/queen/bin/queen" lock --check --app-dir="$APP_DIR" "$@"; }
+        # A client that is newer than this tool names its engine only in its own source. But
+        # composer.json says where Composer writes, so both files are verified before it runs.
+        if [[ $(check --json 2>/dev/null) == *'"settings.unknown_client"'* ]]; then
+          version=$("$RUNNER_TEMP/queen/bin/python" -I -c \
+            'import json, sys; print(json.load(sys.stdin.buffer)["version"])' <"$APP_DIR/queen-supervisor.lock")
+          check --supervisor-version="$version"
+          composer install --working-dir="$APP_DIR" --no-dev --no-scripts --no-plugins --ignore-platform-reqs
+        fi
+        check
