@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+from typing import NamedTuple
 
 from queen_manifests import documents, limits
 from queen_manifests.documents import as_object, optional_text, text
@@ -12,29 +13,20 @@ from queen_manifests.targets import Target
 from queen_manifests.values import Sha256, Version
 
 
-class LockedTarget:
-    def __init__(self, archive_sha256: Sha256, binary_sha256: Sha256) -> None:
-        self.archive_sha256 = archive_sha256
-        self.binary_sha256 = binary_sha256
+class LockedTarget(NamedTuple):
+    archive_sha256: Sha256
+    binary_sha256: Sha256
 
 
-class Lock:
-    def __init__(
-        self,
-        version: Version,
-        manifest_sha256: Sha256,
-        signer: Signer | None,
-        targets: dict[str, LockedTarget],
-        manifest: bytes | None,
-        bundle: bytes | None,
-    ) -> None:
-        """`manifest` and `bundle` are its proof. `signer` is only a claim until that is checked."""
-        self.version = version
-        self.manifest_sha256 = manifest_sha256
-        self.signer = signer
-        self.targets = targets
-        self.manifest = manifest
-        self.bundle = bundle
+class Lock(NamedTuple):
+    """`manifest` and `bundle` are its proof. `signer` is only a claim until that is checked."""
+
+    version: Version
+    manifest_sha256: Sha256
+    signer: Signer | None
+    targets: dict[str, LockedTarget]
+    manifest: bytes | None
+    bundle: bytes | None
 
     @classmethod
     def parse(cls, data: bytes, where: str) -> Lock:
@@ -59,7 +51,7 @@ class Lock:
             raise LockDamaged(
                 "pin.lock_damaged",
                 f"cannot use the lock {where}: {error}",
-                "Restore it from version control, or run `queen lock` to write it again.",
+                "Restore it from version control, or run `queen lock` on your own machine.",
             ) from None
 
     def for_target(self, target: Target) -> LockedTarget:
@@ -67,7 +59,7 @@ class Lock:
             raise Unavailable(
                 "unavailable.target",
                 f"the lock has no {target.name} engine, only {', '.join(self.targets)}",
-                f"Run `queen lock` with no --target, or with `--target {target.name}` added.",
+                f"On your own machine, run `queen lock` with no --target, or add {target.name}.",
             )
         return self.targets[target.name]
 
@@ -78,7 +70,7 @@ class Lock:
             "version": self.version,
             "manifest_sha256": self.manifest_sha256,
             "signer": self.signer,
-            "targets": {name: vars(digests) for name, digests in self.targets.items()},
+            "targets": {name: digests._asdict() for name, digests in self.targets.items()},
             **{key: _to_base64(data) for key, data in proof.items() if data is not None},
         }
         return documents.dump(document, indent=2)

@@ -112,7 +112,7 @@ def test_a_dot_prefix_and_further_files_are_accepted_and_not_unpacked(app, relea
 
 @pytest.mark.parametrize("binary", [header_only(FOREIGN), b"", b"MZ"], ids=range(3))
 def test_a_binary_for_something_else(installed, release, binary):
-    refuses(installed, release, queen_archive(binary), "binary.target", "does not fit")
+    refuses(installed, release, queen_archive(binary), "binary.target", "cannot run on")
 
 
 @pytest.mark.parametrize("built", TRIPLES)

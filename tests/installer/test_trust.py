@@ -137,7 +137,7 @@ def test_a_resaved_manifest_is_never_normalised_but_the_cause_is_named(app, rele
 
 def test_a_key(app, release, key, work):
     with_key = (*release.signed, "--key", key.path)
-    app.install(*with_key).fails(65, "signature.signer", "keylessly")
+    app.install(*with_key).fails(65, "signature.signer", "not with a key")
     release.sign_with(Key(work / "other.pub"))
     app.install(*with_key).fails(65, "signature.invalid")
     release.sign_with(key)

@@ -80,7 +80,7 @@ class Kept:
             raise Untrusted("receipt.foreign", message, hint)
         if self._engine.receipt.is_queens:
             raise NoEvidence(
-                code, f"Queen's own installer put {path} there, and kept no {name}", hint
+                code, f"Queen's own installer installed {path}, and does not keep {name}", hint
             )
         raise Untrusted(code, f"{self._engine.folder.path} has no {name}", hint)
 

@@ -73,7 +73,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         "signer": checked.signer,
         "trust_root": checked.signature and checked.signature.trust_root,
         "program": program,
-        "targets": {name: vars(digests) for name, digests in lock.targets.items()},
+        "targets": {name: digests._asdict() for name, digests in lock.targets.items()},
         "binaries_checked": not check,
     }
     report(as_json, document, lines)

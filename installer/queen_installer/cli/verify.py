@@ -49,7 +49,7 @@ def command(
         click.echo(sbom.render(proof), nl=False)
         return
     evidence = _evidence(proof)
-    lines = ["The engine on disk is the one in the trusted engine release."]
+    lines = ["The engine on disk is the one in the trusted release."]
     if is_export:
         lines.append("The export's launcher and SBOM are those of that engine.")
     evidence |= {

@@ -25,7 +25,7 @@ def require_fit(head: bytes, target: Target, what: str) -> None:
     if _built_for(target.name) not in found:
         raise Untrusted(
             "binary.target",
-            f"{what} does not fit {target.name}: it is {' and '.join(found)}",
+            f"{what} cannot run on {target.name}: it is {' and '.join(found)}",
             f"It must be built for {target.triple}.",
         )
 

@@ -122,12 +122,11 @@ def check_lock(settings: Settings) -> Checked:
 
 
 def _with_sources_signature(release: Release, supply: Supply) -> Release:
-    """A pin in the app's files has decided, but `lock --check` will not take that for an answer."""
+    """A pin in the app's files has decided, but `lock --check` will need a signature."""
     with suppress(BadSignature, AccessRefused):
         evidence = release.evidence._replace(bundle=supply.source.bundle())
-        return with_signer(release._replace(evidence=evidence), supply.policy, supply.roots, None)[
-            0
-        ]
+        offered = release._replace(evidence=evidence)
+        return with_signer(offered, supply.policy, supply.roots, None)[0]
     return release
 
 

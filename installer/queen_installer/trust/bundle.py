@@ -50,7 +50,7 @@ def load_bundle(bundle: bytes) -> documents.Document:
     if "base64Signature" in document:
         raise BadSignature(
             "signature.legacy",
-            "the bundle is in cosign's legacy format, which has no log proof",
+            "the bundle is in cosign's legacy format, which has no transparency log proof",
             "Have it signed again with cosign 3, or with cosign 2 and --new-bundle-format. Or "
             "pin the manifest with --manifest-sha256.",
         )
@@ -89,7 +89,7 @@ def malformed(reason: str) -> QueenError:
 def invalid(data: bytes, bundle: bytes, reason: str) -> QueenError:
     return BadSignature(
         "signature.invalid",
-        f"the manifest's signature does not hold: {reason}",
+        f"the manifest's signature is not valid: {reason}",
         resaved_hint(data, _stated_digests(bundle))
         or "Do not use this copy. Fetch the manifest and its bundle again.",
     )

@@ -29,7 +29,7 @@ def verify_keyed(data: bytes, bundle: bytes, key_der: bytes) -> Signature:
     if not is_keyed(document):
         raise WrongSigner(
             "signature.signer",
-            "the bundle is signed keylessly, not by a key",
+            "the bundle is signed with a Sigstore certificate, not with a key",
             "Leave out --key, and name the signer with --certificate-identity if it is not Queen.",
         )
     try:
