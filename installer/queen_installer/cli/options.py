@@ -64,6 +64,11 @@ def settings_from(options: Mapping[str, str | None], *, any_dotenv: bool = False
     return Settings(options, os.environ, any_dotenv=any_dotenv, on_found=_show_source)
 
 
+def settings_to_look_with(options: Mapping[str, str | None]) -> Settings:
+    """For a command that writes nothing by them, and runs nothing as root."""
+    return Settings(options, os.environ, vet=lambda *_: None, on_found=_show_source)
+
+
 @contextmanager
 def following_the_app(
     options: Mapping[str, str | None],
