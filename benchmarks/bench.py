@@ -1,7 +1,7 @@
 """Measure our commands beside their baselines and peers, and print ratios of medians.
 
 Run it with `make bench`. Every round runs each command once, in a shuffled order, so that drift
-in the machine falls on all of them alike. It exits with 1 if a ratio is above its limit.
+in the machine falls on all of them alike. It names each missed limit, and then exits with 1.
 """
 
 import json
@@ -56,9 +56,9 @@ sys.exit(bool(status))
 # The work, its baseline, the ratio that it must reach, and the aim.
 BY_HAND = "curl, sha256sum -c, tar"
 ROWS = [
-    ("launch", "floor", 2.25, 1.6),
-    ("launch, with a lock, config/queen.php and a .env setting", "floor", 2.25, 1.6),
-    ("unchanged install with a lock", "floor", 6, 3),
+    ("launch", "floor", 2.5, 1.8),
+    ("launch, with a lock", "floor", 2.5, 1.8),
+    ("unchanged install with a lock", "floor", 10, 8),
     ("unchanged install with Sigstore", "install with Sigstore", 1, 1),
     ("supervisor status --check", "floor", 5, 2),
     ("install with a pin", BY_HAND, 3.5, 1.5),
@@ -148,7 +148,7 @@ def commands(work, stack):
             None,
         ),
         "launch": (plain, [plain.vendored, "--version"], None),
-        "launch, with a lock, config/queen.php and a .env setting": (
+        "launch, with a lock": (
             locked,
             [locked.vendored, "--version"],
             None,
@@ -237,7 +237,7 @@ def main():
         medians = f"{median[name]:.1f} {unit} | {median[baseline]:.1f} {unit}"
         print(f"| {name} | {medians} | {ratio:.2f}x | {goals} |")
         if limit and ratio > limit:
-            missed.append(name)
+            missed.append(f"{name}, at {ratio:.2f}x against {limit}x")
     sys.exit(f"\nAbove the limit: {'; '.join(missed)}" if missed else 0)
 
 

@@ -50,8 +50,8 @@ def require_usual_places(settings: Settings) -> None:
         raise SettingsError(
             "settings.ambiguous",
             f"{called}, so the app may keep a pin where only PHP finds it",
-            f"If it has a pin, pass that as {PIN.option}. If it has none, run `queen lock` and "
-            "commit the lock.",
+            f"If it has a pin, pass that as {PIN.option}. If it has none, run `queen lock` on your "
+            "own machine and commit the lock.",
         )
 
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from functools import cached_property
 
 from queen_app.composer import Composer
-from queen_app.stand_ins import cached_property
+from queen_app.dotenv import lookup
 from queen_host.files import AppFile, read_optional
+from queen_launcher.release import is_app, real_folder, release_owner, require_folder
+from queen_launcher.start import STORAGE_VARIABLE, TREE_NAME, as_laravel_reads
 from queen_manifests import limits
-from queen_manifests.errors import SettingsError
 from queen_manifests.pins import CLIENT, LOCK_NAME
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
+__all__ = ["LAYOUT_VARIABLES", "STATE_NAME", "STORAGE_VARIABLE", "App"]
 
-STORAGE_VARIABLE = "LARAVEL_STORAGE_PATH"
-# Whatever starts the launcher must be given those of these that the install had.
+# The variables that change where the app's files are found.
 LAYOUT_VARIABLES = (
     "APP_ENV",
     STORAGE_VARIABLE,
@@ -24,30 +24,23 @@ LAYOUT_VARIABLES = (
     "COMPOSER_VENDOR_DIR",
     "COMPOSER_BIN_DIR",
 )
-TREE_NAME, STATE_NAME = "queen-supervisor-bin", "queen-supervisor"
+STATE_NAME = "queen-supervisor"
 
 
 class App:
     def __init__(self, as_given: str, environ: Mapping[str, str]) -> None:
         self.as_given = as_given
         self.environ = environ
-        try:
-            # Resolved once, so that a switch of `current` cannot mix the files of two releases.
-            self.path = os.path.realpath(as_given)
-        except FileNotFoundError:
-            raise _not_there("the working directory has been deleted") from None
+        self.path = real_folder(as_given)
         self.lock = os.path.join(self.path, LOCK_NAME)
         self.config_file = os.path.join(self.path, "config/queen.php")
 
     def require(self) -> None:
-        if not os.path.isdir(self.path):
-            raise _not_there(f"the app's folder {self.path} does not exist or cannot be reached")
+        require_folder(self.path)
 
     @property
     def is_app(self) -> bool:
-        """Storage alone does not count: the shared folder beside an app's releases has that."""
-        names = (LOCK_NAME, "composer.json", "composer.lock", "vendor")
-        return any(os.path.lexists(os.path.join(self.path, name)) for name in names)
+        return is_app(self.path)
 
     @cached_property
     def composer(self) -> Composer:
@@ -76,11 +69,7 @@ class App:
 
     @property
     def owner(self) -> int:
-        """The release's owner. Until there is a vendor folder, it is the app folder's."""
-        try:
-            return os.stat(self.vendor).st_uid
-        except (FileNotFoundError, NotADirectoryError):
-            return os.stat(self.path).st_uid
+        return release_owner(self.path, self.vendor)
 
     @property
     def storage_as_written(self) -> str:
@@ -120,18 +109,5 @@ class App:
         return as_laravel_reads(self.environ.get(key, "")) or self.from_env_file(key)
 
     def from_env_file(self, key: str) -> str:
-        data = self.env_content.data if self.env_content else b""
-        if key.encode() not in data and b"\0" not in data and len(data) <= limits.DOTENV:
-            return ""
-        from queen_app.dotenv import lookup  # Most apps set none of our keys.
-
-        return lookup(data, key, self.environ, self.env_file)
-
-
-def as_laravel_reads(variable: str) -> str:
-    return "" if variable.lower() in ("null", "(null)", "empty", "(empty)") else variable.strip()
-
-
-def _not_there(message: str) -> SettingsError:
-    hint = "Name the app's folder with --app-dir or QUEEN_SUPERVISOR_APP_DIR."
-    return SettingsError("settings.app_dir", message, hint)
+        file = self.env_content
+        return lookup(file.data, key, self.environ, file.path) if file else ""

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from queen_host.files import read_optional
 from queen_manifests import documents, limits
 from queen_manifests.errors import SettingsError, quoted
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
 
 class Composer:
     def __init__(self, app: str, environ: Mapping[str, str]) -> None:
-        self._app = app
         self._environ = environ
         self.json = os.path.join(app, environ.get("COMPOSER", "").strip() or "composer.json")
         self.lock = self.json.removesuffix(".json") + ".lock"
         self._configs = {path: _config(path) for path in (self.json, *self._global_file())}
-        self.vendor = self._folder("vendor-dir", "vendor", "")
-        self.bin = self._folder("bin-dir", "{$vendor-dir}/bin", self.vendor)
+        self.vendor_as_written = self._folder("vendor-dir", "vendor", "")
+        self.vendor = os.path.realpath(os.path.join(app, self.vendor_as_written))
+        bin_as_written = self._folder("bin-dir", "{$vendor-dir}/bin", self.vendor)
+        self.bin = os.path.realpath(os.path.join(app, bin_as_written))
 
     def _global_file(self) -> list[str]:
         get = self._environ.get
@@ -53,7 +51,7 @@ class Composer:
                 )
         if "{$" in head + rest:
             raise _unusable(where, f"its {key} refers to another of Composer's settings")
-        return os.path.realpath(os.path.join(self._app, head + slash + rest))
+        return head + slash + rest
 
 
 def _config(path: str) -> documents.Document:

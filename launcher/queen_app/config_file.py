@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import lru_cache
 
 from queen_app import php
+from queen_app.given import Setting
 from queen_manifests.errors import SettingsError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from queen_app.given import Setting
 
 MAX_DEPTH = 8
 
@@ -23,6 +19,8 @@ def lookup(data: bytes, setting: Setting[object], env: Callable[[str], str], whe
     """Return the setting's text, or "" if it has none. A path may be relative to the app."""
     section, _, key = setting.config_key.partition(".")
     try:
+        if not php.may_set(data, key):
+            return ""
         array = php.item(php.returned(_parse(data)), section)
         expression = None if array is None else php.item(array, key)
         return "" if expression is None else _value(expression, setting, env, 0).strip()
@@ -38,6 +36,7 @@ def lookup(data: bytes, setting: Setting[object], env: Callable[[str], str], whe
 def _value(
     expression: php.Tokens, setting: Setting[object], env: Callable[[str], str], depth: int
 ) -> str:
+    expression = php.without_string_cast(expression)
     if len(expression) == 1:
         if php.is_word(expression[0], "null"):
             return ""

@@ -7,13 +7,10 @@ file is full of secrets.
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Iterator, Mapping
 
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
 
 MAX_VALUE = 8 * limits.KIB
 MAX_DEPTH = 32
@@ -30,6 +27,8 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
             raise ValueError(limits.too_large("it", limits.DOTENV))
         if b"\0" in data:
             raise ValueError("it holds NUL bytes, as UTF-16 does; save it as UTF-8")
+        if key.encode() not in data:
+            return ""
         text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
         value = _Dotenv(text, key, environ).value(key, len(data) + 1, 0) or ""
     except ValueError as error:

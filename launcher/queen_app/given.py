@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from enum import Enum
+from typing import Generic, TypeVar
 
-from queen_app.stand_ins import Enum, Generic
-from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import TypeVar
-
-    T = TypeVar("T", covariant=True)
-    U = TypeVar("U")
-else:
-    T = None
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
 
 
 class Place(Enum):
@@ -51,17 +45,6 @@ class Setting(Generic[T]):
         self.not_in_env_file = not_in_env_file
         self.config_key = config_key
         self.stock_folder = stock_folder
-
-    def is_plainly_stock(self, config: bytes) -> bool:
-        """Spare a launch or a probe the PHP reader if its folder is unset, or as Queen wrote it."""
-        if not self.stock_folder or b"\0" in config or len(config) > limits.PHP:
-            return False
-        _, key, after = config.partition(self.config_key.partition(".")[2].encode())
-        lines = after[:1024].decode("latin-1").splitlines()
-        code = "".join(line.strip() for line in lines if not line.lstrip().startswith("//"))
-        code = code.replace("' => ", "'=>").replace("', ", "',")
-        stock = f"'=>env('{self.variable}',storage_path('{self.stock_folder}')),"
-        return not key or (key not in after and code.replace(",)", ")").startswith(stock))
 
 
 class Given(Generic[T]):

@@ -7,17 +7,9 @@ from __future__ import annotations
 
 import re
 
-from queen_manifests import limits
+from queen_manifests.php_tokens import php_tokens
 
-MAX_TOKENS = 100_000
-
-# What only separates tokens, then a heredoc, a string, a word, an operator.
-_TOKEN = r"""(?sx)
-    \s+ | (?://|\#(?!\[)) (?:[^\r\n?]|\?(?!>))* | /\*.*?(?:\*/|\Z)
-  | ( <<<[ \t]*(['"]?)(\w+)\2 .*? (?:[\r\n][ \t]*\3\b|\Z)
-    | '[^'\\]*(?:\\.[^'\\]*)*'? | "[^"\\]*(?:\\.[^"\\]*)*"?
-    | \$?\w+ | => | \?> | . )
-"""
+_INCLUDES = ("require", "require_once", "include", "include_once", "eval")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -31,20 +23,19 @@ class Group(list["str | Group"]):
 Tokens = list["str | Group"]
 
 
+def may_set(data: bytes, key: str) -> bool:
+    """Does the file name `key` outside a comment, or include other code, which might?"""
+    named = re.compile(rf"\b{re.escape(key)}\b")
+    return any(token.lower() in _INCLUDES or named.search(token) for token in php_tokens(data))
+
+
 def parse(data: bytes) -> Tokens:
-    if len(data) > limits.PHP:
-        raise ValueError(limits.too_large("it", limits.PHP))
-    if b"\0" in data:
-        raise ValueError("it holds NUL bytes, as UTF-16 does; save it as UTF-8")
-    text = data.decode(errors="surrogateescape")
-    if not (tag := re.search(r"(?i)<\?php\b", text)):
+    tokens = list(php_tokens(data))
+    if not re.search(rb"(?i)<\?php\b", data):
         raise ValueError("it has no <?php tag")
     nest = [Group("")]
-    found = (match[1] for match in re.finditer(_TOKEN, text[tag.end() :]) if match[1])
-    for count, token in enumerate(found):
-        if count > MAX_TOKENS:
-            raise ValueError(f"it has more than the limit of {MAX_TOKENS} words and signs")
-        if token == "?>":
+    for token in tokens:
+        if token.startswith("?>"):
             break
         if token in _CLOSERS:
             nest[-1].append(group := Group(token))
@@ -112,6 +103,12 @@ def call(expression: Tokens) -> tuple[str, list[Tokens]] | None:
     ):
         return head[0].lower(), [argument for argument in split(body, ",") if argument]
     return None
+
+
+def without_string_cast(expression: Tokens) -> Tokens:
+    first = expression[0] if len(expression) > 1 else ""
+    is_bracket = isinstance(first, Group) and first.opener == "(" and len(first) == 1
+    return expression[1:] if is_bracket and is_word(first[0], "string") else expression
 
 
 def string(token: str | Group) -> str | None:

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
-from queen_app.app import STATE_NAME, STORAGE_VARIABLE, TREE_NAME, App, as_laravel_reads
+from queen_app.app import STATE_NAME, App
+from queen_app.config_file import lookup
 from queen_app.given import Given, Place, Setting
+from queen_app.record import record_of
+from queen_host.files import AppFile
 from queen_host.ownership import SUPERUSER, Owners, could_replace, parse_uid, require_only_writers
-from queen_manifests.errors import FileSystemError, ForeignSetting, quoted
+from queen_launcher.start import (
+    STORAGE_VARIABLE,
+    TREE_NAME,
+    TREE_VARIABLE,
+    accepted_owners,
+    as_laravel_reads,
+    tree_at,
+)
+from queen_manifests.errors import FileSystemError, ForeignSetting
 from queen_manifests.values import Sha256, Version
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from typing import TypeVar
-
-    from queen_host.files import AppFile
-
-    T = TypeVar("T")
+T = TypeVar("T")
 
 # The settings that describe the app. Those of downloads and signatures are the installer's.
 APP_DIR = Setting(
@@ -59,7 +65,7 @@ STATE_DIR = Setting(
     config_key="supervisor.state_directory",
     stock_folder=STATE_NAME,
 )
-TRUSTED_OWNER = Setting("trusted_owner", parse_uid, "USER", "One more user whose tree may start.")
+TRUSTED_OWNER = Setting("trusted_owner", str, "USER", "One more user whose tree may start.")
 
 
 class Settings:
@@ -114,18 +120,21 @@ class Settings:
     def _tree_at(self, given: Given[str]) -> str:
         # A variable must mean the same to the installer and the launcher, wherever each starts.
         folder = "" if given.source is Place.OPTION else self.app.path
-        path = os.path.abspath(os.path.join(folder, given.value))
-        if ".." in given.value.split("/") or not path.strip("/"):
-            raise given.invalid(f"the install path {quoted(given.value)} is / or has '..'")
+        path = given.parsed(lambda install_path: tree_at(folder, install_path))
         if given.source is Place.CONFIG:  # storage_path() may lead through a deploy tool's link.
             return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         return path
 
     def trees(self) -> list[str]:
         """Return where to look for an engine, in order."""
-        if given := self.get(INSTALL_PATH):
+        if given := self.get(INSTALL_PATH) or self.recorded_tree():
             return [self._tree_at(given)]
         return [self.app.release_tree, self.app.queens_tree]
+
+    def recorded_tree(self) -> Given[str] | None:
+        """Return the install path that the last install gave the app's launcher."""
+        path = record_of(self.app).get(TREE_VARIABLE)
+        return Given(path, self.app.service_launcher, Place.VARIABLE) if path else None
 
     def state_dir(self, base: str = "") -> str:
         """Return it as the engine is told it, with no link resolved. `base` stands for the app."""
@@ -136,9 +145,9 @@ class Settings:
     def trusted_owners(self, uid: int) -> Owners:
         """Return whose installation the user `uid` accepts."""
         extra = self.get(TRUSTED_OWNER)
-        owners = SUPERUSER | {uid, extra.value if extra else uid}
-        # Whoever starts the engine is about to run the PHP of the release's owner.
-        return owners | ({self.app.owner} if uid else self._believed_by_root())
+        return accepted_owners(
+            uid, self.app.owner, extra.parsed(parse_uid) if extra else None, self._launcher
+        )
 
     def _believed_by_root(self) -> Owners:
         """Root believes the release's owner only through a launcher that they could change."""
@@ -159,10 +168,8 @@ class Settings:
 
     def _from_config(self, setting: Setting[T]) -> Given[T] | None:
         file = self.app.config_content if setting.config_key else None
-        if file is None or setting.is_plainly_stock(file.data):
+        if file is None:
             return None
-        from queen_app.config_file import lookup
-
         used = [file]
 
         def env(key: str) -> str:

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import os
+from typing import NoReturn
 
 from queen_app.app import App
 from queen_app.given import Given
 from queen_app.settings import PIN, VERSION, Settings
 from queen_host.files import read_optional
-from queen_manifests import limits, pins
-from queen_manifests.errors import NoVersion, SettingsError
-from queen_manifests.values import Sha256, Version
+from queen_launcher import release
+from queen_manifests import limits
+from queen_manifests.composer_lock import engine_for
+from queen_manifests.errors import SettingsError, UnknownClient, VersionConflict
+from queen_manifests.lock import Lock
+from queen_manifests.values import Sha256
 from queen_manifests.wanted import Wanted
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from queen_manifests.lock import Lock
-
-# A version, and where it came from.
-Choice = tuple[Version, str]
+Choice = release.Choice
 
 
 def resolve(settings: Settings) -> Wanted:
@@ -42,38 +40,41 @@ def _choose(settings: Settings) -> tuple[Choice, Lock | None]:
     app = settings.app
     app.require()
     given, lock = given_choice(settings), read_lock(app)
-    if lock is None:
-        return given or client_choice(app) or composer_lock_choice(app) or no_version(app), None
-    locked = lock.version, app.lock
-    for other in (given, client_choice(app)):
-        if other and other[0] != lock.version:
-            from queen_app.agreement import lock_conflict
+    try:
+        choice = release.named_engine(app.path, app.vendor, given, lock) or composer_lock_choice(
+            app
+        )
+    except VersionConflict:
+        require_current_vendor(app)
+        raise
+    return choice or no_version(app), lock
 
-            raise lock_conflict(app, locked, other, other is given)
-    return given or locked, lock
+
+def no_version(app: App) -> NoReturn:
+    raise release.no_version(app.path)
 
 
-def no_version(app: App) -> Choice:
-    raise NoVersion(
-        "settings.no_version",
-        f"nothing in {app.path} says which engine it needs: it has no {pins.LOCK_NAME}, and "
-        f"Composer has no {pins.CLIENT} there",
-        "Run this in your Laravel app after `composer install`, or name the app with --app-dir.",
-    )
+def require_current_vendor(app: App) -> None:
+    """A vendor folder from before `git pull` would make `queen lock` write the old version."""
+    client = client_choice(app)
+    try:
+        listed = composer_lock_choice(app) if client else None
+    except UnknownClient:
+        return  # A client that is newer than our table speaks for itself.
+    if client and listed and client[0] != listed[0]:
+        raise release.conflict(
+            listed, client, "The vendor folder is out of date. Run `composer install`."
+        )
 
 
 def read_lock(app: App) -> Lock | None:
-    if found := read_optional(app.lock, limits.LOCK):
-        from queen_manifests.lock import Lock
-
-        return Lock.parse(found.data, app.lock)
-    return None
+    return release.lock_in(app.path)
 
 
 def require_lock(app: App, wanted: Wanted) -> Lock:
     if wanted.lock is None:
         message = f"there is no lock at {app.lock}"
-        raise SettingsError("settings.lock_missing", message, "Run `queen lock` and commit it.")
+        raise SettingsError("settings.lock_missing", message, release.RELOCK)
     return wanted.lock
 
 
@@ -83,14 +84,10 @@ def given_choice(settings: Settings) -> Choice | None:
 
 
 def client_choice(app: App) -> Choice | None:
-    found = read_optional(os.path.join(app.client, pins.CLIENT_PIN_FILE), limits.PHP)
-    return (pins.client_pin(found.data, found.path), found.path) if found else None
+    return release.client_in(app.vendor)
 
 
 def composer_lock_choice(app: App) -> Choice | None:
-    if found := read_optional(app.composer.lock, limits.COMPOSER_LOCK):
-        from queen_manifests.composer_lock import engine_for
-
-        if version := engine_for(found.data, found.path):
-            return version, found.path
-    return None
+    found = read_optional(app.composer.lock, limits.COMPOSER_LOCK)
+    version = engine_for(found.data, found.path) if found else None
+    return (version, app.composer.lock) if version else None

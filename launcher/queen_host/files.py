@@ -7,6 +7,7 @@ import hashlib
 import io
 import os
 import stat
+from typing import NamedTuple
 
 from queen_manifests.errors import Unreadable
 from queen_manifests.values import Sha256
@@ -14,13 +15,10 @@ from queen_manifests.values import Sha256
 CHUNK = 256 * 1024
 
 
-class AppFile:
-    """One of the app's files. `data` is cut one byte past its limit, for its parser to refuse."""
-
-    def __init__(self, path: str, data: bytes, status: os.stat_result) -> None:
-        self.path = path
-        self.data = data
-        self.status = status
+class AppFile(NamedTuple):
+    path: str
+    data: bytes  # cut one byte past its limit, for its parser to refuse
+    status: os.stat_result
 
 
 def open_regular(path: str, flags: int = 0, dir_fd: int | None = None) -> io.BufferedReader:
@@ -52,7 +50,6 @@ def sha256(data: bytes) -> Sha256:
 
 def sha256_of_file(file: io.BufferedReader) -> Sha256:
     digest = hashlib.sha256()
-    buffer = memoryview(bytearray(CHUNK))
-    while size := file.readinto(buffer):
-        digest.update(buffer[:size])
+    while chunk := file.read(CHUNK):
+        digest.update(chunk)
     return Sha256(digest.hexdigest())

@@ -11,6 +11,7 @@ import io
 import os
 
 from queen_host.files import open_regular
+from queen_host.mending import tree_hint
 from queen_host.ownership import Owners, require_private, require_private_ancestors
 from queen_manifests.errors import FileSystemError, Unreadable
 
@@ -36,12 +37,7 @@ class Folder:
             raise
 
     def admit(self, status: os.stat_result, path: str) -> None:
-        try:
-            require_private(status, path, self.owners)
-        except FileSystemError as error:
-            from queen_host.mending import with_tree_hint
-
-            raise with_tree_hint(error, self.top, max(self.owners)) from None
+        require_private(status, path, self.owners, lambda _: tree_hint(self.top))
 
     def child(self, name: str) -> Folder:
         return type(self)(name, self.owners, self)

@@ -1,7 +1,9 @@
 """Who can change a file, and the command that mends it when that is the wrong people."""
 
 import os
+import shlex
 import stat
+from collections.abc import Callable
 
 from queen_manifests.errors import FileSystemError, WrongOwner, quoted
 
@@ -9,21 +11,24 @@ Owners = frozenset[int]
 SUPERUSER: Owners = frozenset({0})
 
 
-def require_private(status: os.stat_result, path: str, owners: Owners) -> None:
+def _chmod_hint(path: str) -> str:
+    return f"Run `chmod go-w {shell_word(path)}`."
+
+
+def require_private(
+    status: os.stat_result, path: str, owners: Owners, hint: Callable[[str], str] = _chmod_hint
+) -> None:
     """Refuse what anyone but `owners` can change. An ACL that grants writing shows as g+w."""
     if status.st_uid not in owners:
         allowed = " or ".join(map(str, sorted(owners)))
-        raise WrongOwner(
-            "filesystem.owner",
-            f"{path} belongs to uid {status.st_uid}, not to uid {allowed}",
-            f"If you trust what it holds, run `chown {max(owners)} {shell_word(path)}`.",
-        )
+        message = f"{path} belongs to uid {status.st_uid}, not to uid {allowed}"
+        # No chown for root to paste: the app's files may have chosen this path.
+        remake = "If an install made it, remove it and install again. Else use another path."
+        raise WrongOwner("filesystem.owner", message, remake)
     if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise FileSystemError(
-            "filesystem.writable",
-            f"{path} is writable by its group or by others (mode {status.st_mode & 0o7777:04o})",
-            f"Run `chmod go-w {shell_word(path)}`.",
-        )
+        mode = f"{stat.S_IMODE(status.st_mode):04o}"
+        message = f"{path} is writable by its group or by others (mode {mode})"
+        raise FileSystemError("filesystem.writable", message, hint(path))
 
 
 def require_private_ancestors(path: str, owners: Owners) -> None:
@@ -46,9 +51,8 @@ def require_only_root_writes(status: os.stat_result, path: str) -> None:
 def could_replace(uid: int, path: str) -> bool:
     """Does `uid` own this file, or a folder above it?"""
     real = os.path.realpath(path)
-    if not os.path.isfile(real):
-        return False
-    return uid in (os.stat(real).st_uid, *(each.st_uid for each, _ in ancestors(real, SUPERUSER)))
+    found = [(os.stat(real), real), *ancestors(real, SUPERUSER)] if os.path.isfile(real) else []
+    return any(status.st_uid == uid for status, _ in found)
 
 
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
@@ -69,7 +73,7 @@ def parse_uid(user: str) -> int:
     """Take a name, or a uid that needs no passwd entry."""
     if user.isascii() and user.isdigit() and int(user) < 2**32 - 1:
         return int(user)
-    import pwd
+    import pwd  # Windows has none, and must get as far as being told that it is not supported.
 
     try:
         return pwd.getpwnam(user).pw_uid
@@ -77,7 +81,4 @@ def parse_uid(user: str) -> int:
         raise ValueError(f"there is no user {quoted(user)}") from None
 
 
-def shell_word(text: str) -> str:
-    import shlex  # Only errors need it.
-
-    return shlex.quote(text)
+shell_word = shlex.quote

@@ -1,19 +1,15 @@
-"""Replace this process with a checked engine, leaving no trace of Python in what it inherits."""
+"""Become a checked engine, leaving no trace of Python in what it inherits."""
 
 from __future__ import annotations
 
 import os
+import signal
+from contextlib import suppress
 
 from queen_host.folder import Folder
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, Untrusted
 from queen_manifests.receipt import BINARY_NAME
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal  # `signal` adds only enums to it, which take long to import.
 
 
 def yield_to_signals() -> None:
@@ -46,33 +42,16 @@ def become(engine: Engine, arguments: list[str]) -> None:
 
 
 def require_exec_mount(folder: Folder) -> None:
-    if _is_noexec(folder.fd):
-        mount = os.path.realpath(folder.path)
-        # ismount() alone does not see a bind mount.
-        while not os.path.ismount(mount) and _is_noexec(os.path.dirname(mount)):
-            mount = os.path.dirname(mount)
-        raise FileSystemError(
-            "filesystem.noexec",
-            f"{folder.path} is on {mount}, which is mounted noexec",
-            "Set QUEEN_SUPERVISOR_INSTALL_PATH to a folder on a mount that allows programs.",
-        )
-
-
-def _is_noexec(place: int | str) -> bool:
-    return bool(os.statvfs(place).f_flag & getattr(os, "ST_NOEXEC", 0))  # Only Linux has the flag.
+    if os.statvfs(folder.fd).f_flag & getattr(os, "ST_NOEXEC", 0):  # Only Linux has the flag.
+        hint = "Set QUEEN_SUPERVISOR_INSTALL_PATH to a folder on another mount, and install again."
+        raise FileSystemError("filesystem.noexec", f"{folder.path} is on a noexec mount", hint)
 
 
 def _restore_locale() -> None:
     """Undo the LC_CTYPE that Python sets for itself under the C locale (PEP 538)."""
-    if "LC_CTYPE" not in os.environ:
-        return
-    try:
-        with open("/proc/self/environ", "rb") as file:
-            original = file.read().split(b"\0")
-    except OSError:
-        return
-    for entry in original:
-        if entry.startswith(b"LC_CTYPE="):
-            os.putenv(b"LC_CTYPE", entry.removeprefix(b"LC_CTYPE="))
-            return
-    os.unsetenv("LC_CTYPE")
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        for entry in file.read().split(b"\0"):
+            if entry.startswith(b"LC_CTYPE="):
+                os.putenv(b"LC_CTYPE", entry.removeprefix(b"LC_CTYPE="))
+                return
+        os.unsetenv("LC_CTYPE")

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import stat
+from typing import Any
 
-from queen_app.settings import Settings
 from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
 from queen_host.ownership import Owners
 from queen_manifests import limits
+from queen_manifests.codes import Code
 from queen_manifests.errors import NotInstalled, Untrusted
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, REINSTALL, Receipt
-from queen_manifests.targets import BY_NAME, Target
+from queen_manifests.targets import Target
 from queen_manifests.values import Version
 from queen_manifests.wanted import Wanted
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from queen_manifests.codes import Code
 
 
 class Engine:
@@ -67,7 +64,7 @@ class Engine:
 
     def _check_pins(self, wanted: Wanted, target: Target) -> None:
         path, found = self.path, self.receipt.binary_sha256
-        whose = ", which Queen's own installer put there," if self.receipt.is_queens else ""
+        whose = "" if self.receipt.trusted_by else ", which Queen's own installer put there,"
         what = f"the manifest of {path}{whose}"
         wanted.require_manifest(self.receipt.manifest_sha256, what, REINSTALL)
         if wanted.lock and found != (locked := wanted.lock.for_target(target).binary_sha256):
@@ -81,7 +78,7 @@ class Engine:
         self.folder.close()
 
 
-def find_engine(settings: Settings, wanted: Wanted, target: Target, owners: Owners) -> Engine:
+def find_engine(settings: Any, wanted: Wanted, target: Target, owners: Owners) -> Engine:
     return first_engine(settings.trees(), wanted, target, owners)
 
 
@@ -104,8 +101,8 @@ def open_engine(install_path: str, owners: Owners, wanted: Wanted, target: Targe
     except FileNotFoundError as error:
         raise NotInstalled(
             "unavailable.not_installed",
-            f"engine {wanted.version} (from {wanted.origin}) is not installed in {install_path}",
-            "Run `queen supervisor-install` with the same settings.",
+            f"{install_path} has no {target.name} engine {wanted.version} (from {wanted.origin})",
+            f"Run `queen supervisor-install`. To build elsewhere, add `--target {target.name}`.",
         ) from error
 
 
@@ -113,15 +110,4 @@ def _open_platform(versions: Folder, target: Target) -> Folder:
     try:
         return versions.child(target.successor)
     except FileNotFoundError:
-        pass
-    try:
         return versions.child(target.name)
-    except FileNotFoundError as error:
-        others = [name for name in versions.names() if name in BY_NAME]
-        if not others:
-            raise
-        raise NotInstalled(
-            "unavailable.not_installed",
-            f"{versions.path} holds the engine for {', '.join(others)}, not for {target.name}",
-            f"Run `queen supervisor-install --target {target.name}`.",
-        ) from error

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from queen_manifests import json_text, limits
+import json
+from collections.abc import Callable
+from typing import TypeVar
+
+from queen_manifests import limits
 from queen_manifests.errors import quoted
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import TypeVar
-
-    T = TypeVar("T")
+T = TypeVar("T")
 
 Document = dict[str, object]
 
@@ -19,16 +18,21 @@ def load(data: bytes, limit: int, *, unique: bool = True) -> Document:
     if len(data) > limit:
         raise ValueError(limits.too_large("it", limit))
     pairs = _unique_keys if unique else None
-    value = json_text.loads(
-        data, object_pairs_hook=pairs, parse_float=_finite, parse_constant=_finite
-    )
+    try:
+        value = json.loads(
+            data, object_pairs_hook=pairs, parse_float=_finite, parse_constant=_finite
+        )
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        if b"<<<<<<<" in data:
+            raise ValueError("it holds an unresolved merge conflict") from None
+        raise ValueError(f"it is not JSON ({error})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     return as_object(value, "it")
 
 
 def dump(document: Document, *, indent: int | None = None) -> bytes:
     """Return the same bytes for the same document: ASCII, sorted keys, a final newline."""
-    import json  # A launch writes nothing.
-
     separators = (",", ": " if indent else ":")
     text = json.dumps(document, sort_keys=True, indent=indent, separators=separators)
     return f"{text}\n".encode("ascii")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from queen_manifests.codes import Code
+from queen_manifests.codes import Code
 
 
 class QueenError(Exception):

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from queen_manifests.errors import Untrusted
+from queen_manifests.lock import Lock
 from queen_manifests.values import Sha256, Version
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from queen_manifests.lock import Lock
 
-
-class Wanted:
-    def __init__(
-        self, version: Version, origin: str, lock: Lock | None, digests: dict[str, Sha256]
-    ) -> None:
-        """`digests` has every digest that the manifest must have, by the place that gave it."""
-        self.version = version
-        self.origin = origin
-        self.lock = lock
-        self.digests = digests
+class Wanted(NamedTuple):
+    version: Version
+    origin: str
+    lock: Lock | None
+    digests: dict[str, Sha256]  # all that the manifest must have, by the place that gave each
 
     def require_manifest(self, found: Sha256, what: str, hint: str) -> None:
         for origin, expected in self.digests.items():

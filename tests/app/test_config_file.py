@@ -52,6 +52,14 @@ READ = {
     holding("env('SET', 'b')"): "from-env",
     holding("\\env('UNSET', env('SET'),)"): "from-env",
     holding("ENV('UNSET', 'b')"): "b",
+    holding("(string) env('SET')"): "from-env",
+    holding("( STRING )env('UNSET')"): "",
+    holding("env('UNSET', (string) env('SET'))"): "from-env",
+    "<?php $c = ['url' => 'a']; return $c;": "",
+    "<?php return array_merge(['url' => 'a'], ['supervisor_binary' => []]);": "",
+    "<?php $c = ['no_manifest_sha256' => 'a', 'require' => 1]; return $c;": "",
+    "<?php $c = [/* 'manifest_sha256' => 'a' */]; // require 'x';\nreturn $c;": "",
+    "<?php $a = []; return [...$a];": "",
     holding("storage_path('x')"): "storage/x",
     holding("base_path('x')"): "x",
     holding("/* 'b' */ 'a' # ] 'c'\n // ]\n"): "a",
@@ -96,16 +104,28 @@ REFUSED = {
     holding("'a'", "if ($x) { return []; }"): "exactly one `return`",
     holding("'a'", "if ($x) return [];"): "exactly one `return`",
     holding("'a'", "use function x; if ($x) { return []; }"): "exactly one `return`",
-    "<?php if ($x) { return []; }": "exactly one `return`",
+    "<?php if ($x) { return ['manifest_sha256' => 'a']; }": "exactly one `return`",
+    holding("(int) env('SET')"): "worked out by PHP",
+    holding("(string) $pin"): "worked out by PHP",
+    holding("(string) env('SET') . 'b'"): "worked out by PHP",
+    holding("(string)"): "worked out by PHP",
+    holding("[string] env('SET')"): "worked out by PHP",
+    holding("(string + 1) env('SET')"): "worked out by PHP",
     "<?php return ['supervisor_binary' => require 'other.php'];": "not written as a plain array",
-    "<?php return array_merge([], []);": "not written as a plain array",
-    "<?php return [] + $more;": "not written as a plain array",
-    "<?php return $config['x'];": "not written as a plain array",
-    "<?php return;": "not written as a plain array",
-    "<?php return ['a' => 'b];": "never closed",
-    "<?php return ['a' => (1]);": "do not match",
-    "<?php return []]; ": "do not match",
-    "return [];": "no <?php tag",
+    **{
+        f"<?php $c = {word}('other.php'); return $c;": "not written as a plain array"
+        for word in ("require", "REQUIRE_ONCE", "include", "include_once", "eval")
+    },
+    **{
+        f"<?php $manifest_sha256 = 'a'; return {array};": "not written as a plain array"
+        for array in ("array_merge([], [])", "[] + $more", "$config['x']", "")
+    },
+    "<?php Arr::set($c, 'supervisor_binary.manifest_sha256', 'a'); return $c;": "plain array",
+    "<?php $a = 1; ?> it's # " + holding("'a'"): "exactly one `return`",
+    "<?php return ['manifest_sha256' => 'b];": "never closed",
+    "<?php return ['manifest_sha256' => (1]);": "do not match",
+    "<?php return ['manifest_sha256']]; ": "do not match",
+    "return ['manifest_sha256'];": "no <?php tag",
     "<?php\0": "UTF-16",
     holding("'a'") + " " * limits.PHP: "limit",
     "<?php " + "1," * 50_001: "limit of 100000",
@@ -179,11 +199,9 @@ def settings(app, **environ):
     return Settings({"app_dir": str(app.path)}, environ)
 
 
-def test_queens_stock_values_count_as_unset_by_the_short_cut_and_without(app):
+def test_queens_stock_values_count_as_unset(app):
     text = published_config()
     for setting in (INSTALL_PATH, STATE_DIR):
-        assert setting.is_plainly_stock(text.encode())
-        assert setting.is_plainly_stock(text.replace("\n", "\r\n").encode())
         assert lookup(text.encode(), setting, lambda _: "", "it") == ""
     app.write("config/queen.php", text)
     assert settings(app).trees() == [str(app.tree), str(app.queens_tree)]
@@ -202,7 +220,7 @@ def test_queens_stock_values_count_as_unset_by_the_short_cut_and_without(app):
         ("'queen-supervisor')),", "'queen-supervisor')), */ 'state_directory' => '/run/q',"),
     ],
 )
-def test_the_short_cut_takes_no_edit_for_the_stock_value(app, old, new):
+def test_no_edit_is_taken_for_the_stock_value(app, old, new):
     text = published_config().replace(old, new)
     if "*/ 'state" in new and "/*" not in new:
         text = text.replace("'state_directory' => env", "/* 'state_directory' => env")
@@ -268,3 +286,17 @@ def test_a_config_that_only_php_can_read_stops_an_install_and_no_launch(installe
     installed.write("config/queen.php", "<?php return require 'other.php';")
     installed.install(*release.signed).fails(78, "settings.config")
     installed.launch().ok()
+
+
+@pytest.mark.parametrize("form", ["$c = %s; return $c;", "return array_merge(%s, []);"])
+def test_a_config_that_names_no_key_of_ours_stops_no_install_or_probe(app, release, stack, form):
+    app.write("config/queen.php", "<?php " + form % "['url' => env('QUEEN_URL')]")
+    app.install(*release.signed).ok()
+    StateFolder(app.state, stack).hold()
+    app.queen("supervisor", "status", "--check").ok()
+
+
+def test_a_pin_behind_a_string_cast_binds(app, release):
+    app.write("config/queen.php", published_config(manifest_sha256="(string) env('PIN')"))
+    app.install(*release.signed, env={"PIN": WRONG}).fails(65, "pin.mismatch")
+    app.install(*release.signed).ok()

@@ -97,8 +97,11 @@ def test_laravels_storage_is_followed_everywhere(app, release, work, stack, in_f
         app.env["LARAVEL_STORAGE_PATH"] = work / "data"
     StateFolder(work / "data/queen-supervisor", stack).hold()
     app.queen("supervisor", "status", "--check").ok()
-    app.install(*release.signed, "--install-path", work / "data/queen-supervisor-bin").ok()
-    app.launch().ok()
+    app.install(
+        *release.signed, "--install-path", work / "data/queen-supervisor-bin", "--no-launcher"
+    ).ok()
+    app.queen("vendor").ok()
+    app.run(app.vendored, "--version").ok()
     app.queen("verify").ok()
 
 

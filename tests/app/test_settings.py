@@ -10,7 +10,7 @@ from queen_app.settings import STATE_DIR, Settings
 from queen_app.version import resolve
 from queen_manifests.errors import QueenError
 from support import needs
-from support.needs import STRANGER, WORKER
+from support.needs import STRANGER
 from support.samples import LOCK, published_config
 
 INSTALL_PATH = "QUEEN_SUPERVISOR_INSTALL_PATH"
@@ -187,24 +187,12 @@ def link_from_their_folder(dotenv):
 def test_root_takes_nothing_from_a_dotenv_that_another_user_can_change(installed, release, expose):
     needs.root()
     dotenv = installed.write(".env", f"{INSTALL_PATH}={installed.tree}\n")
-    installed.launch().ok()
+    installed.install(*release.pinned).ok()
     expose(dotenv)
-    installed.launch().fails(70, "settings.dotenv_unsafe", INSTALL_PATH)
+    installed.queen("vendor").fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
     installed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
-    installed.launch(env={INSTALL_PATH: installed.tree}).ok()
+    installed.install(*release.pinned, env={INSTALL_PATH: installed.tree}).ok()
     installed.queen("list").ok()
-
-
-def test_other_users_take_settings_from_any_dotenv_they_can_read(installed):
-    needs.root()
-    installed.queen("vendor", "--python", needs.python("3")).ok()
-    dotenv = installed.write(
-        ".env", f"{INSTALL_PATH}={installed.tree.rename(installed.path / 'bin')}"
-    )
-    os.chown(dotenv, STRANGER, -1)
-    installed.run(installed.vendored, "--version", user=WORKER).ok()
-    dotenv.chmod(0o600)
-    installed.run(installed.vendored, "--version", user=WORKER).fails(70, "filesystem.unreadable")
 
 
 def test_a_variable_that_laravel_reads_as_null_is_unset(app):
@@ -215,9 +203,7 @@ def test_a_variable_that_laravel_reads_as_null_is_unset(app):
 def test_a_version_that_is_given_against_the_lock_is_told_how_to_change_it(app):
     app.lock.write_text(json.dumps(LOCK))
     given = settings(app, {"supervisor_version": "0.8.1"})
-    assert "update the client and run `queen lock`" in refusal(resolve, given).hint
-    app.drop_client()
-    assert "run `queen lock` with it" in refusal(resolve, given).hint
+    assert "update the client, if any, and run `queen lock`" in refusal(resolve, given).hint
 
 
 def test_with_no_vendor_folder_composers_lock_must_agree(app):
@@ -229,7 +215,7 @@ def test_with_no_vendor_folder_composers_lock_must_agree(app):
     composer_lock(app, "v2.1.0")
     assert refusal(check, given).hint == "Remove that setting."
     app.lock.write_text(json.dumps(LOCK))
-    assert "Run `queen lock`" in refusal(check).hint
+    assert "run `queen lock`" in refusal(check).hint
 
 
 def test_each_source_is_reported_once(app):

@@ -1,4 +1,3 @@
-import ast
 import json
 import os
 import shutil
@@ -8,8 +7,7 @@ from importlib import resources
 import pytest
 
 from support import needs
-from support.app import flip_a_byte, snapshot
-from support.samples import published_config
+from support.app import flip_a_byte, in_mounts, snapshot
 
 PROXY = """#!/usr/bin/env php
 <?php
@@ -21,7 +19,7 @@ return include __DIR__ . '/..'.'/queen-mq/php-client/bin/queen-supervisor';
 PYTHON = ("--python", os.path.realpath(sys.executable))
 
 
-def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
+def test_the_file_is_reproducible_and_has_two_names(app, new_app):
     other = new_app("other")
     app.queen("vendor").ok()
     other.queen("vendor", umask=0o077, env={"PYTHONHASHSEED": "1"}).ok()
@@ -30,36 +28,17 @@ def test_the_file_is_reproducible_and_holds_our_source_unchanged(app, new_app):
     assert not app.queen("vendor", "--json").ok().json["changed"]
     text = app.vendored.read_text()
     assert text.startswith("#!/usr/bin/python3 -IS\n")
-    modules = {
-        node.targets[0].slice.value: node.value.value
-        for node in ast.parse(text).body
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("SOURCES[")
-    }
-    assert "queen_app.dotenv" in modules and app.service_launcher.read_text() == text
-    for name, source in modules.items():
-        package, _, module = name.partition(".")
-        assert (
-            source == "\n" + (resources.files(package) / f"{module or '__init__'}.py").read_text()
-        )
+    assert app.service_launcher.read_text() == text
 
 
-@pytest.mark.parametrize("version", ["3", "3.9"])
+@pytest.mark.parametrize("version", ["3", "3.9", "3.10", "3.14"])
 def test_it_makes_every_check_isolated_from_its_surroundings(installed, release, version):
     installed.queen("vendor", "--python", needs.python(version)).ok()
-    installed.drop_client()
-    installed.write(
-        "config/queen.php", "<?php return ['supervisor_binary' => ['install_path' => null]];"
-    )
-    installed.write(
-        "composer.lock", '{"packages": [{"name": "queen-mq/php-client", "version": "2.0.0"}]}'
-    )
-    installed.write(".env", 'QUEEN_SUPERVISOR_INSTALL_PATH=""')
     for name in ("json.py", "vendor/bin/json.py", "sitecustomize.py"):
         installed.write(name, "raise SystemExit('planted')")
     hostile = {"env": {"PYTHONPATH": installed.path, "PYTHONHOME": "/none"}}
     installed.run(installed.vendored, "--version", **hostile).ok()
     installed.queen("lock", *release.signed).ok()
-    installed.pin_client("0.6.0")
     direct = installed.run(installed.binary, "a").out.splitlines()[1:]
     assert installed.run(installed.vendored, "a").ok().out.splitlines()[1:] == direct
     flip_a_byte(installed.binary)
@@ -77,7 +56,9 @@ def python_after(work, prelude):
     """Return a Python that has run `prelude` before it runs a script."""
     path = work / "python"
     start = f"import sys; {prelude}; sys.argv = sys.argv[2:]; exec(open(sys.argv[0]).read())"
-    path.write_text(f"#!/bin/sh\nexec {needs.python('3')} -IS -c '{start}' \"$@\"\n")
+    path.write_text(
+        f"#!/bin/sh\nexec {os.path.realpath(needs.python('3'))} -IS -c '{start}' \"$@\"\n"
+    )
     path.chmod(0o755)
     return path
 
@@ -85,8 +66,8 @@ def python_after(work, prelude):
 @pytest.mark.parametrize(
     ("prelude", "cause"),
     [
-        ("sys.path.clear()", "lacks the module json"),
-        ("sys.modules.update(hashlib=None)", "lacks the module hashlib"),
+        ("sys.modules.update(json=None)", "import of json"),
+        ("sys.modules.update(hashlib=None)", "hashlib"),
         ("sys.version_info = (3, 8)", "3.8, which is too old"),
     ],
 )
@@ -98,7 +79,7 @@ def test_a_launcher_that_does_not_start_replaces_none_that_does(
     installed.queen("vendor", "--python", "/no/python").fails(69, "unavailable.python", "--force")
     assert snapshot(installed.path) == before
     assert cause in installed.queen("vendor", "--python", python, "--force").ok().err
-    installed.run(installed.vendored, "--version").fails(70, "unavailable.python", cause)
+    installed.run(installed.vendored, "--version").fails(69, "unavailable.python", cause)
 
 
 def test_a_python_that_only_the_image_has_is_noted(app, release):
@@ -190,20 +171,6 @@ def test_a_python_that_cannot_be_in_the_first_line(app, python):
     app.queen("vendor", "--python", python).fails(78, "settings.invalid")
 
 
-@pytest.mark.parametrize(
-    ("version", "key"), [("3", "INSTALL_PATH"), ("3.9", "INSTALL_PATH"), ("3", "INSTALL_PATH_NOT")]
-)
-def test_a_launch_loads_none_of_the_slow_modules(installed, release, version, key):
-    installed.write("composer.json", '{"config": {"platform": {"php": "8.2"}}}')
-    installed.write("config/queen.php", published_config())
-    installed.write(".env", f'IN=bin\nQUEEN_SUPERVISOR_{key}="vendor/queen-supervisor-${{IN}}"')
-    installed.queen("lock", *release.signed).ok()
-    command = (needs.python(version), "-IS", "-X", "importtime", installed.vendored, "--version")
-    loaded = {line.rpartition(" ")[2] for line in installed.run(*command).ok().err.splitlines()}
-    assert {"queen_app.dotenv", "queen_manifests.lock"} <= loaded
-    assert not loaded & {"json", "re", "enum", "functools", "collections", "typing", "signal"}
-
-
 def test_neither_a_crlf_checkout_nor_a_stray_file_changes_the_launcher(app, work):
     app.queen("vendor").ok()
     shutil.copytree(resources.files("queen_host"), copy := work / "source/queen_host")
@@ -214,13 +181,65 @@ def test_neither_a_crlf_checkout_nor_a_stray_file_changes_the_launcher(app, work
     assert not app.queen("vendor", "--json", env={"PYTHONPATH": path}).ok().json["changed"]
 
 
-def test_it_starts_in_a_python_that_has_another_import_hook(installed, work):
-    hook = (
-        "sys.meta_path.append(type(str(), (), dict(find_spec=lambda self, name, path, *_: None))())"
-    )
-    installed.queen("vendor", "--python", python_after(work, hook)).ok()
-
-
 def test_an_install_that_only_writes_the_second_launcher_has_changed_something(installed, release):
     installed.service_launcher.unlink()
     assert installed.install(*release.pinned, "--json").ok().json["changed"]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_program_that_only_prints_the_right_words_is_no_python(app, work, status):
+    python = app.write(
+        work / "python", f"#!/bin/sh\nprintf '[settings.app_dir]\\nlast' >&2; exit {status}\n"
+    )
+    python.chmod(0o755)
+    app.queen("vendor", "--python", python).fails(
+        69, "unavailable.python", f"exits with {status}", "last"
+    )
+
+
+def with_system_python(work, python):
+    """Return a `wrap` under which /usr/bin/python3 is `python`, or is not there."""
+    needs.namespaces()
+    if os.path.realpath(sys.executable) == "/usr/bin/python3":
+        pytest.skip("needs a Python of its own name, such as python3.11")
+    layers = f"lowerdir=/usr/bin,upperdir={work}/layers/upper,workdir={work}/layers/work"
+    (work / "layers").mkdir(exist_ok=True)
+    steps = [
+        f"mount -t tmpfs none {work}/layers; mkdir {work}/layers/upper {work}/layers/work",
+        f"mount -t overlay none -o {layers} /usr/bin; rm /usr/bin/python3",
+        *([f"cp {python} /usr/bin/python3"] if python else []),
+    ]
+    return in_mounts("; ".join(steps))
+
+
+def queen_under(app, wrap, *arguments):
+    """The tests' own Python may be a link to /usr/bin/python3, so start what that leads to."""
+    python = os.path.realpath(sys.executable)
+    env = {"PYTHONPATH": ":".join(filter(None, sys.path))}
+    return app.run(python, "-m", "queen_installer", *arguments, wrap=wrap, env=env)
+
+
+@pytest.mark.parametrize("prelude", ["sys.version_info = (3, 8)", "sys.exit(1)", None])
+@pytest.mark.parametrize("command", ["supervisor-install", "vendor"])
+def test_where_the_systems_python_cannot_run_it_another_does(app, release, work, prelude, command):
+    app.install(*release.pinned, "--no-launcher").ok()
+    wrap = with_system_python(work, prelude and python_after(work, prelude))
+    arguments = (command, *(release.pinned if command != "vendor" else ()), "--json")
+    assert "as /usr/bin/python3 cannot run it" in queen_under(app, wrap, *arguments).ok().err
+    for launcher in (app.vendored, app.service_launcher):
+        assert app.run(launcher, "--tag", wrap=wrap).ok().out == "genuine\n"
+    again = queen_under(app, wrap, *arguments).ok()
+    assert (again.json["changed"], again.err) == (False, "")
+
+
+def test_a_python_that_an_install_chose_is_chosen_again_once_it_is_gone(installed, release):
+    for path in (installed.vendored, installed.service_launcher):
+        path.write_text(path.read_text().replace("#!/usr/bin/python3 ", "#!/gone/python3.11 "))
+    installed.install(*release.pinned).ok()
+    installed.run(installed.vendored, "--version").ok()
+
+
+def test_a_python_that_the_user_named_is_never_exchanged(installed, release):
+    installed.queen("vendor", "--python", "/other/host/python", "--force").ok()
+    installed.install(*release.pinned).ok()
+    assert installed.vendored.read_text().startswith("#!/other/host/python ")

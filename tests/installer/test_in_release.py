@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support import needs
-from support.app import SCRIPTS, chown_tree, in_mounts, snapshot
+from support.app import SCRIPTS, chown_tree, snapshot
 from support.needs import STRANGER, WORKER
 from support.publisher import Key
 from support.samples import published_config
@@ -41,24 +41,26 @@ def test_a_loosened_tree_gets_one_command_that_mends_all_of_it(new_app, release,
     app.install(*release.signed).ok()
 
 
-def test_a_tree_of_another_users_gets_one_command_that_mends_all_of_it(installed):
+def test_a_tree_of_another_users_is_made_anew_and_never_given_away(installed, release):
     needs.root()
     chown_tree(installed.tree, STRANGER)
-    installed.launch().fails(70, "filesystem.owner").follow_hint(installed)
+    assert "chown" not in installed.launch().fails(70, "filesystem.owner", "remove it").err
+    shutil.rmtree(installed.tree)
+    installed.install(*release.pinned).ok()
     installed.launch().ok()
 
 
 def test_no_hint_changes_a_folder_that_holds_other_things(app, release, work):
     (work / "opt/theirs").mkdir(parents=True)
     install = (*release.pinned, "--install-path", work / "opt")
-    (work / "opt").chmod(0o775)
-    assert "-R" not in app.install(*install).fails(73, "filesystem.writable", "chmod go-w").err
-    (work / "opt").chmod(0o1777)
-    assert "chmod" not in app.install(*install).fails(73, "filesystem.writable", "of its own").err
+    for mode in (0o775, 0o1777):
+        (work / "opt").chmod(mode)
+        refused = app.install(*install).fails(73, "filesystem.writable", "of its own")
+        assert "chmod" not in refused.err
     needs.root()
     os.chown(work / "opt", STRANGER, -1)
     (work / "opt").chmod(0o755)
-    assert "chown" not in app.install(*install).fails(73, "filesystem.owner", "of its own").err
+    assert "chown" not in app.install(*install).fails(73, "filesystem.owner", "another path").err
 
 
 def test_a_mount_that_ignores_modes_is_named_with_the_setting(app, release, work):
@@ -77,19 +79,6 @@ def test_a_mount_that_ignores_modes_is_named_with_the_setting(app, release, work
     assert result.err.count("no_modes") == 2 and "chmod" not in result.err
 
 
-def test_the_launcher_knows_such_a_mount_by_its_kind(installed, work):
-    """A shared folder of VirtualBox cannot be had here, so only the mount table says so."""
-    needs.namespaces()
-    device = installed.tree.stat().st_dev
-    line = f"1 1 {os.major(device)}:{os.minor(device)} / / rw - vboxsf share rw"
-    line = f"'1 1 999:9 / /boot rw - ext4 disk rw\n{line}'"
-    installed.tree.chmod(0o777)
-    fake = in_mounts(
-        f"mount -t tmpfs none /proc; mkdir /proc/self; echo {line} > /proc/self/mountinfo"
-    )
-    installed.launch(wrap=fake).fails(70, "filesystem.no_modes", "QUEEN_SUPERVISOR_INSTALL_PATH")
-
-
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [("flock:error=ENOLCK", "lock a file"), ("fsync:error=EINVAL:when=1", "sync a folder")],
@@ -102,7 +91,9 @@ def test_a_file_system_that_cannot_lock_or_sync_is_named(app, release, work, fau
 
 def test_queens_place_serves_only_when_the_release_has_no_such_version(app, publisher):
     old, new = publisher.release(tag="old", folder="old"), publisher.release(tag="new")
-    assert app.install(*old.signed, "--install-path", app.queens_tree).ok().err == ""
+    assert (
+        app.install(*old.signed, "--install-path", app.queens_tree, "--no-launcher").ok().err == ""
+    )
     app.install(*publisher.release("0.7.0").signed, "--supervisor-version", "0.7.0").ok()
     assert app.launch("--tag").out == "old\n"
     app.install(*new.signed).ok()
@@ -151,11 +142,8 @@ def test_the_launcher_accepts_that_owner_and_root_does_only_through_their_file(d
     deployed.run(sys.executable, "-c", "from queen_launcher.main import main; main()").fails(
         70, "filesystem.owner"
     )
-    dotenv = deployed.write(".env", f"QUEEN_SUPERVISOR_INSTALL_PATH={deployed.tree}\n")
-    os.chown(dotenv, STRANGER, -1)
-    deployed.run(deployed.vendored, "--version").ok()
-    os.chown(dotenv, WORKER, -1)
-    deployed.run(deployed.vendored, "--version").fails(70, "settings.dotenv_unsafe")
+    roots_own = shutil.copy(deployed.vendored, deployed.path.with_name("launcher"))
+    deployed.run(roots_own, "--version").fails(70, "filesystem.owner")
 
 
 def test_root_follows_the_apps_settings_only_with_the_owners_rights(

@@ -79,7 +79,7 @@ def test_noexec_matters_for_the_install_path_and_not_for_tmpdir(app, release, wo
     needs.namespaces()
     storage, tmp = app.tree.parent, work / "tmp"
     noexec = in_mounts(f"mount -o bind,noexec {storage} {storage}")
-    app.install(*release.pinned, wrap=noexec).fails(73, "filesystem.noexec", f"is on {storage},")
+    app.install(*release.pinned, wrap=noexec).fails(73, "filesystem.noexec", "noexec mount")
     assert not app.folder().exists()
     app.install(*release.pinned, "--target", "darwin-arm64", wrap=noexec).ok()
     tmp.mkdir()

@@ -50,7 +50,7 @@ def test_one_changed_byte_is_refused_and_nothing_is_written(installed):
 def test_damage(installed, spoil, code):
     spoil(installed)
     error = installed.launch().fails(70, code).err
-    assert not any(words in error for words in ("--target", "TRUSTED_OWNER", "symbolic link"))
+    assert not any(words in error for words in ("TRUSTED_OWNER", "symbolic link"))
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -121,9 +121,9 @@ def test_a_lock_of_another_manifest_or_without_this_target(installed, release):
     installed.launch().fails(70, "pin.mismatch", installed.lock)
 
 
-def test_an_install_for_another_target_names_both_and_the_fix(app, release):
+def test_an_install_for_another_target_gets_the_fix(app, release):
     app.install(*release.pinned, "--target", FOREIGN).ok()
-    app.launch().fails(70, "unavailable.not_installed", FOREIGN, f"--target {NATIVE}")
+    app.launch().fails(70, "unavailable.not_installed", f"--target {NATIVE}")
 
 
 def test_a_tree_made_by_queens_installer_starts_and_ours_has_what_theirs_needs(app, release):

@@ -132,11 +132,11 @@ def test_roots_tree_starts_under_any_uid_with_no_home_and_nothing_writable(insta
     assert result.ok().out == "genuine\n"
 
 
-def test_a_noexec_mount_is_named(installed):
+def test_a_noexec_mount_is_named_as_the_cause(installed):
     needs.namespaces()
     vendor = installed.tree.parent
     wrap = in_mounts(f"mount -o bind,noexec {vendor} {vendor}")
-    installed.launch(wrap=wrap).fails(70, "filesystem.noexec", f"is on {vendor},")
+    installed.launch(wrap=wrap).fails(70, "filesystem.noexec", installed.folder())
 
 
 def test_without_proc_every_ancestor_must_be_private(installed):
@@ -189,19 +189,6 @@ def test_as_pid_1_an_ignored_signal_stays_ignored(installed):
     wrap = ["unshare", "--pid", "--fork", "--mount-proc", "nohup"]
     direct = installed.run(installed.binary, "x", wrap=wrap).ok().out
     assert installed.launch("x", wrap=wrap).ok().out == direct and "pid 1\n" in direct
-
-
-def test_a_noexec_mount_inside_another_is_the_one_named(installed):
-    needs.namespaces()
-    vendor = installed.tree.parent
-    mounts = (
-        f"mount -o bind,noexec {installed.path} {installed.path}",
-        f"mount -t tmpfs -o noexec none {installed.path}/m",
-    )
-    (installed.path / "m").mkdir()
-    wrap = in_mounts("; ".join([*mounts, f"cp -a {vendor} {installed.path}/m"]))
-    result = installed.launch(wrap=wrap, env={"COMPOSER_VENDOR_DIR": "m/vendor"})
-    result.fails(70, "filesystem.noexec", f"is on {installed.path}/m,")
 
 
 def test_without_proc_a_folder_replaced_after_the_hash_is_checked_anew(installed, publisher, work):

@@ -1,15 +1,13 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from functools import partial
 
 import click
 
 from queen_app.ambiguity import require_usual_places
-from queen_app.app import App
-from queen_app.given import Given, Setting
-from queen_app.settings import INSTALL_PATH, PIN, VERSION, Settings
+from queen_app.given import Given
+from queen_app.settings import INSTALL_PATH, PIN, TRUSTED_OWNER, VERSION, Settings
 from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
 from queen_installer.cli import options
@@ -27,7 +25,6 @@ from queen_installer.supply import config
 from queen_installer.supply.cache import Cache
 from queen_installer.supply.obtain import Supply
 from queen_installer.system.users import User
-from queen_manifests.errors import QueenError
 from queen_manifests.wanted import Wanted
 
 _USES = (*config.APP, *config.RELEASE, config.CACHE_DIR)
@@ -75,7 +72,8 @@ def command(
     receiver, platform = _owner(owner), options.chosen_target(target)
     # Where root itself chose the place, the release's owner has no say in what goes there.
     is_roots = receiver or given[INSTALL_PATH.name] or os.environ.get(INSTALL_PATH.variable)
-    with options.following_the_app(given, _USES, may_change_user=not is_roots) as settings:
+    uses = _USES if no_launcher or receiver else (*_USES, TRUSTED_OWNER)
+    with options.following_the_app(given, uses, may_change_user=not is_roots) as settings:
         app, wanted = settings.app, resolve(settings)
         if locked:
             require_lock(app, wanted)
@@ -90,15 +88,15 @@ def command(
         leaves_launcher = no_launcher or receiver or not app.is_app
         launcher, is_new = None, False
         if dry_run and not leaves_launcher:
-            is_new = not has_current_launchers(app)
+            is_new = not has_current_launchers(settings, warn)
         elif not leaves_launcher:
-            launcher, is_new = write_launchers(app, warn)
+            launcher, is_new = write_launchers(settings, warn)
 
     if outcome.replaced_because:
         was = "would be" if dry_run else "was"
         warn(f"the engine that was there {was} replaced, because {outcome.replaced_because}")
     if outcome.changed and not as_json:
-        _remind_of_launcher_settings(settings, wanted)
+        _remind_of_launcher_settings(settings, wanted, is_recorded=not leaves_launcher)
     verb = ("Would install" if dry_run else "Installed") if outcome.changed else "Already have"
     trusted_by = supply.policy.trusted_by
     document = {
@@ -129,17 +127,16 @@ def _owner(name: str | None) -> User | None:
     return given.parsed(User.parse)
 
 
-def _remind_of_launcher_settings(settings: Settings, wanted: Wanted) -> None:
-    """The launcher has no options, so it cannot know what only this command was told."""
-    values: dict[Setting[object], str] = {}
-    if settings.options[INSTALL_PATH.name] and settings.install_path() != settings.app.queens_tree:
-        values[INSTALL_PATH] = settings.install_path()
+def _remind_of_launcher_settings(settings: Settings, wanted: Wanted, *, is_recorded: bool) -> None:
+    """The launcher has no options, and a recorded version would outlive a change of the client."""
+    needed = []
+    is_elsewhere = settings.install_path() not in (
+        settings.app.release_tree,
+        settings.app.queens_tree,
+    )
+    if settings.options[INSTALL_PATH.name] and is_elsewhere and not is_recorded:
+        needed.append(f"{INSTALL_PATH.variable}={shell_word(settings.install_path())}")
     if settings.options[VERSION.name] and wanted.lock is None:
-        values[VERSION] = wanted.version
-    needed = [f"{setting.variable}={shell_word(value)}" for setting, value in values.items()]
-    app, bare = settings.app, App(settings.app.path, {})
-    with suppress(QueenError):  # The install is done, and a reminder must not fail it.
-        if app.vendor != bare.vendor:  # A variable, or this user's own Composer settings, moved it.
-            needed.append(f"COMPOSER_VENDOR_DIR={shell_word(app.vendor)}")
+        needed.append(f"{VERSION.variable}={wanted.version}")
     if needed:
         warn(f"start the launcher with {' '.join(needed)}")

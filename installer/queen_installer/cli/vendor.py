@@ -1,23 +1,27 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
 
 import click
 
 from queen_app.given import Given
-from queen_app.settings import APP_DIR
+from queen_app.settings import APP_DIR, INSTALL_PATH, TRUSTED_OWNER, Settings
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, warn
 from queen_installer.rights.root import writing_user
 from queen_installer.system.users import User
-from queen_installer.vendoring.vendor import DEFAULT_PYTHON, Launcher, interpreter, kept_interpreter
+from queen_installer.vendoring.decide import decide
+from queen_installer.vendoring.single_file import Choices
+from queen_installer.vendoring.vendor import DEFAULT_PYTHON, Launcher, interpreter, kept_choices
+from queen_launcher.start import STORAGE_VARIABLE, TREE_VARIABLE
 
 _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours": "an earlier one"}
 
 
 @subcommand("vendor")
-@options.setting_options(APP_DIR)
+@options.setting_options(APP_DIR, INSTALL_PATH)
 @click.option(
     "--python",
     metavar="PATH",
@@ -27,7 +31,7 @@ _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours":
     "--output",
     metavar="FILE",
     type=click.Path(readable=False),
-    help="Write this file, and none in Composer's bin folder.",
+    help="Write this file, for any app, and none in Composer's bin folder.",
 )
 @click.option(
     "--force", is_flag=True, help="Replace any file, even if the new one does not start here."
@@ -45,16 +49,21 @@ def command(
       queen vendor --python /usr/bin/python3.12
     """
     python = python and Given(python, "--python").parsed(interpreter)
-    if output:
-        options.refuse_with("--output", given, (APP_DIR,))
-        user, paths = User.of(os.geteuid()), [os.path.abspath(output)]
-    else:
-        app = options.settings_from(given).app
-        app.require()
-        user, paths = writing_user(app), [app.launcher, app.service_launcher]
-        python = python or kept_interpreter(app, user)
-    launcher = Launcher(python or DEFAULT_PYTHON, user, force=force)
-    written = [launcher.write(path) for path in paths]
+    with ExitStack() as stack:
+        if output:
+            options.refuse_with("--output", given, (APP_DIR, INSTALL_PATH))
+            user, paths, choices = User.of(os.geteuid()), [os.path.abspath(output)], Choices({})
+        else:
+            uses = (INSTALL_PATH, TRUSTED_OWNER)
+            settings = stack.enter_context(options.following_the_app(given, uses))
+            user, app = writing_user(settings.app), settings.app
+            paths, choices = [app.launcher, app.service_launcher], _choices(settings, user)
+        if python:
+            choices = choices._replace(python=python, is_named=True)
+        launcher = Launcher(choices, user, force=force)
+        written = [launcher.write(path) for path in paths]
+    if launcher.notice:
+        warn(launcher.notice)
     first, changed = written[0], any(each.changed for each in written)
     if untried := first.untried or written[-1].untried:
         warn(f"{untried}. The host that runs it must have that Python.")
@@ -69,3 +78,12 @@ def command(
         "replaced": replaced,
     }
     report(as_json, document, [f"{summary}.", first.path])
+
+
+def _choices(settings: Settings, user: User) -> Choices:
+    """This moves no engine, so with no install path the launcher keeps the tree that it has."""
+    kept, record = kept_choices(settings.app, user), decide(settings, warn)
+    if TREE_VARIABLE in kept.record and TREE_VARIABLE not in record:
+        record[TREE_VARIABLE] = kept.record[TREE_VARIABLE]
+        del record[STORAGE_VARIABLE]
+    return kept._replace(record=record)

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 
 from queen_app.ambiguity import require_usual_storage
-from queen_app.app import App
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.ownership import shell_word
 from queen_installer.disk.tree import Tree
@@ -15,7 +14,8 @@ from queen_installer.supply import config
 from queen_installer.supply.cache import Cache
 from queen_installer.system.home import own_folder
 from queen_installer.system.users import User
-from queen_installer.vendoring.vendor import Launcher, is_current, kept_interpreter, occupant
+from queen_installer.vendoring.decide import decide
+from queen_installer.vendoring.vendor import Launcher, holds, kept_choices, occupant
 from queen_manifests.errors import QueenError, WrongOwner
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
@@ -51,23 +51,23 @@ def cache_for(settings: Settings, version: Version, target: Target) -> Cache:
     return Cache(folder, installations, is_named=named is not None)
 
 
-def has_current_launchers(app: App) -> bool:
-    paths = (app.launcher, app.service_launcher)
-    return all(
-        occupant(path) == "other" or (occupant(path) == "ours" and is_current(path))
-        for path in paths
-    )
+def has_current_launchers(settings: Settings, warn: Callable[[str], None]) -> bool:
+    launcher = _launcher_for(settings, warn)
+    paths = (settings.app.launcher, settings.app.service_launcher)
+    return all(occupant(path) == "other" or holds(path, launcher) for path in paths)
 
 
-def write_launchers(app: App, warn: Callable[[str], None]) -> tuple[str | None, bool]:
+def write_launchers(settings: Settings, warn: Callable[[str], None]) -> tuple[str | None, bool]:
     """Return the launcher that is now in place, and whether it changed. The engine is installed."""
+    app = settings.app
     try:
-        user = writing_user(app)
-        launcher = Launcher(kept_interpreter(app, user), user)
+        launcher = _launcher_for(settings, warn)
         second = launcher.write(app.service_launcher)
     except QueenError as error:
         warn(f"the launcher was not written, as {error.message}. {error.hint}")
         return None, False
+    if launcher.notice:
+        warn(launcher.notice)
     if second.untried:
         warn(f"the launcher was written but not tried, as {second.untried}.")
     try:
@@ -76,3 +76,8 @@ def write_launchers(app: App, warn: Callable[[str], None]) -> tuple[str | None, 
         warn(f"{app.launcher} was left as it is, as {error.message}. {error.hint}")
         return second.path, second.changed
     return first.path, first.changed or second.changed
+
+
+def _launcher_for(settings: Settings, warn: Callable[[str], None]) -> Launcher:
+    user = writing_user(settings.app)
+    return Launcher(kept_choices(settings.app, user)._replace(record=decide(settings, warn)), user)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from queen_app.app import App
-from queen_app.settings import APP_DIR
 from queen_host.files import open_regular
 from queen_host.ownership import SUPERUSER, require_only_root_writes, require_private
 from queen_installer.disk import files
@@ -16,11 +17,14 @@ from queen_installer.disk.output import OutputFolder
 from queen_installer.system import verbose
 from queen_installer.system.users import User, acting_as, nobody, run_options
 from queen_installer.vendoring import single_file
+from queen_installer.vendoring.single_file import Choices
+from queen_launcher.main import EXIT_FAILURE
+from queen_launcher.start import APP_VARIABLE, Start
 from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, Unavailable, quoted
 from queen_manifests.pins import CLIENT
 
-DEFAULT_PYTHON = "/usr/bin/python3"
+DEFAULT_PYTHON = single_file.DEFAULT_PYTHON
 TRIAL_SECONDS = 30
 Occupant = Literal["nothing", "ours", "composer", "other"]
 
@@ -33,18 +37,35 @@ class Written(NamedTuple):
 
 
 class Launcher:
-    """The file for one Python. It replaces nothing until it has been seen to start."""
+    """The file for one app. It replaces nothing until it has been seen to start."""
 
-    def __init__(self, python: str, user: User, *, force: bool = False) -> None:
-        self.python = python
-        self._content = single_file.build(python)
+    def __init__(self, choices: Choices, user: User, *, force: bool = False) -> None:
+        self._choices = choices
+        self._pythons = [choices.python] if choices.is_named else _pythons_here(choices.python)
         self._user = user
         self._force = force
         self._has_started = False
 
+    @property
+    def python(self) -> str:
+        return self._pythons[0]
+
+    @property
+    def content(self) -> bytes:
+        return single_file.build(self._choices._replace(python=self.python))
+
+    @property
+    def notice(self) -> str | None:
+        """Say so if this very run has had to choose another Python."""
+        if self.python in (self._choices.python, DEFAULT_PYTHON):
+            return None
+        return (
+            f"the launcher uses {self.python}, as {self._choices.python} cannot run it. The "
+            "workers' user must be able to run that. `queen vendor --python PATH` names another."
+        )
+
     def write(self, path: str) -> Written:
-        parent, name = os.path.split(path)
-        with acting_as(self._user), OutputFolder.create(parent) as folder:
+        with acting_as(self._user), OutputFolder.create(os.path.dirname(path)) as folder:
             before = occupant(path)
             if before == "other" and not self._force:
                 raise FileSystemError(
@@ -52,56 +73,73 @@ class Launcher:
                     f"{path} is neither Composer's launcher nor ours",
                     "To replace it, run `queen vendor --force`.",
                 )
-            if folder.is_as_wanted(name, self._content, 0o755):
-                return Written(path, False, before)
-            untried = []
-
-            def try_it() -> None:
+            while len(self._pythons) > 1:
                 try:
-                    self._try(os.path.join(parent, files.partial_name(name)))
+                    return self._replace(folder, path, before, must_start=True)
                 except Unavailable as error:
-                    # An image's build stage may lack the Python that the image will have.
-                    is_harmless = before == "nothing" and not os.path.lexists(self.python)
-                    if not (is_harmless or self._force):
-                        raise
-                    untried.append(error.message)
+                    verbose.say(error.message)
+                    del self._pythons[0]
+            # An image's build stage may lack the Python that the image will have.
+            is_harmless = before == "nothing" and not os.path.lexists(self.python)
+            return self._replace(folder, path, before, must_start=not (is_harmless or self._force))
 
-            with files.replacing(folder.fd, name, 0o755, before_rename=try_it) as file:
-                file.write(self._content)
-            return Written(path, True, before, *untried)
+    def _replace(
+        self, folder: OutputFolder, path: str, before: Occupant, *, must_start: bool
+    ) -> Written:
+        name, untried = os.path.basename(path), []
+        if folder.is_as_wanted(name, self.content, 0o755):
+            return Written(path, False, before)
+
+        def try_it() -> None:
+            try:
+                self._try(os.path.join(folder.path, files.partial_name(name)))
+            except Unavailable as error:
+                if must_start:
+                    raise
+                untried.append(error.message)
+
+        with files.replacing(folder.fd, name, 0o755, before_rename=try_it) as file:
+            file.write(self.content)
+        return Written(path, True, before, *untried)
 
     def _try(self, path: str) -> None:
-        """Start it on an app that cannot exist. To say so, it must have loaded and run."""
+        """Start it on an app that cannot exist. Only run() refuses that with its exit code."""
         if self._has_started:
             return
         try:
-            said = subprocess.run(
+            trial = subprocess.run(
                 [path],
                 cwd="/",
-                env={APP_DIR.variable: f"{os.devnull}/app"},
+                env={APP_VARIABLE: f"{os.devnull}/app"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=TRIAL_SECONDS,
                 check=False,
                 **run_options(self._trial_user(path)),
-            ).stderr.decode(errors="replace")
-        except (OSError, subprocess.TimeoutExpired) as error:
-            said = getattr(error, "strerror", None) or "it did not answer"
-        if "[settings.app_dir]" not in said:
-            reason = (
-                quoted(said.partition("\n")[0])
-                if os.path.lexists(self.python)
-                else "it is not on this host"
             )
-            raise Unavailable(
-                "unavailable.python",
-                f"the new launcher does not start with {self.python}: {reason}",
-                f"Install the whole of Python {single_file.OLDEST_PYTHON} or newer there, or name "
-                "another with `queen vendor --python PATH`. If the launcher is for another host, "
-                "add --force.",
-            )
+        except OSError as error:
+            is_here = os.path.lexists(self.python)
+            raise self._unfit(
+                str(error.strerror) if is_here else "it is not on this host"
+            ) from None
+        except subprocess.TimeoutExpired:
+            raise self._unfit(f"it did not end within {TRIAL_SECONDS} s") from None
+        if trial.returncode != EXIT_FAILURE:
+            # Our own refusal begins with its cause, and a traceback ends with it.
+            lines = trial.stderr.decode(errors="replace").splitlines() or [""]
+            said = quoted(lines[0 if trial.returncode == Unavailable.exit_code else -1])
+            raise self._unfit(f"it exits with {trial.returncode} and says {said}")
         self._has_started = True
         verbose.say(f"check: the new launcher starts with {self.python}")
+
+    def _unfit(self, reason: str) -> Unavailable:
+        return Unavailable(
+            "unavailable.python",
+            f"the new launcher does not start with {self.python}: {reason}",
+            f"Install the whole of Python {single_file.OLDEST_PYTHON} or newer there, or name "
+            "another with `queen vendor --python PATH`. If the launcher is for another host, "
+            "add --force.",
+        )
 
     def _trial_user(self, path: str) -> User:
         """Root runs neither a file nor a Python that another user could swap."""
@@ -120,15 +158,30 @@ def interpreter(path: str) -> str:
     return path
 
 
-def kept_interpreter(app: App, user: User) -> str:
-    """Return the Python of the app's launcher. Root keeps none that others could write there."""
+def _pythons_here(present: str) -> list[str]:
+    """The system's come before our own, which may be in a home that the workers cannot enter."""
+    numbered = (f"{DEFAULT_PYTHON}.{minor}" for minor in range(20, 8, -1))
+    found = []
+    for path in (present, DEFAULT_PYTHON, *numbered, os.path.realpath(sys.executable)):
+        with suppress(ValueError):
+            found += [interpreter(path)] if os.path.isfile(path) and path not in found else []
+    return found or [DEFAULT_PYTHON]
+
+
+def kept_choices(app: App, user: User) -> Choices:
+    """Return those of the app's launcher. Root keeps none that others could write there."""
     for path in (app.service_launcher, app.launcher):
         with suppress(OSError, ValueError, FileSystemError), acting_as(user):
             if occupant(path) == "ours":
                 if user.uid == 0:
                     require_private(os.stat(path), path, SUPERUSER)
-                return interpreter(interpreter_of(path))
-    return DEFAULT_PYTHON
+                choices = single_file.choices_in(_read(path))
+                return choices._replace(python=interpreter(choices.python))
+    return Choices({})
+
+
+def kept_interpreter(app: App, user: User) -> str:
+    return kept_choices(app, user).python
 
 
 def occupant(path: str) -> Occupant:
@@ -144,13 +197,25 @@ def occupant(path: str) -> Occupant:
 
 
 def interpreter_of(path: str) -> str:
-    return os.fsdecode(_read(path).partition(b" ")[0].removeprefix(b"#!"))
+    return single_file.choices_in(_read(path)).python
 
 
 def is_current(path: str) -> bool:
-    return _read(path) == single_file.build(interpreter_of(path))
+    """Is its code this version's, unedited? What it records is for `start_of` to tell."""
+    content = _read(path)
+    return content == single_file.build(single_file.choices_in(content))
+
+
+def start_of(path: str, app: App, environ: Mapping[str, str]) -> Start:
+    """Return what the launcher at `path` would go by. One that is not ours records nothing."""
+    record = single_file.choices_in(_read(path)).record if occupant(path) == "ours" else {}
+    return Start(app.path, environ, record)
+
+
+def holds(path: str, launcher: Launcher) -> bool:
+    return occupant(path) == "ours" and _read(path) == launcher.content
 
 
 def _read(path: str) -> bytes:
     with open_regular(path) as file:
-        return file.read(limits.MIB)
+        return file.read(limits.LAUNCHER)

@@ -1,0 +1,65 @@
+"""The launcher as a reviewer finds it in an app: short, whole, and our own source."""
+
+import ast
+import builtins
+import collections
+import symtable
+import sys
+
+import pytest
+
+from queen_installer.vendoring.single_file import Choices, build
+from support.needs import PROJECT
+
+
+@pytest.fixture(scope="module")
+def text():
+    return build(Choices({"A": "a", "B": "b", "C": "c"}, is_named=True)).decode()
+
+
+def test_it_is_under_a_thousand_lines(text):
+    assert len(text.splitlines()) < 1000
+
+
+def test_it_imports_only_public_modules_of_the_standard_library(text):
+    nodes = list(ast.walk(ast.parse(text, feature_version=(3, 8))))  # 3.8 must get to refuse.
+    modules = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    modules |= {node.module.split(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert modules <= sys.stdlib_module_names
+    assert [name for name in modules if name.startswith("_")] == ["__future__"]
+    assert not modules & {"socket", "subprocess", "urllib", "ssl"}
+
+
+def test_no_two_modules_give_one_name_to_different_things(text):
+    names = collections.Counter()
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names[node.name] += 1
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            names.update(map(ast.unparse, getattr(node, "targets", None) or [node.target]))
+        elif isinstance(node, ast.Try):
+            names.update(each.name for line in node.body for each in getattr(line, "names", []))
+    assert [name for name, count in names.items() if count > 1] == []
+    assert not set(names) & set(dir(builtins))
+
+
+def test_every_name_that_it_uses_is_in_it_even_where_no_test_goes(text):
+    top = symtable.symtable(text, "launcher", "exec")
+    defined = {each.get_name() for each in top.get_symbols() if each.is_local()}
+    used, tables = set(), [top]
+    for table in tables:
+        tables += table.get_children()
+        used |= {each.get_name() for each in table.get_symbols() if each.is_global()}
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("documents", "limits"):
+            used.add(node.attr)
+    assert used - defined - set(dir(builtins)) == set()
+
+
+def test_each_function_is_our_source_unchanged(text):
+    files = [*PROJECT.glob("launcher/*/*.py"), *PROJECT.glob("manifests/*/*.py")]
+    source, lines = "".join(file.read_text() for file in files), text.split("\n")
+    functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+    assert {"become", "_check_binary", "admit"} <= {node.name for node in functions}
+    for node in functions:
+        assert "\n".join(lines[node.lineno - 1 : node.end_lineno]) in source
