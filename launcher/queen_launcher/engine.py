@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import Any
 
 from queen_host.files import sha256_of_file
 from queen_host.folder import Folder
@@ -76,10 +75,6 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.folder.close()
-
-
-def find_engine(settings: Any, wanted: Wanted, target: Target, owners: Owners) -> Engine:
-    return first_engine(settings.trees(), wanted, target, owners)
 
 
 def first_engine(trees: list[str], wanted: Wanted, target: Target, owners: Owners) -> Engine:

@@ -110,6 +110,7 @@ def test_in_an_empty_folder_no_version_is_guessed(app, work, command):
 def test_a_vendor_folder_that_only_this_user_knows_of_is_recorded(app, release, work):
     (app.path / "vendor").rename(app.path / "libs")
     app.write(work / "home/.composer/config.json", '{"config": {"vendor-dir": "libs"}}')
+    app.write("composer.json", "{}")
     assert app.install(*release.pinned).ok().err == ""
     app.run("libs/bin/queen-supervisor", "--version", env={"HOME": None}).ok()
     app.launch(env={"HOME": None, "COMPOSER_VENDOR_DIR": app.path / "libs"}).ok()

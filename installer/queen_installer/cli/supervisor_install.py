@@ -112,10 +112,10 @@ def command(
         "dry_run": dry_run,
     }
     wrote = "Would write the launcher." if dry_run else f"Wrote the launcher {launcher}."
-    lines = [
-        f"{verb} queen-supervisor {wanted.version} for {platform.name}, trusted by {trusted_by}."
-    ]
-    report(as_json, document, [*lines, *[wrote] * is_new, job.binary])
+    said = f"{verb} queen-supervisor {wanted.version} for {platform.name}, trusted by {trusted_by}"
+    if outcome.trust_root:
+        said += f", according to the trust root {outcome.trust_root}"
+    report(as_json, document, [f"{said}.", *[wrote] * is_new, job.binary])
 
 
 def _owner(name: str | None) -> User | None:
