@@ -124,10 +124,13 @@ def test_root_installs_as_the_releases_owner_who_can_then_delete_it(deployed, re
 
 
 def test_that_works_when_our_own_code_is_roots_alone(deployed, release):
-    """As after `sudo pipx install`: an import made as the other user would fail."""
+    """As after `sudo pipx install`: the other user could import or read none of it."""
     code = (
         "import os, runpy, sys\n"
-        "sys.addaudithook(lambda event, _: event == 'import' and os.geteuid() and os._exit(99))\n"
+        "def hook(event, arguments):\n"
+        "    is_source = event == 'open' and str(arguments[0]).endswith('.py')\n"
+        "    if (event == 'import' or is_source) and os.geteuid(): os._exit(99)\n"
+        "sys.addaudithook(hook)\n"
         "runpy.run_module('queen_installer')"
     )
     deployed.run(sys.executable, "-c", code, "supervisor-install", *release.signed).ok()

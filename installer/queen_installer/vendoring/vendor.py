@@ -42,6 +42,10 @@ class Launcher:
     def __init__(self, choices: Choices, user: User, *, force: bool = False) -> None:
         self._choices = choices
         self._pythons = [choices.python] if choices.is_named else _pythons_here(choices.python)
+        # Built now, as `user` may not be able to read our source.
+        self._contents = {
+            python: single_file.build(choices._replace(python=python)) for python in self._pythons
+        }
         self._user = user
         self._force = force
         self._has_started = False
@@ -52,7 +56,7 @@ class Launcher:
 
     @property
     def content(self) -> bytes:
-        return single_file.build(self._choices._replace(python=self.python))
+        return self._contents[self.python]
 
     @property
     def notice(self) -> str | None:
