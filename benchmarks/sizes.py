@@ -11,11 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support.base_images import PHP
-from support.image_site import IMAGE, ImageSite
-
-PYTHON = "RUN apt-get update && apt-get install --yes --no-install-recommends python3"
-TIDY = "rm -rf /var/lib/apt/lists/* /var/cache/apt /var/cache/debconf/*-old /var/lib/dpkg/*-old"
+from support.image_site import APP, IMAGE, ImageSite
+from support.source import make_dist
 
 
 def size_of(folder):
@@ -24,7 +21,7 @@ def size_of(folder):
 
 def on_a_host(site):
     app, venv = site.app, site.work / "venv"
-    dist = app.path / "docker/queen"
+    dist = make_dist(site.work / "dist")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (packages,) = venv.glob("lib/*/site-packages")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", packages]
@@ -34,25 +31,18 @@ def on_a_host(site):
 
 
 def in_an_image(site):
-    def added_by(image):
-        base = site.containers.files(PHP)
-        return {p: size for p, size in site.containers.files(image).items() if p not in base}
-
     site.build().ok()
-    added = added_by(IMAGE)
-    export = {path: size for path, size in added.items() if path.startswith("/opt/")}
-    engine = [p for p in export if "/linux-" in p and p.endswith(("/queen-supervisor", ".tar.gz"))]
-    beside_engine = sum(size for path, size in export.items() if path not in engine)
+    base = site.containers.files(APP)
+    added = {path: size for path, size in site.containers.files(IMAGE).items() if path not in base}
+    engine = [p for p in added if "/linux-" in p and p.endswith(("/queen-supervisor", ".tar.gz"))]
+    beside_engine = sum(size for path, size in added.items() if path not in engine)
     yield "image: the export, less the engine and its archive", beside_engine
-    yield "image: tini", added["/usr/bin/tini"]
-    site.containers.derive("with-python", f"FROM {PHP}\n{PYTHON} && {TIDY}\n")
-    yield "image: Debian's python3, which is not needed", sum(added_by("with-python").values())
 
 
 def main():
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="queen-sizes-")))
-        site = ImageSite(work, stack, work / "bases")
+        site = ImageSite(work, stack)
         for route, size in (*on_a_host(site), *in_an_image(site)):
             print(f"{route:55} {size / 1e6:7.2f} MB")
 
