@@ -13,8 +13,6 @@ from queen_launcher.release import RELOCK, conflict
 from queen_manifests.errors import UnknownClient
 from queen_manifests.wanted import Wanted
 
-__all__ = ["require_agreement_with_composer", "require_current_vendor"]
-
 
 def require_agreement_with_composer(settings: Settings, wanted: Wanted) -> None:
     """Stricter than an install or a launch: every place that names a version must agree."""

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from queen_app import version as versions
-from queen_app.agreement import require_agreement_with_composer, require_current_vendor
+from queen_app.agreement import require_agreement_with_composer
 from queen_app.ambiguity import require_one_env_file
 from queen_app.app import App
 from queen_app.settings import PIN, Settings
@@ -134,7 +134,7 @@ def _choice(settings: Settings, old: Lock | None) -> versions.Choice:
     app = settings.app
     if given := versions.given_choice(settings):
         return given
-    require_current_vendor(app)
+    versions.require_current_vendor(app)
     if composers := versions.client_choice(app) or versions.composer_lock_choice(app):
         return composers
     if old:
