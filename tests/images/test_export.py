@@ -37,6 +37,7 @@ def test_it_starts_wherever_it_is_moved_and_leaves_the_app_alone(app, release, w
     before = snapshot(app.path)
     result = app.queen("export", work / "a/b", *release.signed, "--json", umask=0).ok().json
     assert result["signer"]["identity"] == identity() and snapshot(app.path) == before
+    assert str(app.env["QUEEN_SUPERVISOR_TRUSTED_ROOT"]) in result["trust_root"]
     assert not [name for name, (mode, _) in snapshot(work / "a").items() if mode & 0o022]
     moved = (work / "a/b").rename(work / "it's $here")
     (work / "link").symlink_to(moved / LAUNCHER)
@@ -124,6 +125,19 @@ def test_it_reads_the_clients_version_or_says_that_it_cannot(app, export, consta
     app.write(PIN_FILE, f"\ufeff<?php\r\nclass A {{ {constants} }}")
     result = app.run(export / LAUNCHER, "--tag")
     assert result.code == code and ("cannot read the engine version" in result.err) == bool(code)
+
+
+def test_a_client_that_is_required_but_not_found_is_not_taken_to_agree(app, export):
+    app.drop_client()
+    app.run(export / LAUNCHER, "--tag").ok()
+    app.write("composer.json", '{"require": {"queen-mq/php-client": "^2.0"}}')
+    result = app.run(export / LAUNCHER, "--tag")
+    assert result.code == 70 and "composer install" in result.err
+
+
+def test_an_app_that_is_somewhere_else_is_named(app, export):
+    result = app.run(export / LAUNCHER, "--tag", "--artisan", app.path / "other/artisan")
+    assert result.code == 70 and "other/artisan is missing" in result.err
 
 
 def test_it_says_when_laravel_cannot_read_the_env_file(app, export):
@@ -247,6 +261,7 @@ def test_the_sbom_is_cyclonedx_with_the_digests_the_commit_and_the_signer(export
     assert found["queen:archive_sha256"] == sha256(release.archive().read_bytes())
     assert (found["queen:manifest_sha256"], found["queen:source_commit"]) == (release.pin, COMMIT)
     assert found["queen:signature:identity"] == identity() and "queen:signature:log_index" in found
+    assert found["queen:trust_root"] == "not Sigstore's own"
     assert component["licenses"][0]["license"]["id"] == "Apache-2.0"
     assert component["supplier"] == {"name": "Queen MQ"}
     repository = {"type": "vcs", "url": "https://github.com/queen-mq/queen"}
@@ -256,6 +271,15 @@ def test_the_sbom_is_cyclonedx_with_the_digests_the_commit_and_the_signer(export
     )
     spoilt = text.replace('"SHA-256"', '"SHA-2"')
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(spoilt) is not None
+
+
+def test_an_export_trusts_the_lock_as_an_install_does(app, release, work):
+    """With no trust root but Sigstore's, the sample's signature cannot be verified."""
+    app.queen("lock", *release.signed).ok()
+    env = {"QUEEN_SUPERVISOR_TRUSTED_ROOT": None}
+    result = app.queen("export", work / "export", *release.signed, env=env).ok()
+    assert "names no signer" in result.out
+    assert "queen:trust_root" not in properties((work / "export" / SBOM).read_text())
 
 
 def test_the_sbom_does_not_call_queen_the_supplier_of_a_private_build(app, release, work):

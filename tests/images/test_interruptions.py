@@ -71,7 +71,7 @@ def test_export_survives_any_fault(app, publisher, full, is_upgrade):
 
     def a_launcher_always_has_its_engine():
         if is_upgrade or launcher.exists():
-            app.run(launcher, "--version").ok()
+            app.run(launcher, "--version", cwd="/").ok()
 
     words = ["export", folder, *publisher.release("0.7.0").pinned]
     files = [launcher, folder / "queen-supervisor.cdx.json"]

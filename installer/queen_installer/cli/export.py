@@ -8,7 +8,7 @@ import click
 from queen_app.ambiguity import require_usual_places
 from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION
 from queen_app.version import require_lock, resolve
-from queen_installer.audit.chain import prove
+from queen_installer.audit.chain import prove_engine
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import progress, report, warn
@@ -65,7 +65,7 @@ def command(
         cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
         tree = Tree(settings.install_path(), None)
         job = Job(supply, platform, tree, config.lock_seconds(settings), cache)
-        proof, changed = export(job, partial(prove, settings, wanted, platform), force=force)
+        proof, changed = export(job, partial(prove_engine, settings, wanted, platform), force=force)
 
     signature, trusted_by = proof.release.signature, supply.policy.trusted_by
     document = {
@@ -75,6 +75,7 @@ def command(
         "platform": platform.name,
         "trusted_by": trusted_by,
         "signer": signature and signature.signer,
+        "trust_root": proof.release.trust_root,
         "manifest_sha256": proof.release.sha256,
         "binary_sha256": proof.binary_sha256,
         "binary": proof.binary,
@@ -84,7 +85,7 @@ def command(
     lines = [
         f"{'Exported' if changed else 'Already have'} queen-supervisor {wanted.version} "
         f"for {platform.name}, trusted by {trusted_by}.",
-        f"It was signed by {signature.signer}."
+        f"It was signed by {signature}."
         if signature
         else f"The SBOM names no signer, as none was verified: {proof.signer_not_proved}.",
         f"Launcher: {document['launcher']}",

@@ -13,15 +13,18 @@ function refuse(string $message, string $hint = 'Build the image again.'): void
 /** Returns the engine version that the app's Queen client needs, or null if it has no client. */
 function version_needed_by(string $app): ?string
 {
-    $composer = json_decode((string) @file_get_contents("$app/composer.json"), true);
-    $vendor = getenv('COMPOSER_VENDOR_DIR') ?: $composer['config']['vendor-dir'] ?? 'vendor';
-    $file = (str_starts_with($vendor, '/') ? $vendor : "$app/$vendor") . '/@CLIENT_PIN@';
-    if (!file_exists($file)) {
+    $composer = (string) @file_get_contents("$app/composer.json");
+    $vendor = getenv('COMPOSER_VENDOR_DIR') ?: json_decode($composer, true)['config']['vendor-dir'] ?? 'vendor';
+    $file = (str_starts_with($vendor, '/') ? $vendor : "$app/$vendor") . '/@CLIENT@/@PIN_FILE@';
+    if (!file_exists($file) && !str_contains($composer, '"@CLIENT@"')) {
         return null;
     }
     $code = is_file($file) ? @php_strip_whitespace($file) : ''; // That also strips comments.
     if (preg_match_all("/\bconst\s+(?:string\s+)?VERSION\s*=\s*'([0-9.]+)'\s*;/", $code, $found) !== 1) {
-        refuse("cannot read the engine version from $file", 'Run composer install, and let this user read vendor.');
+        refuse(
+            "cannot read the engine version from $file",
+            'Run `composer install` first. If the vendor folder is somewhere else, set COMPOSER_VENDOR_DIR.'
+        );
     }
     return $found[1][0];
 }
@@ -34,7 +37,14 @@ if (!function_exists('pcntl_exec') || !function_exists('pcntl_signal') || !funct
 }
 
 $option = array_search('--artisan', $argv, true);
-$app = $option === false ? '.' : dirname($argv[$option + 1] ?? 'artisan');
+$artisan = $option ? $argv[$option + 1] ?? null : null;
+if ($artisan && !is_file($artisan)) {
+    refuse(
+        "$artisan is missing, or this user cannot reach it",
+        "For Compose or Kubernetes, print the file again with the app's folder in the image as --app-dir."
+    );
+}
+$app = dirname($artisan ?: 'artisan');
 $version = basename(dirname($engine, 2));
 $needed = version_needed_by($app) ?? $version;
 if ($needed !== $version) {

@@ -29,7 +29,8 @@ def render(version: Version, target: Target, binary_sha256: Sha256) -> bytes:
     return (
         template.replace("@ENGINE@", _engine(version, target))
         .replace("@SHA256@", binary_sha256)
-        .replace("@CLIENT_PIN@", f"{CLIENT}/{CLIENT_PIN_FILE}")
+        .replace("@CLIENT@", CLIENT)
+        .replace("@PIN_FILE@", CLIENT_PIN_FILE)
         .encode()
     )
 

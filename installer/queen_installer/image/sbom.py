@@ -1,4 +1,4 @@
-"""A CycloneDX SBOM of one installation, made of what was just proved and of where Queen lives.
+"""A CycloneDX SBOM of one installation, with what was just proved about it, and its origin.
 
 It has no time, path or version of ours, so the same engine gives the same bytes.
 """
@@ -19,12 +19,15 @@ from queen_manifests.receipt import BINARY_NAME
 NAME = "queen-supervisor.cdx.json"
 LIMIT = limits.MIB
 _SIGNATURE = "queen:signature:"
+# Whoever makes a trust root can sign under any name. Its path would differ from host to host.
+_OTHER_ROOT = {"queen:trust_root": "not Sigstore's own"}
 _REPOSITORY = "https://github.com/queen-mq/queen"
 _LICENCE = "Apache-2.0"  # As the engine's Cargo.toml declares it.
 
 
 def render(proof: Proof) -> bytes:
-    return _encode(_with_origin(_engine(proof, _signature(proof)), proof))
+    facts = _signature(proof) | (_OTHER_ROOT if proof.release.trust_root else {})
+    return _encode(_with_origin(_engine(proof, facts), proof))
 
 
 def describes(data: bytes, proof: Proof) -> bool:
@@ -32,7 +35,10 @@ def describes(data: bytes, proof: Proof) -> bool:
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         entries = json.loads(data)["components"][0]["properties"]
         stated = {e["name"]: e["value"] for e in entries if e["name"].startswith(_SIGNATURE)}
-        engine = _engine(proof, stated and (_signature(proof) or stated))
+        facts = stated and (_signature(proof) or stated)
+        # Which trust root was used then cannot be checked now.
+        was_other_root = any(entry["name"] in _OTHER_ROOT for entry in entries)
+        engine = _engine(proof, facts | (_OTHER_ROOT if was_other_root else {}))
         # 0.2.0 wrote no origin.
         return data in (_encode(_with_origin(engine, proof)), _encode(engine))
     return False
