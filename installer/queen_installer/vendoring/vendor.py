@@ -110,6 +110,9 @@ class Launcher:
         """Start it on an app that cannot exist. Only run() refuses that with its exit code."""
         if self._has_started:
             return
+        if not os.path.exists(self.python):
+            raise self._unfit("it is not on this host")
+        as_user = run_options(self._trial_user(path))
         try:
             trial = subprocess.run(
                 [path],
@@ -119,13 +122,10 @@ class Launcher:
                 capture_output=True,
                 timeout=TRIAL_SECONDS,
                 check=False,
-                **run_options(self._trial_user(path)),
+                **as_user,
             )
         except OSError as error:
-            is_here = os.path.lexists(self.python)
-            raise self._unfit(
-                str(error.strerror) if is_here else "it is not on this host"
-            ) from None
+            raise self._unfit(str(error.strerror)) from None
         except subprocess.TimeoutExpired:
             raise self._unfit(f"it did not end within {TRIAL_SECONDS} s") from None
         if trial.returncode != EXIT_FAILURE:
