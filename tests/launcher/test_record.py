@@ -136,6 +136,8 @@ def test_a_recorded_tree_is_the_only_one_and_is_the_one_verified(installed, rele
     assert installed.queen("verify", "--json").ok().json["binary"].startswith(f"{work}/opt/")
     would = vendor.start_of(str(installed.vendored), App(str(installed.path), {}), {})
     assert would.trees() == [f"{work}/opt"]
+    named = installed.queen("list", "--install-path", installed.tree, "--json").ok().json
+    assert named["installed"][0]["path"] == str(installed.folder())
     flip_a_byte(next(work.glob("opt/*/*/queen-supervisor")))
     start(installed).fails(70, "binary.mismatch")
     installed.queen("verify").fails(65, "binary.mismatch")
@@ -172,6 +174,8 @@ def test_it_follows_the_client_and_the_lock_and_not_the_install(installed, relea
     start(installed).ok()
     installed.lock.unlink()
     start(installed).fails(70, "settings.no_version")
+    start(installed, env={"QUEEN_SUPERVISOR_VERSION": "v0.6.0"}).ok()
+    start(installed, env={"QUEEN_SUPERVISOR_APP_DIR": "/no/app"}).fails(70, "settings.app_dir")
 
 
 def test_a_trusted_owner_is_recorded_until_it_is_unset(app, release):
@@ -206,6 +210,7 @@ def test_an_owner_is_recorded_by_name_for_the_host_that_has_it(app, release):
     assert "no user" in app.install(*release.pinned, env={OWNER: "no-such-user"}).ok().err
     start(app).fails(70, "settings.invalid", "as the install recorded it", "install again")
     start(app, env={OWNER: "0"}).ok()
+    assert "install" not in start(app, env={OWNER: "nor-this"}).fails(70, "settings.invalid").err
 
 
 def test_the_installing_uid_is_not_recorded(app, new_app, release):
@@ -222,5 +227,6 @@ def test_a_damaged_record_is_stale_and_is_written_anew(installed, release, recor
     damaged = text.replace(as_source(recorded(installed)), f"RECORDED = {record}")
     installed.service_launcher.write_text(damaged)
     assert not vendor.is_current(str(installed.service_launcher))
+    installed.queen("list").ok()
     installed.install(*release.pinned).ok()
     assert installed.service_launcher.read_text() == text
