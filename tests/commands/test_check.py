@@ -332,3 +332,24 @@ def test_each_verdict_names_a_trust_root_that_is_not_sigstores(app, release, pub
         report = app.queen(*words, "--json").ok().json
         assert report.get("installed", [report])[0]["trust_root"] == root
     assert app.install(*release.signed, "--json").ok().json["trust_root"] is None  # by the lock
+
+
+def test_the_signature_in_a_lock_is_the_very_download_that_was_verified(app, release, server):
+    app.queen("lock", "--base-url", server.url).ok()
+    assert server.paths.count(f"/{release.bundle.name}") == 1
+
+
+def test_an_unchanged_install_keeps_a_signature_that_the_lock_lacks_or_differs_in(app, release):
+    def changed(*options):
+        return app.install(*release.signed, *options, "--json").ok().json["changed"]
+
+    assert changed()
+    app.queen("lock", *release.pinned).ok()
+    assert not changed()
+    app.lock.unlink()
+    release.sign()
+    app.queen("lock", *release.signed).ok()
+    assert [changed(), changed()] == [True, False]
+    release.sign("a@b.test")
+    theirs = ("--bundle", release.bundle, "--certificate-identity", "a@b.test")
+    assert [changed(*theirs), changed(*theirs)] == [True, False]

@@ -11,7 +11,7 @@ from queen_installer.portable import place
 from queen_installer.portable.archive import LIBRARIES
 from queen_manifests.errors import QueenError
 from support import needs
-from support.app import chown_tree, finish, flip_a_byte, snapshot
+from support.app import chown_tree, finish, snapshot
 from support.publisher import Key
 from support.source import commit_all
 
@@ -135,7 +135,8 @@ def test_another_version_of_a_packed_library_is_refused(app, release, work):
     newer = work / "site/click-99.dist-info"
     newer.mkdir(parents=True)
     (newer / "METADATA").write_text("Name: click\nVersion: 99\n")
-    result = app.queen("init", *release.signed, env={"PYTHONPATH": newer.parent})
+    path = ":".join(filter(None, (str(newer.parent), app.env.get("PYTHONPATH"))))
+    result = app.queen("init", *release.signed, env={"PYTHONPATH": path})
     result.fails(69, "unavailable.package", "click 99", LIBRARIES["click"])
     assert not app.lock.exists()
 
@@ -222,8 +223,9 @@ def test_the_users_own_lines_for_git_are_kept_and_ours_comes_last(app, program, 
     ours = (file := app.path / "bin/.gitattributes").read_bytes()
     for saved in (b"\xef\xbb\xbf" + ours, b"a text\r\n" + ours.replace(b"\n", b"\r\n\r\n")):
         file.write_bytes(saved)
+        file.chmod(0o664)
         assert place.write(str(app.path), program.read_bytes()) == (False, False)
-        assert file.read_bytes() == saved
+        assert file.read_bytes() == saved and file.stat().st_mode & 0o777 == 0o664
     for end in (b"", b"\n"):
         file.write_bytes(b"a text\r\n" + ours + b"* text" + end)
         assert app.queen("init", *release.signed, "--json").ok().json["changed"]
@@ -247,6 +249,8 @@ def test_it_finishes_when_it_is_replaced_while_it_runs(app, program, release, wo
 
 
 def test_a_damaged_one_says_so_before_it_does_anything(app, program):
-    flip_a_byte(program)
+    data = bytearray(program.read_bytes())
+    data[data.index(b"click/core.py") + 1000] ^= 1
+    program.write_bytes(data)
     result = app.run(program, "--version")
     assert result.code == 69 and "is damaged" in result.err and "`queen init`" in result.err

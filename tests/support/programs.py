@@ -70,6 +70,13 @@ def past_the_stated_size(program):
     return bytes(forged)
 
 
+def under_the_true_checksum(program):
+    """Every header is genuine, as Python never looks at a checksum."""
+    forged = changing(ENTRY, lambda old: OTHER_CODE.ljust(len(old), b"#"))(program)
+    true, false = (zipfile.ZipFile(io.BytesIO(it)).getinfo(ENTRY).CRC for it in (program, forged))
+    return forged.replace(struct.pack("<L", false), struct.pack("<L", true))
+
+
 def renamed_in_the_directory(program):
     """Every member is genuine, but another one answers to the entry's name."""
     forged = bytearray(program)
@@ -92,6 +99,7 @@ def without_the_last(program):
 # Each of these runs OTHER_CODE, or prints MARK.
 RUNS_OTHER_CODE = {
     "a changed entry": changing(ENTRY, lambda _: OTHER_CODE),
+    "a changed entry under the true checksum": under_the_true_checksum,
     "a changed library": changing("click/core.py", lambda old: old + OTHER_CODE),
     "a module of the standard library": adding("json.py"),
     "a package in a module's place": adding("queen_installer/cli/main/__init__.py"),

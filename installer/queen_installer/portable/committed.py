@@ -29,10 +29,10 @@ _RESTORE = "Do not run it. Find out what changed it, then delete it, run `queen 
 
 
 class _CallersTrust(Settings):
-    """Takes a pin, key, signer and trust root from options and variables alone."""
+    """Takes a pin, key, signer, trust root and all else from options and variables alone."""
 
     def get(self, setting: Setting[T]) -> Given[T] | None:
-        return self.given(setting) if setting in config.TRUST else super().get(setting)
+        return self.given(setting)
 
     def pins(self) -> list[Given[Sha256]]:
         pin = self.given(PIN)
@@ -47,7 +47,6 @@ def check(settings: Settings, warn: Callable[[str], None]) -> tuple[Checked, str
             "bin/queen cannot vouch for itself; only the full tool can run this check",
             "Run it with the full tool, from a clone or wheel of queen-supervisor-installer.",
         )
-    settings.app.require()
     program = os.path.join(settings.app.path, place.PATH)
     for path in (settings.app.lock, os.path.dirname(program), program):
         _require_no_symlink(path)
