@@ -351,7 +351,8 @@ def test_prune_finds_the_other_releases_that_share_a_tree(new_app, publisher, wo
         (app.path / "storage").symlink_to(work / "site/shared")
         app.pin_client(version)
         app.tree = work / "site/shared/queen-supervisor-bin"
-        app.install(*publisher.release(version).pinned, "--install-path", app.tree).ok()
+        place = ("--install-path", app.tree, "--no-launcher")
+        app.install(*publisher.release(version).pinned, *place).ok()
     (work / "site/current").symlink_to(
         (work / "site" / layout.partition("/")[0] / "42").rename(work / "site/live")
     )
@@ -388,7 +389,9 @@ def test_prune_stops_at_a_release_that_it_cannot_read_and_at_no_other_neighbour(
 
 
 def test_a_loosened_tree_in_storage_stops_neither_list_nor_prune(three, release):
-    three.install(*release.pinned, "--install-path", three.queens_tree, env=OLD).ok()
+    three.install(
+        *release.pinned, "--install-path", three.queens_tree, "--no-launcher", env=OLD
+    ).ok()
     three.queens_tree.chmod(0o775)
     for command in (["list"], ["prune", "--yes"]):
         assert "leaving out the tree in storage" in three.queen(*command).ok().err
@@ -433,7 +436,9 @@ def test_a_status_counts_as_a_running_engine_only_while_its_lock_is_held(install
 
 
 def test_an_engine_is_told_from_its_twin_in_storage(installed, release, run_engine, stack):
-    installed.install(*release.pinned, "--install-path", installed.queens_tree).ok()
+    installed.install(
+        *release.pinned, "--install-path", installed.queens_tree, "--no-launcher"
+    ).ok()
     state = StateFolder(installed.state, stack)
     master = run_engine(installed, installed.state / "supervisor.lock")
     state.set_pid(master.pid, engine_version="0.6.0")

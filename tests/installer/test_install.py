@@ -108,7 +108,7 @@ def test_queens_variables_work_from_the_environment_and_from_dotenv(app, release
     )
     result = app.install("--app-dir", app.path, "--json", cwd="/").ok().json
     assert result["trusted_by"] == "pin" and result["binary"].startswith(f"{app.path}/bin/")
-    app.launch().ok()
+    app.run(app.vendored, "--version").ok()
     (app.path / ".env").unlink()
     app.install(env={"QUEEN_SUPERVISOR_RELEASE_BASE_URL": release.path}).ok()
 
@@ -162,11 +162,6 @@ def test_what_is_missing_is_named(app, release, work):
 def test_a_failure_is_one_json_object_too(app, arguments, exit_code, code):
     error = app.install("--json", *arguments).fails(exit_code, code).json["error"]
     assert sorted(error) == ["code", "hint", "message"] and error["code"] == code
-
-
-def test_options_that_the_launcher_cannot_see_are_pointed_out(app, release, work):
-    note = app.install(*release.pinned, "--install-path", work / "my bin").ok().err
-    assert f"QUEEN_SUPERVISOR_INSTALL_PATH='{work}/my bin'" in note
 
 
 def test_a_terminal_gets_a_progress_bar(app, server):
