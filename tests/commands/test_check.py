@@ -353,3 +353,11 @@ def test_an_unchanged_install_keeps_a_signature_that_the_lock_lacks_or_differs_i
     release.sign("a@b.test")
     theirs = ("--bundle", release.bundle, "--certificate-identity", "a@b.test")
     assert [changed(*theirs), changed(*theirs)] == [True, False]
+
+
+def test_a_root_refreshed_from_sigstore_is_not_named(locked, publisher):
+    kept = "../home/.local/share/queen-supervisor-installer/sigstore"
+    locked.write(f"{kept}/trusted_root.json", publisher.trusted_root.read_bytes())
+    locked.write(f"{kept}/tuf.json", '{"root_version": 1000, "metadata": {}}')
+    for words in (["lock", "--check"], ["verify"], ["list"]):
+        assert "trust root" not in locked.queen(*words, env={ROOT: None}).ok().out

@@ -80,6 +80,7 @@ def test_a_dry_run_checks_the_release_and_writes_nothing(app, release, work):
     before = snapshot(work)
     result = app.install(*release.signed, "--dry-run", "--json").ok().json
     assert (result["changed"], result["manifest_sha256"]) == (True, release.pin)
+    assert result["binary_sha256"] is None  # Only a lock's digest makes it unpack.
     assert snapshot(work) == before
     flip_a_byte(release.archive())
     app.install(*release.signed, "--dry-run").fails(65, "archive.mismatch")
