@@ -61,9 +61,7 @@ def test_each_code_is_raised_with_its_documented_exit():
         and getattr(call.args[0], "value", None) in exits
     ]
     wrong = {(code, exit_code) for code, exit_code in raised if exits[code] != exit_code}
-    assert len(raised) > 100 and wrong == {
-        ("service.taken", 1)
-    }  # The page gives both of its exits.
+    assert len(raised) > 100 and not wrong
 
 
 @pytest.mark.parametrize("command", ["supervisor-install", "lock", "verify"])

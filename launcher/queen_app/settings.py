@@ -10,8 +10,8 @@ from queen_app.app import STATE_NAME, App
 from queen_app.config_file import lookup
 from queen_app.given import Given, Place, Setting
 from queen_app.record import record_of
-from queen_host.files import AppFile
-from queen_host.ownership import SUPERUSER, Owners, could_replace, parse_uid, require_only_writers
+from queen_host.files import AppFile, read_optional
+from queen_host.ownership import Owners, parse_uid
 from queen_launcher.start import (
     STORAGE_VARIABLE,
     TREE_NAME,
@@ -20,7 +20,7 @@ from queen_launcher.start import (
     as_laravel_reads,
     tree_at,
 )
-from queen_manifests.errors import FileSystemError, ForeignSetting
+from queen_manifests import limits
 from queen_manifests.values import Sha256, Version
 
 T = TypeVar("T")
@@ -75,22 +75,15 @@ class Settings:
         environ: Mapping[str, str],
         *,
         default_app: str = "",
-        launcher: str = "",
-        any_dotenv: bool = False,
-        vet: Callable[[AppFile, str], None] | None = None,
+        vet: Callable[[AppFile, str], None] = lambda *_: None,
         on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
-        """`launcher` is the file that is running, if it is a launcher.
-
-        `any_dotenv` lets root read another user's files, to look but not to install or run.
-        `vet` is given each of the app's files that a value is taken from, with the name of the
+        """`vet` is given each of the app's files that a value is taken from, with the name of the
         variable that could stand in for it, and raises to refuse it.
         """
         self.options = options
         self.environ = environ
-        self._launcher = launcher
-        self._any_dotenv = any_dotenv
-        self._vet = vet or self._require_believed
+        self._vet = vet
         self._on_found = on_found
         self._seen: set[str] = set()
         app = self.given(APP_DIR)
@@ -145,14 +138,7 @@ class Settings:
     def trusted_owners(self, uid: int) -> Owners:
         """Return whose installation the user `uid` accepts."""
         extra = self.get(TRUSTED_OWNER)
-        return accepted_owners(
-            uid, self.app.owner, extra.parsed(parse_uid) if extra else None, self._launcher
-        )
-
-    def _believed_by_root(self) -> Owners:
-        """Root believes the release's owner only through a launcher that they could change."""
-        is_theirs = self._launcher and could_replace(self.app.owner, self._launcher)
-        return SUPERUSER | {self.app.owner} if is_theirs else SUPERUSER
+        return accepted_owners(uid, self.app.owner, extra.parsed(parse_uid) if extra else None, "")
 
     def _from_env_file(self, setting: Setting[T]) -> Given[T] | None:
         file, text = self.app.env_content, self.app.from_env_file(setting.variable)
@@ -185,24 +171,13 @@ class Settings:
         return self._typed(setting, Given(text, origin, Place.CONFIG, self.app.path))
 
     def require_believed_storage(self) -> None:
-        """For a command that writes in Queen's place, which the env file can move."""
+        """For a command that writes in a tree that the env file, or the launcher, can move."""
+        path = self.app.service_launcher
+        if self.recorded_tree() and (launcher := read_optional(path, limits.LAUNCHER)):
+            self._vet(launcher, TREE_VARIABLE)
         file = None if self.environ.get(STORAGE_VARIABLE) else self.app.env_content
         if file and self.app.from_env_file(STORAGE_VARIABLE):
             self._vet(file, STORAGE_VARIABLE)
-
-    def _require_believed(self, file: AppFile, variable: str) -> None:
-        """Whoever can edit or replace the file could otherwise choose what root does."""
-        if os.geteuid() != 0 or self._any_dotenv:
-            return
-        try:
-            require_only_writers(file.status, file.path, self._believed_by_root())
-        except FileSystemError as error:
-            raise ForeignSetting(
-                "settings.dotenv_unsafe",
-                f"root does not take {variable} from {file.path}, which another user can "
-                f"change: {error.message}",
-                f"Set {variable} in the environment of this command.",
-            ) from None
 
     def _typed(self, setting: Setting[T], text: Given[str]) -> Given[T]:
         if text.origin not in self._seen:

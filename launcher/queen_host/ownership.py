@@ -48,13 +48,6 @@ def require_only_root_writes(status: os.stat_result, path: str) -> None:
     require_only_writers(status, path, SUPERUSER)
 
 
-def could_replace(uid: int, path: str) -> bool:
-    """Does `uid` own this file, or a folder above it?"""
-    real = os.path.realpath(path)
-    found = [(os.stat(real), real), *ancestors(real, SUPERUSER)] if os.path.isfile(real) else []
-    return any(status.st_uid == uid for status, _ in found)
-
-
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
     """Return the folders above `path` that must be private."""
     found = []

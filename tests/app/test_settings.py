@@ -8,6 +8,7 @@ import pytest
 from queen_app.agreement import require_agreement_with_composer
 from queen_app.settings import STATE_DIR, Settings
 from queen_app.version import resolve
+from queen_installer.rights.root import require_roots_setting
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER
@@ -17,7 +18,9 @@ INSTALL_PATH = "QUEEN_SUPERVISOR_INSTALL_PATH"
 
 
 def settings(app, options=None, **environ):
-    return Settings({"app_dir": str(app.path), **(options or {})}, environ)
+    return Settings(
+        {"app_dir": str(app.path), **(options or {})}, environ, vet=require_roots_setting
+    )
 
 
 def composer_lock(app, client, section="packages"):

@@ -32,7 +32,7 @@ def program(app, release):
 def check(app):
     """What the command runs, without the cost of a process."""
     environ = {name: str(value) for name, value in app.env.items()}
-    found = Settings({"app_dir": str(app.path)}, environ, vet=lambda *_: None)
+    found = Settings({"app_dir": str(app.path)}, environ)
     return committed.check(found, lambda _: None)
 
 

@@ -64,7 +64,7 @@ def test_pause_waits_for_the_job_and_continue_for_the_workers(app, start_master)
     start_job(app)
     pausing = start_waiting(app, "pause")
     eventually(lambda: state_is(app, "paused"))
-    control(app, "pause", "--wait", "0.3").fails(1, "control.timeout", "(1 left)")
+    control(app, "pause", "--wait", "0.3").fails(1, "control.timeout", "default/default")
     assert pausing.poll() is None
     finish_job(app)
     assert finish(pausing).ok().json["applied"] and app.events()[-1] == "job finished"
@@ -93,7 +93,7 @@ def test_terminate_waits_for_the_drain_even_one_that_has_begun(app, start_master
     control(app, "terminate").fails(1, "control.not_live", "already stopping")
     control(app, "pause", "--wait").fails(1, "control.not_live", "already stopping")
     shown = in_terminal(app, "terminate", "--wait", "1.3")
-    assert "Waiting (1 s): the master is waiting for its workers" in shown
+    assert "Waiting (1 s): the workers of default/default have yet" in shown
     assert first.poll() is None and second.poll() is None
     finish_job(app)
     assert finish(first).ok().json["nonce"] and finish(second).ok().json["nonce"] is None
@@ -191,10 +191,8 @@ def test_a_master_survives_a_thousand_parallel_calls_from_root_and_its_user(app,
 
 
 def test_probes_never_fail_a_master_that_is_starting(app, start_master, stack):
-    probes = (
-        "from queen_installer.master import operate\nfrom queen_app.app import App\nimport sys\n"
-    )
-    probes += "while True: operate.Master(sys.argv[1], App('.', {})).look()"
+    probes = "from queen_installer.master import operate\nimport sys\n"
+    probes += "while True: operate.Master(sys.argv[1]).look()"
     master = start_master()
     for _ in range(2):
         prober = app.start(sys.executable, "-c", probes, app.state)

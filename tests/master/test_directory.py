@@ -1,14 +1,11 @@
-"""Our verdict on a state directory is the engine's, and each fix works and harms nothing."""
+"""Our verdict on a state directory is the engine's, and each fix works with no root."""
 
-import os
 import pwd
-import re
 import subprocess
 
 import pytest
 
-from queen_app.app import App
-from queen_installer.master.directory import faults, spare_directory
+from queen_installer.master.directory import flaws
 from queen_installer.system.users import User
 from support import needs
 from support import sample_master_recordings as recordings
@@ -43,25 +40,21 @@ def owners_and_modes(folder):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_verdict_is_the_engines_and_its_fix_starts_a_master(app, run_master, work, case):
+def test_the_verdict_is_the_engines_and_a_fix_starts_a_master(app, run_master, work, case):
     path, entry = recordings.make_state_directory(case, work)
     user, before = User.of(entry.pw_uid), owners_and_modes(work)
-    found = faults(path, user)
+    found = flaws(path, user)
     assert (not found) == case.get("started", False)
-    if not found:
-        return
+    if not (found and all(flaw.command for flaw in found)):
+        return  # tests/site has the fixes that move it.
 
-    fixed = path
-    for fault in found:
-        hint = fault.error(path, user, f"{work}/spare").hint
-        subprocess.run(["sh", "-ec", re.search("run `(.*?)`", hint)[1]], check=True)
-        if moved := re.search("`QUEEN_SUPERVISOR_STATE_DIRECTORY=(.*?)`", hint):
-            fixed = moved[1]
-    assert faults(fixed, user) == []
+    for flaw in found:
+        app.run(*flaw.command, user=user.uid).ok()
+    assert flaws(path, user) == []
     after = owners_and_modes(work)
     changed = [each for each in before if before[each] != after.get(each)]
-    assert all(each.is_relative_to(fixed) for each in changed)
-    give_artisan(app, state_directory=fixed)
+    assert all(each.is_relative_to(path) for each in changed)
+    give_artisan(app, state_directory=path)
     assert any("started default:" in line for line in run_master(app, user=user.uid).stderr)
 
 
@@ -71,13 +64,5 @@ def test_an_acl_that_lets_the_user_in_or_keeps_them_out_counts(work):
     subprocess.run(["sh", "-ec", f"install -d -m700 p; cd p; {OURS}"], cwd=work, check=True)
     for access, reason in (("x", None), ("-", "may not enter"), ("rwx", "through an ACL")):
         subprocess.run([setfacl, "-m", f"u:www-data:{access}", work / "p"], check=True)
-        found = faults(f"{work}/p/s", user)
+        found = flaws(f"{work}/p/s", user)
         assert reason in found[0].reason if reason else not found
-
-
-def test_the_spare_directory_is_one_for_each_app(work):
-    for release in ("a/shop/releases/1", "a/shop/releases/2", "b/shop/releases/1"):
-        (work / release).mkdir(parents=True)
-        os.symlink("../../shared/storage", work / release / "storage")
-    first, second, other = (spare_directory(App(str(p), {})) for p in sorted(work.glob("*/*/*/*")))
-    assert first == second != other and first.startswith("/var/lib/queen-supervisor-shop-")

@@ -82,6 +82,9 @@ def test_a_deploy_user_is_given_the_sudo_line(app, state, work):
     needs.commands_for_other_users()
     moved = app.state.rename(work / "the state")
     chown_tree(moved, WORKER)
+    # Any user's folder can be named, so only the app's own user is named in a command.
+    assert "sudo" not in app.queen("supervisor", user=STRANGER, env={STATE: moved}).err
+    chown_tree(app.path, WORKER)
     denied = app.queen("supervisor", "pause", "--json", user=STRANGER, env={STATE: moved})
     hint = denied.fails(1, "state.denied").json["error"]["hint"]
     sudo, option, user, *command = shlex.split(re.search("`(.*)`", hint)[1])

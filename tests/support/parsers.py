@@ -137,7 +137,7 @@ def status(data):
     seen = Status(found, {"pid": 100, "instance_id": INSTANCE}, NOW)
     verdicts = json.loads(json.dumps(Health(seen, {101: Failing(101, 70, 1, "")}).document()))
     if isinstance(found.get("configuration"), dict):
-        assert Timing.of(found["configuration"], "it").grace(None)[0] >= 0
+        assert Timing.of(found["configuration"], "it").grace[0] >= 0
     if verdicts["live"]:
         facts = [found[key] for key in ("schema", "pid", "instance_id", "stopping")]
         assert json.dumps(facts) == json.dumps(["queen.supervisor.status/v1", 100, INSTANCE, False])

@@ -23,6 +23,24 @@ def commands_in(text):
     return re.findall(r"`([^`]+)`", text)
 
 
+def problems(site, user="root"):
+    result = site.sh("queen doctor --json", user)
+    found = {f["code"]: f["fix"] for f in result.json["findings"] if f["status"] == "problem"}
+    assert result.code == bool(found)
+    return found
+
+
+def follow(site, fix):
+    """Run each command of a fix. A `KEY=value` is a line for the file that it names."""
+    for command in commands_in(fix):
+        if fix.startswith(f"Set `{command}` under "):
+            section, _, file = fix.split()[3:6]
+            with site.host.path(file.rstrip(".")).open("a") as definition:
+                definition.write(f"{section}\n{command}\n")
+        else:
+            site.sh(command, "root").ok()
+
+
 class Developer:
     """Commits to the app's repository, which is on the host so that it can be cloned."""
 

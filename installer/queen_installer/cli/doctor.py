@@ -7,9 +7,10 @@ import click
 from queen_app.settings import STATE_DIR
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
-from queen_installer.cli.output import CHECK_FAILED, as_typed, report, say
-from queen_installer.doctor.examine import examine
-from queen_installer.doctor.subject import Request
+from queen_installer.cli.output import CHECK_FAILED, as_typed, report, safe, say
+from queen_installer.cli.voice import speaking
+from queen_installer.site.doctor import examine
+from queen_installer.site.model import Wishes
 from queen_installer.supply import config as known
 
 _FILE = click.Path(readable=False)
@@ -61,9 +62,13 @@ def command(
     Example:
       sudo queen doctor
     """
-    probes = options.settings_from(given, any_dotenv=True)
-    examined = examine(Request(probes, user, php, unit, config, shutdown_grace, sys.argv))
-    findings = [each._replace(fix=each.fix and as_typed(each.fix)) for each in examined]
+    caller = options.settings_to_look_with(given)
+    with speaking(steps=False) as voice:
+        examined = examine(caller, Wishes(user, php, unit), config, shutdown_grace, voice)
+    findings = [
+        each._replace(message=safe(each.message), fix=each.fix and as_typed(safe(each.fix)))
+        for each in examined
+    ]
     count = len(examined.problems)
     if as_json:
         report(True, {"ok": not count, "findings": [each._asdict() for each in findings]}, [])
@@ -73,7 +78,6 @@ def command(
             say(f"{label:11}{finding.check:9}", examined.brief(finding.message), colour)
             if finding.fix:
                 say(f"{'':11}{'fix':9}", finding.fix, "cyan")
-        idle = " No workers are running, as there is no service." * examined.is_idle
-        say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.{idle}")
+        say("", f"{count or 'No'} problem{'' if count == 1 else 's'} found.")
     if count:
         sys.exit(CHECK_FAILED)

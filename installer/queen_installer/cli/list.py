@@ -6,7 +6,11 @@ from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
 from queen_installer.audit.chain import auditing_owners
-from queen_installer.audit.inventory import (
+from queen_installer.cli import options
+from queen_installer.cli.command import subcommand
+from queen_installer.cli.output import describe, report, table, warn
+from queen_installer.disk.files import exists
+from queen_installer.inventory.listing import (
     Installed,
     Standing,
     inventory,
@@ -14,10 +18,6 @@ from queen_installer.audit.inventory import (
     passing_over_an_old_tree,
     place_of,
 )
-from queen_installer.cli import options
-from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import describe, report, table, warn
-from queen_installer.disk.files import exists
 from queen_installer.supply import config
 from queen_manifests.errors import UnknownRoot
 
@@ -34,7 +34,7 @@ def command(as_json: bool, **given: str | None) -> None:
     Example:
       queen list --json
     """
-    settings = options.settings_from(given, any_dotenv=True)
+    settings = options.settings_to_look_with(given)
     wanted, trees = resolve(settings), settings.trees()
     found: list[tuple[Installed, Standing]] = []
     for path in filter(exists, trees):

@@ -41,7 +41,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
     if check:
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check", given, offline, {"--target": targets})
-        settings = options.settings_from(given, any_dotenv=True)
+        settings = options.settings_to_look_with(given)
         try:
             checked, program = committed.check(settings, warn)
         except OSError as error:

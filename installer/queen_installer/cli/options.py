@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import click
 
-from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given, Setting
-from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, Settings
+from queen_app.settings import APP_DIR, Settings
 from queen_host.target import host_target
 from queen_installer.cli.command import Rare
-from queen_installer.rights.root import writing_user
+from queen_installer.rights import root
 from queen_installer.supply import config
+from queen_installer.supply.usable import usable_settings
 from queen_installer.system import verbose
-from queen_installer.system.origin import BIN_QUEEN
-from queen_installer.system.users import User, acting_as
-from queen_manifests.errors import ForeignSetting
 from queen_manifests.targets import BY_NAME, Target, parse_target
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -60,13 +58,14 @@ def target_option(text: str, *, multiple: bool = False) -> Callable[[F], F]:
     )
 
 
-def settings_from(options: Mapping[str, str | None], *, any_dotenv: bool = False) -> Settings:
-    return Settings(options, os.environ, any_dotenv=any_dotenv, on_found=_show_source)
+def settings_from(options: Mapping[str, str | None]) -> Settings:
+    """Root takes none from a file that another user can change."""
+    return Settings(options, os.environ, vet=root.require_roots_setting, on_found=_show_source)
 
 
 def settings_to_look_with(options: Mapping[str, str | None]) -> Settings:
     """For a command that writes nothing by them, and runs nothing as root."""
-    return Settings(options, os.environ, vet=lambda *_: None, on_found=_show_source)
+    return Settings(options, os.environ, on_found=_show_source)
 
 
 @contextmanager
@@ -77,52 +76,7 @@ def following_the_app(
     may_change_user: bool = True,
     writes_in_storage: bool = False,
 ) -> Iterator[Settings]:
-    """Check every setting that a command uses, before it does anything.
-
-    If one is in a file that another user can change, root does the rest as the release's owner.
-    """
-    settings = settings_from(options)
-    settings.app.require()
-    with ExitStack() as stack:
-        try:
-            _require_usable(settings, uses)
-            if writes_in_storage and not settings.get(INSTALL_PATH):
-                settings.require_believed_storage()
-        except ForeignSetting as refusal:
-            if not may_change_user or settings.app.owner == 0:
-                raise
-            stack.enter_context(_as_owner(writing_user(settings.app), refusal))
-            _require_usable(settings := settings_from(options), uses)
-            if config.CA_BUNDLE in uses and _would_send_roots_token(settings):
-                raise refusal from None
-        yield settings
-
-
-def _would_send_roots_token(settings: Settings) -> bool:
-    is_apps_source = any(settings.get(each) and not settings.given(each) for each in config.SOURCE)
-    return is_apps_source and settings.given(config.MIRROR_TOKEN) is not None
-
-
-def _require_usable(settings: Settings, uses: tuple[Setting[object], ...]) -> None:
-    for setting in (*uses, *([config.MIRROR_TOKEN] if config.CA_BUNDLE in uses else [])):
-        settings.get(setting)
-    if PIN in uses:
-        settings.pins()
-    require_one_env_file(settings, uses)
-
-
-@contextmanager
-def _as_owner(owner: User, refusal: ForeignSetting) -> Iterator[None]:
-    verbose.say(f"acting as {owner.name}, who owns the release, because {refusal.message}")
-    with acting_as(owner):
-        # The work ahead loads more of Python and of this package.
-        ours = BIN_QUEEN or __file__
-        if not all(os.access(path, os.R_OK, effective_ids=True) for path in (os.__file__, ours)):
-            raise refusal
-        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
-            os.environ.pop(name, None)
-        os.environ["HOME"] = owner.home
-        yield
+    yield usable_settings(partial(settings_from, options), uses, may_change_user, writes_in_storage)
 
 
 def refuse_with(

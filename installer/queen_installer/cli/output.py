@@ -14,6 +14,7 @@ import click
 
 from queen_host.ownership import shell_word
 from queen_host.target import require_posix
+from queen_installer.rights.hints import as_user
 from queen_installer.system import verbose
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
@@ -45,7 +46,7 @@ def run(command: click.Command, name: str) -> NoReturn:
             import traceback
 
             for line in traceback.format_exc().splitlines():
-                click.echo(_safe(line), err=True)
+                click.echo(safe(line), err=True)
         message = f"{type(error).__name__}: {error}"
         fail(
             QueenError(
@@ -74,8 +75,8 @@ def show_error(error: QueenError) -> None:
 
 
 def describe(error: QueenError) -> dict[str, str]:
-    hint = as_typed(_safe(error.hint))
-    return {"code": error.code, "message": _safe(error.message), "hint": hint}
+    hint = as_typed(safe(error.hint))
+    return {"code": error.code, "message": safe(error.message), "hint": hint}
 
 
 def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) -> None:
@@ -90,7 +91,7 @@ def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) 
 
 
 def warn(message: str) -> None:
-    say("note: ", as_typed(_safe(message)), "yellow", err=True)
+    say("note: ", as_typed(safe(message)), "yellow", err=True)
 
 
 def say(label: str, text: str, colour: str | None = None, *, err: bool = False) -> None:
@@ -128,15 +129,20 @@ def program() -> str:
 
 
 def as_typed(hint: str) -> str:
-    """Make the commands in a hint start this very program. Each user has their own trust root."""
-    if "SUDO_UID" in os.environ and os.geteuid() == 0:
-        hint = hint.replace("`queen trust-update", "`sudo queen trust-update")
-    return re.sub(r"(`(?:sudo (?:-u \S+ )?)?)queen(?= )", lambda m: m[1] + program(), hint)
+    """Make the commands in a hint work for whoever typed this one, by this very program.
+
+    Each user has their own trust root, and only the workers' user or root reaches the master. So
+    those commands need the same sudo. `bin/queen` cannot write a lock, so it is not named for that.
+    """
+    sudo = as_user(os.geteuid(), ["queen"])
+    hint = re.sub(r"`queen(?= (?:supervisor|doctor|trust-update)[ `])", lambda _: f"`{sudo}", hint)
+    command = r"(`(?:sudo (?:-u \S+ )?)?)queen(?= (?!lock|init))"
+    return re.sub(command, lambda found: found[1] + program(), hint)
 
 
 def be_verbose() -> None:
     def show(text: str) -> None:
-        click.echo(f"verbose: {_safe(text)}", err=True)
+        click.echo(f"verbose: {safe(text)}", err=True)
 
     verbose.listeners[:] = [show]
 
@@ -156,7 +162,7 @@ def progress(name: str, size: int | None) -> Iterator[Callable[[int], None]]:
         yield bar.update
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     """Our own URLs print without secrets. This also covers one typed in the wrong place."""
     return printable(re.sub(r"(?i)\b(https?|s3|ftp):/+[^\s`']+", _without_secrets, text))
 

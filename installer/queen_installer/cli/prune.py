@@ -3,11 +3,11 @@ from __future__ import annotations
 import click
 
 from queen_app.settings import STATE_DIR
-from queen_installer.audit.inventory import place_of
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, table, warn
-from queen_installer.pruning.prune import prune
+from queen_installer.inventory.listing import place_of
+from queen_installer.inventory.prune import prune
 from queen_installer.supply import config
 
 

@@ -10,9 +10,11 @@ import os
 import time
 from typing import NamedTuple
 
+from queen_installer.master.directory import CONTROL
+from queen_installer.master.drain import Drain
 from queen_installer.master.errors import ControlPending, NotLive, OtherInstance
-from queen_installer.master.health import Health
-from queen_installer.master.state import CONTROL, Held, State
+from queen_installer.master.health import NO_WORKER, Health
+from queen_installer.master.state import Held, State
 from queen_installer.master.status import Status, observe, observe_held
 from queen_manifests.documents import Document, field
 from queen_manifests.errors import CheckFailed, quoted
@@ -49,7 +51,7 @@ def send(state: State, command: str, instance: str, *, may_join: bool) -> Sent:
     return sent
 
 
-def remaining(state: State, sent: Sent) -> str | None:
+def remaining(state: State, sent: Sent, drain: Drain) -> str | None:
     """Say what is left of the control's effect. There is no acknowledgement but that effect."""
     with state.control_lock() as held:
         status = observe_held(held)
@@ -57,6 +59,7 @@ def remaining(state: State, sent: Sent) -> str | None:
         is_unread = _is_unread(held, sent)
         if is_gone and is_unread:
             held.withdraw_control()  # The next master must not find one that names another.
+    drain.take(status)
     if is_gone and sent.command == "terminate":
         return None
     if is_gone:
@@ -66,13 +69,12 @@ def remaining(state: State, sent: Sent) -> str | None:
         return "the master has not yet read the request"
     health = Health(status, {})
     if sent.command == "terminate":
-        return "the master is waiting for its workers to finish their jobs"
+        return drain.waiting_for()
     if status.state != ("paused" if sent.command == "pause" else "running"):
         return f"the master's state is {quoted(str(status.state))}"
     if sent.command == "pause":
-        busy = sum(pool.workers for pool in health.pools)
-        return f"workers are finishing their jobs ({busy} left)" if busy else None
-    is_empty = any("pool_zero_capacity" in pool.readiness() for pool in health.pools)
+        return drain.waiting_for() if health.workers else None
+    is_empty = any(NO_WORKER in pool.readiness() for pool in health.pools)
     return "the workers have not started yet" if is_empty else None
 
 

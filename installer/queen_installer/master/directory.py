@@ -1,78 +1,84 @@
-"""Whether the engine would start on a state directory, by its own rules, and how to mend it.
+"""The one set of rules for a state directory: whether the engine would start on it.
 
 No fix changes a folder above the directory: those are the app's, or a home, and a `chown` or
-`chmod` there would break the site. The fix for them is to move the state.
+`chmod` there would break the site. Nor does any need root, as an app's files can name any folder.
 """
 
 from __future__ import annotations
 
-import hashlib
 import os
-import re
-import shlex
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from queen_app.app import App
-from queen_app.settings import STATE_DIR
-from queen_installer.master.state import CONTROL, CONTROL_LOCK, MASTER_LOCK, STATUS, is_dedicated
-from queen_installer.system.users import User, acting_as, may_become
+from queen_installer.system.paths import MOST_LINKS
+from queen_installer.system.users import User, can_act_as, may
 from queen_manifests.errors import CheckFailed
 
-_MOST_LINKS = 40
+STATUS, CONTROL = "status.json", "control.json"
+MASTER_LOCK, CONTROL_LOCK = "supervisor.lock", "control.lock"
+_FILES = (CONTROL_LOCK, MASTER_LOCK, STATUS, CONTROL)
 
 
-class Fault(NamedTuple):
+class Flaw(NamedTuple):
     reason: str
-    # A shell line for root that mends it in place. With none, the state must move.
-    command: str | None = None
-
-    def error(self, path: str, user: User, spare: str) -> CheckFailed:
-        """`spare` is where the state could move to."""
-        message = f"the engine would refuse {path} as its state directory: {self.reason}"
-        if self.command:
-            return CheckFailed("state.unsafe", message, f"As root, run `{self.command}`.")
-        # A master may be running in it, and would stop if it changed hands.
-        while os.path.lexists(spare) and (spare == path or os.lstat(spare).st_uid != user.uid):
-            spare += f"-{user.uid}"
-        hint = (
-            f"Give it another. As root, run `{_make(spare, user.name)}`. Then put "
-            f"`{STATE_DIR.variable}={spare}` in the app's .env, and run "
-            "`php artisan config:cache` again if the app caches its configuration."
-        )
-        return CheckFailed("state.unsafe", message, hint)
+    # A command for the master's user that mends it in place.
+    command: tuple[str, ...] = ()
+    # All that is wrong is that nobody has made the directory yet.
+    is_absent: bool = False
 
 
-def refusal(found: list[Fault], path: str, user: User, spare: str) -> CheckFailed:
-    """Name them all at once, with one line that mends them all."""
-    commands = [fault.command for fault in found if fault.command]
-    command = " && ".join(commands) if len(commands) == len(found) else None
-    return Fault("; ".join(fault.reason for fault in found), command).error(path, user, spare)
-
-
-def spare_directory(app: App) -> str:
-    """Return a place for this app alone. It is the same for each of its releases."""
-    names = [name for name in app.storage.split("/") if name not in ("", "shared", "storage")]
-    name = re.sub(r"[^A-Za-z0-9.-]+", "-", names[-1] if names else "app")[:40]
-    digest = hashlib.sha256(os.fsencode(app.storage)).hexdigest()[:6]
-    return f"/var/lib/queen-supervisor-{name}-{digest}"
-
-
-def faults(path: str, user: User) -> list[Fault]:
-    """Judge `path` as artisan writes it: the engine checks the links in it as well.
+def flaws(path: str, user: User) -> list[Flaw]:
+    """Judge `path` as artisan writes it: the engine checks the symlinks in it as well.
 
     Call this as that user or as root. Nobody else can see into the directory.
     """
     if not path.startswith("/") or ".." in path.split("/") or len(_levels(path)) == 1:
-        return [Fault("it must be an absolute path below /, with no '..'")]
+        return [Flaw("it must be an absolute path below /, with no '..'")]
     path = _levels(path)[-1]
     try:
-        if above := next(_faults_above(os.path.dirname(path), user), None):
+        if above := flaw_above(path, user.uid):
             return [above]
-        return list(_faults_within(path, user) if os.path.lexists(path) else _absent(path, user))
+        nearest = next(filter(os.path.lexists, reversed(_levels(path)[:-1])))
+        if not _may(user, os.X_OK, nearest):
+            return [Flaw(f"{user.name} may not enter {nearest}")]
+        if os.statvfs(path if os.path.exists(path) else nearest).f_flag & os.ST_RDONLY:
+            return [Flaw("it is on a read-only file system")]
+        return list(_within(path, user) if os.path.lexists(path) else _absent(path, nearest, user))
     except OSError as error:
-        return [Fault(f"{error.filename} cannot be examined: {error.strerror}")]
+        return [Flaw(f"{error.filename} cannot be examined: {error.strerror}")]
+
+
+def flaw_above(path: str, uid: int) -> Flaw | None:
+    return next(map(Flaw, _reasons_above(os.path.dirname(path), uid, 0)), None)
+
+
+def difference(found: os.stat_result, uid: int, mode: int) -> str | None:
+    """Complete a sentence about a file that is not exactly so. `mode` includes its type."""
+    if stat.S_IFMT(found.st_mode) != stat.S_IFMT(mode):
+        return f"is not a real {'folder' if stat.S_ISDIR(mode) else 'file'}"
+    if found.st_uid != uid:
+        return f"belongs to {User.of(found.st_uid).name}, not to {User.of(uid).name}"
+    if found.st_mode != mode:
+        return f"has mode {stat.S_IMODE(found.st_mode):04o}, not {stat.S_IMODE(mode):04o}"
+    return None
+
+
+def is_dedicated(path: str) -> bool:
+    """Never advise, or write a unit that makes, a chown or chmod of a folder such as /var/lib."""
+    with suppress(OSError):
+        names = set(os.listdir(path)) - {".gitignore", "lost+found"}
+        is_masters = not names or bool(names & {*_FILES, "exits", "telemetry"})
+        return is_masters and not os.stat(path).st_mode & stat.S_ISVTX
+    return True
+
+
+def require_dedicated(path: str) -> None:
+    if not is_dedicated(path):
+        message = f"{path} holds other files, and the master needs a folder to itself"
+        hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
+        raise CheckFailed("state.shared", message, hint)
 
 
 def _levels(path: str) -> list[str]:
@@ -80,97 +86,68 @@ def _levels(path: str) -> list[str]:
     return ["/" + "/".join(names[:depth]) for depth in range(len(names) + 1)]
 
 
-def _faults_above(parent: str, user: User, links: int = 0) -> Iterator[Fault]:
+def _reasons_above(parent: str, uid: int, links: int) -> Iterator[str]:
     for folder in _levels(parent):
         try:
             found = os.lstat(folder)
         except FileNotFoundError:
             if links:
-                yield Fault(f"a link above it leads to {folder}, which does not exist")
+                yield f"a symlink above it leads to {folder}, which does not exist"
             return
         is_link = stat.S_ISLNK(found.st_mode)
         # Where only trusted users can add names, it does not matter who made a link.
         owner_matters = not is_link or os.stat(os.path.dirname(folder)).st_mode & stat.S_ISVTX
-        if owner_matters and found.st_uid not in (0, user.uid):
+        if owner_matters and found.st_uid not in (0, uid):
             owner = User.of(found.st_uid).name
-            yield Fault(f"{folder} belongs to {owner}, and the master runs as {user.name}")
-        elif is_link and links == _MOST_LINKS:
-            yield Fault(f"the link {folder} leads in a circle")
+            yield f"{folder} belongs to {owner}, and the master runs as {User.of(uid).name}"
+        elif is_link and links == MOST_LINKS:
+            yield f"the symlink {folder} leads in a circle"
         elif is_link:
             target = os.path.join(os.path.dirname(folder), os.readlink(folder))
-            yield from _faults_above(target, user, links + 1)
+            yield from _reasons_above(target, uid, links + 1)
         elif not stat.S_ISDIR(found.st_mode):
-            yield Fault(f"{folder} is not a folder")
+            yield f"{folder} is not a folder"
         elif found.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not found.st_mode & stat.S_ISVTX:
-            yield Fault(f"{folder} is writable by its group, by others or through an ACL")
-        elif not _may(user, os.X_OK, folder):
-            yield Fault(f"{user.name} may not enter {folder}")
+            yield f"{folder} is writable by its group, by others or through an ACL"
 
 
-def _absent(path: str, user: User) -> Iterator[Fault]:
+def _absent(path: str, nearest: str, user: User) -> Iterator[Flaw]:
     """The engine makes the directory, but none of its parents."""
-    *parents, _ = missing = [level for level in _levels(path) if not os.path.lexists(level)]
-    nearest = os.path.dirname(missing[0])
-    if os.statvfs(nearest).f_flag & os.ST_RDONLY:
-        yield Fault(f"{nearest} is on a read-only file system")
+    parents = _levels(path)[len(_levels(nearest)) : -1]
+    if not _may(user, os.W_OK, nearest):
+        yield Flaw(f"it does not exist, and {user.name} cannot create it", is_absent=True)
     elif parents:
-        owner = User.of(os.stat(nearest).st_uid).name
-        make_parents = shlex.join(["install", "-d", "-m", "0755", "-o", owner, *parents])
-        yield Fault(f"{parents[0]} does not exist", f"{make_parents} && {_make(path, user.name)}")
-    elif not _may(user, os.W_OK, nearest):
-        yield Fault(f"it does not exist, and {user.name} cannot create it", _make(path, user.name))
+        yield Flaw(f"{parents[0]} does not exist", ("mkdir", "-m", "0755", *parents), True)
 
 
-def _faults_within(path: str, user: User) -> Iterator[Fault]:
+def _within(path: str, user: User) -> Iterator[Flaw]:
     found = os.lstat(path)
-    if not stat.S_ISDIR(found.st_mode):
-        yield Fault("it is a link" if stat.S_ISLNK(found.st_mode) else "it is not a folder")
-    elif os.statvfs(path).f_flag & os.ST_RDONLY:
-        yield Fault("it is on a read-only file system")
-    elif (found.st_uid, stat.S_IMODE(found.st_mode)) == (user.uid, 0o700):
-        yield from _faults_of_files(path, user)
-    elif not is_dedicated(path):
-        yield Fault("it is a folder for other things, and not private to the master")
-    elif found.st_uid != user.uid:
-        reason = f"it belongs to {User.of(found.st_uid).name}, and the master runs as {user.name}"
-        # One that is in use may be a running master's, which would stop if it changed hands.
-        is_spare = found.st_uid == 0 and not _may_hold_state(path)
-        yield Fault(reason, _make(path, user.name) if is_spare else None)
-    else:
-        reason = f"it has mode {stat.S_IMODE(found.st_mode):04o}, not 0700"
-        yield Fault(reason, f"chmod 00700 {shlex.quote(path)}")
-        yield from _faults_of_files(path, user)
+    if reason := difference(found, user.uid, stat.S_IFDIR | 0o700):
+        if not (stat.S_ISDIR(found.st_mode) and found.st_uid == user.uid and is_dedicated(path)):
+            yield Flaw(f"it {reason}")
+            return
+        # Five digits, or a setgid bit that is inherited from the parent would stay.
+        yield Flaw(f"it {reason}", ("chmod", "00700", path))
+    for name in _FILES:
+        if os.path.lexists(file := f"{path}/{name}") and (flaw := _flaw_of_file(file, user)):
+            yield flaw
 
 
-def _may_hold_state(path: str) -> bool:
-    return not os.access(path, os.R_OK, effective_ids=True) or bool(os.listdir(path))
-
-
-def _faults_of_files(path: str, user: User) -> Iterator[Fault]:
+def _flaw_of_file(file: str, user: User) -> Flaw | None:
     """The engine replaces the status and a stale control, and mends its own lock's mode."""
-    for name in (CONTROL_LOCK, MASTER_LOCK, STATUS, CONTROL):
-        file = f"{path}/{name}"
-        if not os.path.lexists(file):
-            continue
-        found, is_lock = os.lstat(file), name in (CONTROL_LOCK, MASTER_LOCK)
-        mode = stat.S_IMODE(found.st_mode)
-        is_mode_usable = mode == 0o600 if name == CONTROL_LOCK else mode & 0o600 == 0o600
-        if stat.S_ISDIR(found.st_mode) or (is_lock and not stat.S_ISREG(found.st_mode)):
-            yield Fault(f"{name} in it is not a file", shlex.join(["mv", file, f"{file}.old"]))
-        elif is_lock and (found.st_uid != user.uid or not is_mode_usable):
-            reason = f"{name} in it belongs to {User.of(found.st_uid).name} with mode {mode:04o}"
-            chown = shlex.join(["chown", "-h", user.name, file])
-            command = f"{chown} && chmod 0600 {shlex.quote(file)}"
-            yield Fault(f"{reason}, not to {user.name} with mode 0600", command)
-
-
-def _make(path: str, owner: str) -> str:
-    """Five digits, or a setgid bit that is inherited from the parent would stay."""
-    return shlex.join(["install", "-d", "-m", "00700", "-o", owner, path])
+    found, name = os.lstat(file), os.path.basename(file)
+    reason = difference(found, user.uid, stat.S_IFREG | 0o600)
+    is_own = stat.S_ISREG(found.st_mode) and found.st_uid == user.uid
+    if name == MASTER_LOCK:
+        is_mended = is_own and found.st_mode & 0o600 == 0o600
+    else:
+        is_mended = name != CONTROL_LOCK and not stat.S_ISDIR(found.st_mode)
+    if reason is None or is_mended:
+        return None
+    command = ("chmod", "0600", file) if is_own else ("mv", file, f"{file}.old")
+    return Flaw(f"{name} in it {reason}", command)
 
 
 def _may(user: User, access: int, path: str) -> bool:
-    if user.uid != os.geteuid() and not may_become(user):
-        return True  # It cannot be told from here.
-    with acting_as(user):
-        return os.access(path, access, effective_ids=True)
+    """Root in a rootless container has nobody else to be, and is refused nothing."""
+    return not can_act_as(user) or may(user, access, path)

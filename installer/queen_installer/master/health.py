@@ -14,16 +14,17 @@ from queen_manifests import limits
 from queen_manifests.documents import Document
 from queen_manifests.errors import QueenError
 
-NOT_LIVE = "supervisor_not_live"
+NOT_LIVE, NO_DEPTH = "supervisor_not_live", "queue_depth_unavailable"
+NO_WORKER, NOT_CONSUMING = "pool_zero_capacity", "pool_not_consuming"
 _MEANINGS = {
     NOT_LIVE: "no master is live",
     "supervisor_not_running": "the master is paused or not running",
     "pool_health_unavailable": "the status lists no pools",
     "pool_health_malformed": "a pool in the status cannot be read",
     "pool_capacity_malformed": "has no valid count of workers",
-    "pool_zero_capacity": "wants workers and has none",
-    "queue_depth_unavailable": "has no queue depth from the broker",
-    "pool_not_consuming": "has no worker that can fetch jobs",
+    NO_WORKER: "wants workers and has none",
+    NO_DEPTH: "has no queue depth from the broker",
+    NOT_CONSUMING: "has no worker that can fetch jobs",
     "pool_below_desired_capacity": "has fewer workers than it wants",
     "worker_restart_circuit_unhealthy": "has workers that crashed lately",
     "pool_worker_not_consuming": "has a worker that cannot fetch jobs",
@@ -46,8 +47,7 @@ class Failing(NamedTuple):
 class Pool:
     def __init__(self, entry: Document, failing: dict[int, Failing]) -> None:
         self.entry = entry
-        pids = entry.get("pids")
-        self.pids = {pid for pid in pids if is_int(pid, 1)} if isinstance(pids, list) else set()
+        self.pids = self._pids("pids")
         self.failing = sorted(
             (failing[pid] for pid in self.pids & failing.keys()), key=lambda f: (-f.seconds, f.pid)
         )
@@ -62,13 +62,29 @@ class Pool:
         return self._count("running") + self._count("draining")
 
     @property
+    def all_pids(self) -> set[int]:
+        return self.pids | self._pids("draining_pids")
+
+    @property
+    def wants_workers(self) -> bool:
+        return self._count("desired") > 0
+
+    @property
+    def has_depth(self) -> bool:
+        return self.entry.get("depth_available") is True
+
+    @property
     def crashes(self) -> int:
         return self._count("restart_failures")
 
     @property
     def was_polled(self) -> bool:
         """A master's first status has no depth and wants no workers."""
-        return self.entry.get("depth_available") is True or self._count("desired") > 0
+        return self.has_depth or self.wants_workers
+
+    def _pids(self, key: str) -> set[int]:
+        pids = self.entry.get(key)
+        return {pid for pid in pids if is_int(pid, 1)} if isinstance(pids, list) else set()
 
     def _count(self, key: str) -> int:
         value = self.entry.get(key)
@@ -84,11 +100,11 @@ class Pool:
         if not (is_int(desired, 0) and is_int(running, 0)):
             yield "pool_capacity_malformed"
         elif desired > 0 and running == 0:
-            yield "pool_zero_capacity"
-        if get("depth_available") is not True or not is_int(get("depth"), 0):
-            yield "queue_depth_unavailable"
+            yield NO_WORKER
+        if not self.has_depth or not is_int(get("depth"), 0):
+            yield NO_DEPTH
         if self.pids and self._stuck == self.pids:
-            yield "pool_not_consuming"
+            yield NOT_CONSUMING
 
     def capacity(self) -> Iterator[str]:
         get = self.entry.get
@@ -123,6 +139,10 @@ class Health:
         self.readiness_issues = list(self._readiness())
         capacity = [pool.issue(code) for pool in self.pools for code in pool.capacity()]
         self.capacity_issues = self.readiness_issues + capacity
+
+    @property
+    def workers(self) -> int:
+        return sum(pool.workers for pool in self.pools)
 
     def _readiness(self) -> Iterator[Document]:
         if not self.status.live:

@@ -6,9 +6,9 @@ import os
 from typing import NamedTuple
 
 from queen_host.files import open_regular
+from queen_installer.master.directory import MASTER_LOCK
 from queen_installer.master.operate import Master
 from queen_installer.master.processes import master_sha256, require_proc
-from queen_installer.master.state import MASTER_LOCK
 from queen_manifests.documents import field
 from queen_manifests.errors import CheckFailed
 from queen_manifests.values import Sha256

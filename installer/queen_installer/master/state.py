@@ -1,4 +1,4 @@
-"""Queen's state directory: its rules of ownership, its files and its two locks.
+"""Queen's state directory, opened: its files and its two locks.
 
 A master up to 0.8.1 stops if it finds a file here with the wrong owner or mode, and waits for
 `control.lock` without a timeout. Everything in this module is shaped by those two facts.
@@ -16,52 +16,33 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from queen_host.files import open_regular
-from queen_host.ownership import SUPERUSER, require_private_ancestors, shell_word
 from queen_installer.disk import files
 from queen_installer.disk.flock import flock, try_flock
-from queen_installer.master.errors import NoStatus, StateBusy, StateDenied, StateMalformed
+from queen_installer.master import directory
+from queen_installer.master.directory import CONTROL, CONTROL_LOCK, MASTER_LOCK, STATUS
+from queen_installer.master.errors import (
+    AS_THE_WORKERS,
+    NoStatus,
+    StateBusy,
+    StateDenied,
+    StateMalformed,
+)
 from queen_installer.system.users import User, acting_as
 from queen_manifests import documents, limits
 from queen_manifests.codes import Code
 from queen_manifests.errors import CheckFailed, QueenError
 
-STATUS, CONTROL = "status.json", "control.json"
-MASTER_LOCK, CONTROL_LOCK = "supervisor.lock", "control.lock"
 LIMITS = {STATUS: limits.MIB, MASTER_LOCK: 64 * limits.KIB, CONTROL: 16 * limits.KIB}
 LOCK_SECONDS = 5
 
 _DEFERRED = (signal.SIGTSTP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_MOVE = "Give the master a state directory elsewhere. `queen doctor` prints the commands."
-
-
-def is_dedicated(path: str) -> bool:
-    """Never advise, or write a unit that makes, a chown or chmod of a folder such as /var/lib."""
-    with suppress(OSError):
-        names = set(os.listdir(path)) - {".gitignore", "lost+found"}
-        is_masters = not names or bool(names & {*LIMITS, CONTROL_LOCK, "exits", "telemetry"})
-        return is_masters and not os.stat(path).st_mode & stat.S_ISVTX
-    return True
-
-
-def require_dedicated(path: str) -> None:
-    if not is_dedicated(path):
-        message = f"{path} is a folder for other things, not a state directory"
-        hint = f"Give the master its own, such as {os.path.join(path, 'queen-supervisor')}."
-        raise CheckFailed("state.shared", message, hint)
+# An app's files can name any folder, so only doctor, which knows the site, prints a command.
+_MEND = "Run `queen doctor`, which prints the fix."
 
 
 def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> None:
-    """`mode` includes the file's type."""
-    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(mode):
-        kind = "folder" if stat.S_ISDIR(mode) else "file"
-        raise CheckFailed("state.unsafe", f"{path} is not a real {kind}", _MOVE)
-    if status.st_uid != uid:
-        message = f"{path} belongs to uid {status.st_uid}, not to uid {uid}"
-        raise CheckFailed("state.unsafe", message, f"Run `chown {uid} {shell_word(path)}`.")
-    if status.st_mode != mode:
-        found, wanted = stat.S_IMODE(status.st_mode), stat.S_IMODE(mode)
-        message = f"{path} has mode {found:04o}, not {wanted:04o}"
-        raise CheckFailed("state.unsafe", message, f"Run `chmod {wanted:05o} {shell_word(path)}`.")
+    if reason := directory.difference(status, uid, mode):
+        raise CheckFailed("state.unsafe", f"{path} {reason}", _MEND)
 
 
 @contextmanager
@@ -72,13 +53,15 @@ def open_state(path: str) -> Iterator[State]:
             status = os.lstat(path)
             owner = status.st_uid
             if os.geteuid() not in (0, owner):
-                user = User.of(owner)
-                raise StateDenied.use(user, f"the state directory {path} belongs to {user.name}")
+                message = f"the state directory {path} belongs to {User.of(owner).name}"
+                raise StateDenied("state.denied", message, AS_THE_WORKERS)
             _require_private_directory(status, path)
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
-            _require_private_ancestors(path, owner)
+            if flaw := directory.flaw_above(os.path.realpath(path), owner):
+                message = f"the engine refuses a state directory at {path}: {flaw.reason}"
+                raise CheckFailed("state.unsafe", message, _MEND)
             with _recoded(StateDenied, "state.denied"):
                 stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
@@ -89,18 +72,9 @@ def open_state(path: str) -> Iterator[State]:
             raise CheckFailed("state.io", message, "Check that path and its disk.") from None
 
 
-def _require_private_ancestors(path: str, owner: int) -> None:
-    """The launcher's hint would be a `chown` or `chmod`, and these folders are the app's."""
-    try:
-        require_private_ancestors(path, SUPERUSER | {owner})
-    except QueenError as error:
-        message = f"the engine refuses a state directory at {path}: {error.message}"
-        raise CheckFailed("state.unsafe", message, _MOVE) from None
-
-
 def _require_private_directory(status: os.stat_result, path: str) -> None:
     if stat.S_IMODE(status.st_mode) != 0o700:
-        require_dedicated(path)
+        directory.require_dedicated(path)
     try:
         require_exact(status, path, status.st_uid, stat.S_IFDIR | 0o700)
     except CheckFailed as error:

@@ -7,9 +7,10 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, TypeGuard
 
+from queen_installer.master.directory import MASTER_LOCK, STATUS
 from queen_installer.master.errors import StateBusy
 from queen_installer.master.holder import holds
-from queen_installer.master.state import MASTER_LOCK, STATUS, Held, State, missing
+from queen_installer.master.state import Held, State, missing
 from queen_manifests.documents import Document
 
 SCHEMA = "queen.supervisor.status/v1"
@@ -26,6 +27,7 @@ class Status(NamedTuple):
     now: int
     # Differs with each status that the master writes, though their content may not.
     beat: object = None
+    written_at: float = 0
 
     @property
     def lock_held(self) -> bool:
@@ -49,6 +51,17 @@ class Status(NamedTuple):
     def state(self) -> object:
         state = self.document.get("state")
         return "stale" if state in ("running", "paused") and not self.live else state
+
+    @property
+    def is_starting(self) -> bool:
+        """A new master holds the lock, and the status is still its predecessor's."""
+        is_newer = self.master is not None and self.master.get("instance_id") != self.instance_id
+        return is_newer or (self.lock_held and self.document.get("state") == "starting")
+
+    @property
+    def configuration(self) -> Document:
+        found = self.document.get("configuration")
+        return found if isinstance(found, dict) else {}
 
     @property
     def control_ttl(self) -> int | None:
@@ -102,7 +115,7 @@ def last_status(state: State) -> Status:
     if found is None:
         raise missing(f"{state.path}/{STATUS}")
     document, file = found
-    return Status(document, None, int(time.time()), (file.st_ino, file.st_mtime_ns))
+    return Status(document, None, int(time.time()), (file.st_ino, file.st_mtime_ns), file.st_mtime)
 
 
 def observe(state: State) -> Status:

@@ -56,7 +56,7 @@ def check(settings: Settings, warn: Callable[[str], None]) -> tuple[Checked, str
     for setting in (*config.SIGNER, config.TUF_ROOT):
         if (found := settings.get(setting)) and not settings.given(setting):
             warn(f"this check ignores {found.origin}. To use that value, pass {setting.option}.")
-    checked = check_lock(_CallersTrust(settings.options, settings.environ, vet=lambda *_: None))
+    checked = check_lock(_CallersTrust(settings.options, settings.environ))
     _require_apps_pins(settings, checked.lock.manifest_sha256)
     return checked, program if has_program else None
 
@@ -97,5 +97,5 @@ def _require_our_program(path: str) -> None:
 def _require_apps_pins(settings: Settings, locked: Sha256) -> None:
     """A host will apply them, even if a pin that was given here hides them from this command."""
     environ = {name: value for name, value in settings.environ.items() if name != PIN.variable}
-    as_on_a_host = Settings({**settings.options, PIN.name: None}, environ, vet=lambda *_: None)
+    as_on_a_host = Settings({**settings.options, PIN.name: None}, environ)
     resolve(as_on_a_host).require_manifest(locked, "the locked manifest", "Correct one of them.")

@@ -31,6 +31,10 @@ class User(NamedTuple):
     def parse(cls, text: str) -> User:
         return cls.of(parse_uid(text))
 
+    @property
+    def login_variables(self) -> dict[str, str]:
+        return {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
+
     def groups(self) -> list[int]:
         # getgrouplist() takes a C int, and macOS gives nobody the gid -2 as 4294967294.
         signed = self.gid - 2**32 if self.gid >= 2**31 else self.gid
@@ -69,12 +73,26 @@ def acting_as(user: User) -> Iterator[None]:
             os.seteuid(user.uid)
             undo.callback(os.seteuid, uid)
         except (OSError, OverflowError, ValueError):
-            raise WrongOwner(
-                "filesystem.owner",
-                f"uid {uid} cannot act as {user.name} here",
-                "Run this as an ordinary user who owns the app, or as a root that may change user.",
-            ) from None
+            raise _cannot_change(uid, user) from None
         yield
+
+
+def become(user: User) -> None:
+    """Give up root for the rest of this process."""
+    try:
+        os.setgroups(user.groups())
+        os.setgid(user.gid)
+        os.setuid(user.uid)
+    except (OSError, OverflowError, ValueError):
+        raise _cannot_change(0, user) from None
+
+
+def _cannot_change(uid: int, user: User) -> WrongOwner:
+    return WrongOwner(
+        "filesystem.owner",
+        f"uid {uid} cannot act as {user.name} here",
+        "Run this as an ordinary user who owns the app, or as a root that may change user.",
+    )
 
 
 def run_options(user: User) -> RunOptions:
@@ -88,11 +106,21 @@ def run_options(user: User) -> RunOptions:
         return {"user": user.uid, "group": user.gid, "extra_groups": user.groups()}
 
 
-def may_become(user: User) -> bool:
-    """Root in a user namespace, or without CAP_SETUID, may not."""
+def can_act_as(user: User) -> bool:
+    """Root in a user namespace, or without CAP_SETUID, cannot be anyone else."""
     with suppress(WrongOwner), acting_as(user):
-        return os.getuid() == 0
+        return True
     return False
+
+
+def may(user: User, access: int, path: str | os.PathLike[str]) -> bool:
+    """Ask the kernel, which also knows the ACLs. The caller can act as that user."""
+    with acting_as(user):
+        return os.access(path, access, effective_ids=True)
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
 
 
 def _is_only_user() -> bool:

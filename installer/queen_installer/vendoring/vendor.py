@@ -184,10 +184,6 @@ def kept_choices(app: App, user: User) -> Choices:
     return Choices({})
 
 
-def kept_interpreter(app: App, user: User) -> str:
-    return kept_choices(app, user).python
-
-
 def occupant(path: str) -> Occupant:
     if not files.exists(path):
         return "nothing"

@@ -6,8 +6,7 @@ import click
 
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.service import shared
-from queen_installer.service.plan import require_text
-from queen_installer.service.site import unresolved
+from queen_installer.system.paths import unresolved
 
 
 @subcommand("systemd")
@@ -32,8 +31,7 @@ def command(hardened: bool | None, writable: tuple[str, ...], **given: Any) -> N
     Example:
       sudo queen service systemd --install
     """
-    folders = [unresolved(folder) for folder in writable]
-    require_text(*folders)
+    folders = tuple(map(unresolved, writable))
     if folders and hardened is False:
         raise click.UsageError("--writable does nothing with --no-hardened")
     shared.run("systemd", hardened=hardened, writable=folders, **given)

@@ -15,7 +15,7 @@ def _control(name: str, purpose: str, wait_help: str, effect: str) -> click.Comm
     @shared.instance_option
     @shared.common_options
     def command(wait: str | None, instance: str | None, as_json: bool, **given: str | None) -> None:
-        with shared.master_of(given) as (master, _):
+        with shared.master_of(given, steps=not as_json) as master:
             patience = master.default_wait(name) if wait == shared.AUTO else shared.patience(wait)
             sent = master.request(name, instance, patience)
         line = effect if patience else f"Asked the master to {name}."

@@ -2,49 +2,65 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 import click
 
-from queen_installer.cli.command import subcommand
+from queen_installer.cli import options
+from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import report, say
 from queen_installer.cli.supervisor import shared
+from queen_installer.cli.voice import speaking
 
 
 @subcommand("restart")
-@click.option("--php", metavar="PATH", help="The PHP to ask the app with. Default: the service's.")
+@click.option("--dry-run", is_flag=True, help="Only check this release. It need not be live yet.")
 @shared.wait_option(
-    "How long to wait for jobs, and then for workers. Default: as jobs need, then 120."
+    "The most to wait for jobs, and then for workers. Default: as long as it takes."
 )
 @shared.ignore_option
+@click.option(
+    "--force",
+    cls=Rare,
+    is_flag=True,
+    help="Stop the master though no known service would start the next, as under runit.",
+)
 @shared.common_options
 def command(
-    php: str | None, wait: str | None, ignored: tuple[str, ...], as_json: bool, **given: str | None
+    dry_run: bool,
+    wait: str | None,
+    ignored: tuple[str, ...],
+    force: bool,
+    as_json: bool,
+    **given: str | None,
 ) -> None:
-    """Move the workers to this release. Run it once `current` is switched.
+    """Move the workers to this release. Run it once the release is live.
 
     It checks that this release would start, lets the running jobs finish, and waits until the new
-    workers are ready. If the check fails, the old workers keep running.
+    workers can run jobs. If the check fails, the old workers keep running.
+
+    \b
+    Example:
+      queen supervisor restart --dry-run    # before the migrations and the switch
+      queen supervisor restart
     """
     # Not at the top: a probe pays for every import.
-    from queen_installer.cli.supervisor.next_start import find_service
-    from queen_installer.master.restart import restart, stopping_nothing
+    from queen_installer.site.restart import Restart, check_release, restart
 
-    def tell(text: str) -> None:
-        shared.clear_progress()
-        if not as_json:
-            say("", text)
-
-    patience = None if wait in (None, shared.AUTO) else shared.patience(wait)
-    if patience == 0:
-        raise click.BadParameter("a restart always waits, so it cannot be 0", param_hint="--wait")
-    with ExitStack() as stack:
-        with stopping_nothing():
-            master, settings = stack.enter_context(shared.master_of(given))
-            service = find_service(master, settings, php)
-        health = restart(master, service, patience, ignored, tell)
+    if dry_run and wait:
+        raise click.UsageError("--wait does nothing with --dry-run")
+    limit = shared.limit(wait)
+    with speaking(steps=not as_json) as voice:
+        asked = Restart(options.settings_to_look_with(given), voice, ignored, force)
+        if dry_run:
+            site = check_release(asked)
+            report(
+                as_json,
+                {"release": site.release, "service": site.service and site.service.name},
+                [],
+            )
+            return
+        seen = restart(asked, limit)
     if as_json:
-        report(as_json, health.document(), [])
+        report(as_json, seen.document(), [])
     else:
-        count, pid = sum(pool.workers for pool in health.pools), health.status.document["pid"]
+        count, pid = seen.health.workers, seen.health.status.document["pid"]
         say("Ready: ", f"the master (PID {pid}) runs {count} worker{'s' * (count != 1)}.", "green")

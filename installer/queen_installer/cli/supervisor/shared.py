@@ -1,26 +1,23 @@
-"""What the actions share: their options, the master that they act on, and a line of progress."""
+"""What the actions share: their options, and the master that they act on."""
 
 from __future__ import annotations
 
 import os
-import shlex
-import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import click
 
-from queen_app.given import Given, Place
-from queen_app.settings import APP_DIR, STATE_DIR, Settings
+from queen_app.settings import APP_DIR, STATE_DIR
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
+from queen_installer.cli.voice import speaking
 from queen_installer.master.errors import NoStatus, StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
+from queen_installer.site import probe
 from queen_installer.system.inputs import seconds
-from queen_manifests.errors import printable
 
 # `--wait` with no number.
 AUTO = "auto"
@@ -70,6 +67,15 @@ def _silence(_: click.Context) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
+def limit(text: str | None) -> float | None:
+    """For a command that always waits."""
+    if (found := None if text in (None, AUTO) else patience(text)) == 0:
+        raise click.BadParameter(
+            "this command always waits, so it cannot be 0", param_hint="--wait"
+        )
+    return found
+
+
 def patience(text: str | None) -> float:
     try:
         return 0 if text in (None, "0") else seconds(str(text))
@@ -78,56 +84,12 @@ def patience(text: str | None) -> float:
 
 
 @contextmanager
-def master_of(given: Mapping[str, str | None]) -> Iterator[tuple[Master, Settings]]:
-    settings = options.settings_from(given, any_dotenv=True)
+def master_of(given: Mapping[str, str | None], *, steps: bool = False) -> Iterator[Master]:
+    caller = options.settings_to_look_with(given)
     try:
-        yield Master(settings.state_dir(), settings.app, Progress()), settings
-    except StateDenied as error:
-        if error.user and os.geteuid() != 0:
-            error.hint = f"Run it as that user: `{_with_sudo(error.user.name, settings)}`."
-        raise
-    except NoStatus as error:
-        from queen_installer.service.site import hint_if_above_the_app
+        with speaking(steps=steps) as voice:
+            yield probe.master_of(caller, voice)
+    except (NoStatus, StateDenied) as error:
+        from queen_installer.site.access import explained  # A probe pays for every import.
 
-        error.hint = hint_if_above_the_app(settings.app) or error.hint
-        raise
-    finally:
-        clear_progress()
-
-
-def _with_sudo(user: str, settings: Settings) -> str:
-    """Never as root: the deploy user can change `bin/queen`. sudo drops variables and PATH."""
-    words = ["sudo", "-u", f"#{user}" if user.isdigit() else user, *sys.argv]
-    for setting in (APP_DIR, STATE_DIR):
-        found: Given[str] | None = settings.given(setting)
-        if found and found.source is Place.VARIABLE:
-            words += [setting.option, found.value]
-    return shlex.join(words)
-
-
-class Progress:
-    """One line on a terminal, which is written over as the wait goes on."""
-
-    shown = ""
-
-    def __init__(self) -> None:
-        self._started = time.monotonic()
-
-    def __call__(self, text: str) -> None:
-        waited = int(time.monotonic() - self._started)
-        line = printable(f"Waiting ({waited} s): {text}")
-        if waited and line != Progress.shown and _has_terminal():
-            Progress.shown = line
-            width = os.get_terminal_size(2).columns or 80
-            os.write(2, f"\r\x1b[K{line[: width - 1]}".encode())
-
-
-def clear_progress() -> None:
-    if Progress.shown:
-        Progress.shown = ""
-        os.write(2, b"\r\x1b[K")
-
-
-def _has_terminal() -> bool:
-    """Under --quiet, stdout is none."""
-    return os.isatty(1) and os.isatty(2) and os.environ.get("TERM") != "dumb"
+        raise explained(caller, error) from None

@@ -10,8 +10,8 @@ from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, coloured, report, say, show_error, table
 from queen_installer.cli.supervisor import shared
 from queen_installer.master.checks import Check
-from queen_installer.master.health import Health, describe
-from queen_installer.master.operate import DEFAULT_WAIT
+from queen_installer.master.health import describe
+from queen_installer.master.operate import DEFAULT_WAIT, Seen
 from queen_manifests.errors import CheckFailed
 
 _COLUMNS = {
@@ -52,12 +52,13 @@ def command(
     if (wait or ignored) and not asked.is_asked:
         raise click.UsageError("--wait and --ignore need a check, such as --check.")
     patience = DEFAULT_WAIT if wait == shared.AUTO else shared.patience(wait)
-    with shared.master_of(given) as (master, _):
-        health, reason = master.inspect(asked, instance, patience)
+    with shared.master_of(given) as master:
+        seen, reason = master.inspect(asked, instance, patience)
+    health = seen.health
     if as_json:
-        report(as_json, health.document(), [])
+        report(as_json, seen.document(), [])
     else:
-        _show(health)
+        _show(seen)
     if reason:
         hint = "`queen doctor` says what keeps the service down."
         if health.status.state == "paused":
@@ -69,7 +70,8 @@ def command(
         sys.exit(CHECK_FAILED)
 
 
-def _show(health: Health) -> None:
+def _show(seen: Seen) -> None:
+    health = seen.health
     status, get = health.status, health.status.document.get
     engine = " ".join(str(part) for part in (get("engine"), get("engine_version")) if part)
     state_colour = "green" if status.state == "running" else "yellow" if status.live else "red"
@@ -79,6 +81,8 @@ def _show(health: Health) -> None:
     is_ready = not health.readiness_issues
     say("Ready:    ", "yes" if is_ready else "no", "green" if is_ready else "red")
     say("Master:   ", f"{engine}, PID {get('pid')}")
+    if seen.holder and seen.holder.release:
+        say("Release:  ", seen.holder.release_in_words)
     say("Instance: ", str(status.instance_id))
     say("Updated:  ", str(get("updated_at")))
     if health.pools:

@@ -1,1 +1,0 @@
-"""Why the engine would not start or stop cleanly here, and the fix."""

@@ -1,0 +1,1 @@
+"""What an install tree holds, which releases need it, and removing what none does."""

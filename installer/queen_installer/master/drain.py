@@ -1,0 +1,62 @@
+"""Watch a master's workers finish their jobs.
+
+A master that is stopping writes no status until they have all gone, and logs nothing when it kills
+them at `shutdown_grace`. Only their PIDs tell which pool it waits for, and whether a job was cut.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from queen_installer.master.health import Health
+from queen_installer.master.status import Status, is_int
+
+# Our last look at a worker is a little before its end.
+_SLACK = 0.5
+
+
+class Drain:
+    def __init__(self, instance: str, *, sees_processes: bool) -> None:
+        self._instance, self._sees_processes = instance, sees_processes
+        self._last: Status | None = None
+        self._busy: list[str] = []
+        self._busy_at = 0.0
+        self._kill_at: float | None = None
+
+    def take(self, status: Status) -> None:
+        if status.instance_id != self._instance:
+            return
+        self._last, grace = status, status.configuration.get("shutdown_grace")
+        has_begun = status.is_draining or status.state == "paused"
+        if has_begun and self._kill_at is None and is_int(grace, 0):
+            self._kill_at = status.written_at + grace
+        pools = Health(status, {}).pools if status.lock_held else []
+        if busy := [pool.name for pool in pools if any(map(self._is_there, pool.all_pids))]:
+            self._busy, self._busy_at = busy, time.time()
+
+    def waiting_for(self) -> str:
+        if time.time() - self._busy_at > _SLACK:
+            return "the master is stopping"
+        return f"the workers of {', '.join(self._busy)} have yet to finish their jobs"
+
+    def harm(self) -> str | None:
+        """Once the master has gone, say which jobs did not finish."""
+        status, pools = self._last, ", ".join(self._busy)
+        again = "Each will run again once its retry_after has passed"
+        if status and self._kill_at and self._busy_at > self._kill_at - _SLACK:
+            return (
+                f"jobs of {pools} were killed, as they were still running after shutdown_grace, "
+                f"which is {status.configuration['shutdown_grace']} s. {again}. Raise "
+                "shutdown_grace in config/queen.php above the $timeout of your longest job."
+            )
+        has_died = status and not status.lock_held and status.document.get("state") != "stopped"
+        if has_died and time.time() - self._busy_at < 2 * _SLACK:
+            return (
+                f"the master died before the jobs of {pools} had finished, and they died with it. "
+                f"{again}. The service's log may say what killed the master."
+            )
+        return None
+
+    def _is_there(self, pid: int) -> bool:
+        return not self._sees_processes or os.path.exists(f"/proc/{pid}")

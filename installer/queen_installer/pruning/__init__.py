@@ -1,1 +1,0 @@
-"""Removing the engines that no release needs."""

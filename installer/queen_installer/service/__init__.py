@@ -1,1 +1,0 @@
-"""Service definitions that start, signal and wait for the master correctly."""

@@ -1,0 +1,25 @@
+"""Where a probe fails for the way that it was run, work out how it should be."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from queen_app.settings import Settings
+from queen_installer.master.errors import StateDenied
+from queen_installer.rights.hints import again_as
+from queen_installer.site.model import Wishes, resolve
+from queen_installer.site.releases import live_app_below
+from queen_manifests.errors import CheckFailed, QueenError
+
+
+def explained(caller: Settings, error: CheckFailed) -> CheckFailed:
+    if live := live_app_below(caller.app):
+        return CheckFailed(error.code, error.message, f"Run this in {live}.")
+    with suppress(QueenError, OSError):
+        site = resolve(caller, Wishes()) if isinstance(error, StateDenied) else None
+        # Only a user whom the rule for root gives too: a setting can name anyone's folder.
+        if site and site.user.uid == os.lstat(site.state_dir).st_uid != os.geteuid():
+            hint = f"Run it as that user: `{again_as(site.user.uid, caller)}`."
+            return CheckFailed(error.code, error.message, hint)
+    return error

@@ -1,0 +1,108 @@
+"""What the app tells the master, and what the engine and the broker make of it."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from queen_app.given import Given
+from queen_installer.master.configuration import LIMIT, Configuration
+from queen_installer.master.health import NO_DEPTH
+from queen_installer.master.timing import Timing
+from queen_installer.site import asking
+from queen_installer.site.checks.inspection import Inspection
+from queen_installer.system.inputs import read_named_file
+from queen_manifests import documents
+from queen_manifests.errors import CheckFailed, quoted
+
+
+def check_configuration(it: Inspection) -> None:
+    if it.saved:
+        it.told = _read_saved(it.saved, it.site.state_dir, it.site.release)
+        it.findings.not_proved(f"the app was not booted, as --config gave {it.saved}")
+    elif it.findings.has_problem("php") or not it.can_act:
+        it.findings.not_proved("the app was not booted. Mend the problems above first")
+    else:
+        started = time.monotonic()
+        other_php = f"run `{it.install_command} --php PATH` in the live release"
+        it.told = asking.configuration(it.site.runner, other_php)
+        it.boot_seconds = time.monotonic() - started
+        it.findings.ok("the app boots, and Queen's client accepts its configuration")
+
+
+def check_engines_verdict(it: Inspection) -> None:
+    if it.saved or not it.told:
+        return
+    if not it.started or it.findings.has_problem("disk"):
+        it.findings.not_proved("the engine was not asked whether it accepts the configuration")
+        return
+    for warning in asking.engines_verdict(it.site.runner, it.started):
+        it.findings.note(f"Queen warns: {warning.rstrip('.')}")
+    it.findings.ok("the engine accepts the configuration too")
+
+
+def check_broker(it: Inspection) -> None:
+    """While the broker is down for everyone, a deploy may be the very thing that mends it."""
+    if it.saved or not it.told or NO_DEPTH in it.ignored:
+        return
+    if not it.told.queues:
+        it.findings.not_proved("the broker was not asked, as the configuration names no queue")
+    elif not (silence := asking.brokers_silence(it.site.runner, it.told.queues)):
+        it.findings.ok("the broker answers with this release's settings")
+    elif _live_master_has_a_depth(it):
+        it.findings.problem(
+            "app.broker",
+            f"this release cannot reach the broker, though the running master can: {silence}",
+            "Check the broker's URL and credentials in this release's .env and config. "
+            f"`restart` goes ahead all the same with --ignore {NO_DEPTH}.",
+        )
+    else:
+        it.findings.note(f"the broker does not answer: {silence}", "No job can run until it does.")
+
+
+def check_maintenance(it: Inspection) -> None:
+    if os.path.exists(os.path.join(it.site.app.storage, "framework/down")):
+        message = "the app is in maintenance mode, in which workers take no jobs"
+        it.findings.note(message, "`php artisan up` ends that.")
+
+
+def check_timing(it: Inspection) -> None:
+    findings, timing = it.findings, it.timing
+    grace, origin = timing.grace
+    for name, timeout, retry_after in timing.pools:
+        pool = f"pool {quoted(name)} has timeout {timeout}"
+        if timeout is None or retry_after is None:
+            findings.not_proved(f"pool {quoted(name)} lacks its timeout or retry_after")
+            return
+        if timeout >= retry_after:
+            message = f"{pool}, not below its retry_after {retry_after}: a job can run twice"
+            fix = f"Raise retry_after above {timeout} in config/queen.php."
+            findings.problem("timing.retry_after", message, fix)
+        if timeout >= grace:
+            message = f"{pool}, not below shutdown_grace {grace} ({origin}): a stop can kill a job"
+            fix = f"Raise shutdown_grace above {timeout} in config/queen.php."
+            findings.problem("timing.grace", message, fix)
+    if timing.pools:
+        findings.ok(f"each timeout is below its retry_after and shutdown_grace {grace}")
+    else:
+        findings.not_proved("neither the app nor a status gave the pools' timeouts")
+
+
+def _live_master_has_a_depth(it: Inspection) -> bool:
+    seen = it.site.master_in_charge().running()
+    return bool(seen and seen.health.status.live and any(p.has_depth for p in seen.health.pools))
+
+
+def _read_saved(path: str, state_dir: str, release: str) -> Configuration:
+    try:
+        document = documents.load(read_named_file(Given(path, "--config"), LIMIT), LIMIT)
+        documents.field(document, "shutdown_grace", int)
+    except ValueError as error:
+        fix = "Leave --config out, and doctor asks the app itself."
+        raise CheckFailed("timing.config", f"cannot use {path}: {error}", fix) from None
+    named = document.get("state_directory")
+    if isinstance(named, str) and named.isprintable():
+        named = os.path.join(release, named)
+        # It may have been saved on another host.
+        state_dir = named if os.path.isdir(os.path.dirname(named)) else state_dir
+    return Configuration(state_dir, Timing.of(document, path))

@@ -1,0 +1,126 @@
+"""The service: that we know it, may act for it, and that its definition is sound."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from queen_installer.rights import hints
+from queen_installer.site import releases
+from queen_installer.site.checks.inspection import Inspection
+from queen_installer.site.managers.interface import Objection, Service
+from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.system.users import User
+from queen_manifests.errors import SettingsError
+
+
+def check_it_is_known(it: Inspection) -> None:
+    """Without this, a definition that we cannot read would pass for no service at all."""
+    for reason in it.site.services.unknowns:
+        if it.site.service or it.is_forced:
+            it.findings.not_proved(f"the app may have another service: {reason}")
+        else:
+            it.findings.problem(
+                "service.unknown",
+                f"the app may have a service that was not seen: {reason}",
+                "Mend that, or run this as root. If the app surely has none, give its new service "
+                "a name with `queen service` --name.",
+            )
+
+
+def check_access(it: Inspection) -> None:
+    site, service = it.site, it.site.service
+    name = site.user.name
+    if not it.can_act:
+        message = f"the workers run as {name}, and only that user or root can check what they see"
+        fix = f"Run `{hints.again_as(site.user.uid, site.caller)}`."
+        it.findings.problem("state.denied", message, fix)
+        return
+    it.findings.app = site.release
+    is_overruled = service and site.is_installed and not site.wishes.user
+    if service and is_overruled and not _runs_as(service, site.user):
+        message = f"root does not take the user from {service.files[0]}, which others can change"
+        fix = "Give that file and its drop-ins to root, or run this as the workers' user."
+        it.findings.problem("unit.foreign", message, fix)
+    it.findings.ok(f"looking at {site.release} as {name}")
+
+
+def check_rules(it: Inspection) -> None:
+    site, findings, timing = it.site, it.findings, it.timing
+    for service in site.services.ours:
+        objections = list(service.objections(timing))
+        if service.command.leaves_a_shell:
+            message = "its command is a shell, which takes SIGTERM in the master's place"
+            fix = f"In {service.files[0]}, start the launcher directly, or with exec and no pipe."
+            objections.append(Objection("unit.signal_mode", message, fix))
+        app, folder = service.command.app, service.command.directory
+        if site.is_installed or os.path.isdir(app or folder or ""):
+            objections += service.objections_on_this_host(timing)
+            if folder and UNKNOWN not in folder and not os.path.isdir(folder):
+                message = f"its working directory {folder} does not exist"
+                objections.append(Objection("unit.directory", message, _rewrite(it)))
+        else:
+            findings.not_proved(f"the app that {service.name} names is not on this host")
+        for objection in objections:
+            _report(it, service, objection)
+        unknowns = list(service.unknowns())
+        if timing.shutdown_grace is None:
+            unknowns.append("its stop timeout was not checked. Pass the app's --shutdown-grace")
+        for unknown in unknowns:
+            findings.not_proved(f"{service.name}: {unknown}")
+        if not unknowns:
+            findings.ok(
+                f"{service.name} always restarts the master, and lets jobs finish at a stop"
+            )
+
+
+def check_it_starts_this_release(it: Inspection) -> None:
+    """Not that it is live yet, only that a deploy can make it so."""
+    if (pinned := _pinned_path(it)) and os.path.realpath(pinned) != it.site.release:
+        _report_pinned(it, pinned)
+
+
+def check_it_follows_deploys(it: Inspection) -> None:
+    if pinned := _pinned_path(it):
+        try:
+            has_link = releases.live_link(it.site.link) is not None
+        except SettingsError:  # It is one release of several, and --install will ask for the link.
+            has_link = True
+        if has_link:
+            _report_pinned(it, pinned)
+
+
+def check_it_comes_back(it: Inspection) -> None:
+    service = it.site.service if it.site.is_installed and not it.is_forced else None
+    if service and not it.findings.has_problem("unit") and (reason := service.why_no_next_master()):
+        _report(it, service, reason)
+
+
+def _pinned_path(it: Inspection) -> str | None:
+    """Return the definition's path to the app, if no symlink that a deploy switches is in it."""
+    path = it.site.service.command.app if it.site.service else None
+    is_here = path and (it.site.is_installed or os.path.isdir(path))
+    return path if path and is_here and not releases.live_link(path) else None
+
+
+def _report_pinned(it: Inspection, path: str) -> None:
+    message = f"the service names the one release {path}, so it will not follow a deploy"
+    it.findings.problem("unit.release", message, _rewrite(it))
+
+
+def _runs_as(service: Service, user: User) -> bool:
+    with suppress(ValueError):
+        return User.parse(service.user).uid == user.uid
+    return UNKNOWN in service.user
+
+
+def _report(it: Inspection, service: Service, objection: Objection) -> None:
+    code, message, fix = objection
+    if code:
+        it.findings.problem(code, f"{service.name}: {message}", fix)
+    else:
+        it.findings.note(f"{service.name}: {message}", fix)
+
+
+def _rewrite(it: Inspection) -> str:
+    return f"Run `{it.install_command}` in {it.site.release}."

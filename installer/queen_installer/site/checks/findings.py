@@ -1,0 +1,82 @@
+"""What a run of checks found."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from queen_installer.disk.files import refusal
+from queen_installer.system import verbose
+from queen_manifests.codes import Code
+from queen_manifests.errors import QueenError
+
+
+class Finding(NamedTuple):
+    check: str
+    # Only a problem fails the run. A note is a risk that stops nothing today.
+    status: Literal["ok", "problem", "note", "not_proved", "skipped"]
+    message: str
+    code: Code | None = None
+    fix: str | None = None
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._by_message: dict[str, Finding] = {}
+        self.app: str | None = None
+        self._check = ""
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._by_message.values())
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [finding for finding in self if finding.status == "problem"]
+
+    def brief(self, message: str) -> str:
+        """The first finding names the app, so a reader needs only the paths within it."""
+        if self.app is None or "`" in message:
+            return message
+        return re.sub(rf"(?<![^\s(]){re.escape(self.app)}/", "", message)
+
+    def has_problem(self, *checks: str) -> bool:
+        return any(problem.check in checks for problem in self.problems)
+
+    def ok(self, message: str) -> None:
+        """Say so, unless this check has found a problem."""
+        if not self.has_problem(self._check):
+            self._add(Finding(self._check, "ok", message))
+
+    def skipped(self, message: str) -> None:
+        """There is nothing to check."""
+        self._add(Finding(self._check, "skipped", message))
+
+    def not_proved(self, message: str, fix: str | None = None) -> None:
+        """There is, but it cannot be done from here."""
+        self._add(Finding(self._check, "not_proved", message, None, fix))
+
+    def note(self, message: str, fix: str | None = None) -> None:
+        self._add(Finding(self._check, "note", message, None, fix))
+
+    def problem(self, code: Code, message: str, fix: str) -> None:
+        self._add(Finding(self._check, "problem", message, code, fix))
+
+    def refused(self, error: QueenError) -> None:
+        self.problem(error.code, error.message, error.hint)
+
+    @contextmanager
+    def checking(self, check: str) -> Iterator[None]:
+        """Name what is found inside, and turn any refusal there into a problem."""
+        verbose.say(f"check: {check}")
+        self._check = check
+        try:
+            yield
+        except QueenError as error:
+            self.refused(error)
+        except OSError as error:
+            self.refused(refusal(error, f"cannot use {error.filename or 'a file'}"))
+
+    def _add(self, finding: Finding) -> None:
+        self._by_message.setdefault(finding.message, finding)  # One cause can fail two checks.

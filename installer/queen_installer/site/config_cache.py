@@ -1,0 +1,44 @@
+"""Laravel's cached configuration, which outranks the env file. It is read as text, never run."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+
+from queen_app.app import App
+from queen_host.files import read_optional
+from queen_manifests import limits
+from queen_manifests.errors import QueenError, SettingsError
+
+LIMIT = 16 * limits.MIB
+# As PHP's var_export() writes it: two spaces for each level, and a string in single quotes.
+_SECTION = b"\n  'queen' => \n"
+_LINE = re.compile(rb"\n      'state_directory' => '([^'\\]*(?:\\.[^'\\]*)*)',\n")
+
+
+def file_of(app: App) -> str:
+    return os.path.join(
+        app.path, app.environ.get("APP_CONFIG_CACHE") or "bootstrap/cache/config.php"
+    )
+
+
+def state_directory(app: App) -> str | None:
+    """Return None if there is no cache, or if Queen has no part in it."""
+    if not (cache := read_optional(file_of(app), LIMIT)):
+        return None
+    if len(cache.data) > LIMIT:
+        hint = "Name the state directory with --state-dir, or run `php artisan config:clear`."
+        raise SettingsError("settings.config", limits.too_large(cache.path, LIMIT), hint)
+    section = cache.data.partition(_SECTION)[2].partition(b"\n  )")[0]
+    if not (found := _LINE.search(section + b"\n")):
+        return None
+    path = os.fsdecode(re.sub(rb"\\(.)", rb"\1", found[1]))
+    return os.path.normpath(os.path.join(app.path, path)) if path.isprintable() and path else None
+
+
+def is_behind(release: App, state_dir: str) -> bool:
+    with suppress(QueenError):  # An abandoned release may be damaged.
+        cached = state_directory(release)
+        return cached is not None and os.path.realpath(cached) != os.path.realpath(state_dir)
+    return False

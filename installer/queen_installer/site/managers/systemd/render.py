@@ -1,0 +1,148 @@
+"""Write a unit. Of the one that it replaces, every line that is not ours to manage is kept."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+
+from queen_installer.master.directory import require_dedicated
+from queen_installer.site.managers.interface import Plan
+from queen_installer.site.managers.systemd import sandbox, shutdown, syntax
+from queen_installer.site.managers.systemd.syntax import Line, command
+from queen_installer.site.managers.systemd.unit import MAKE_AS_ROOT, MANAGED_FOLDERS
+from queen_installer.site.managers.text import require_printable
+from queen_installer.vendoring import vendor
+
+Sections = dict[str, list[str]]
+
+# Keys that we do not write, and that would undo one that we do.
+_UNDOING = re.compile(r"Restart\w+|StartLimit\w+|KillSignal|SendSIGHUP|WatchdogSec|TimeoutSec")
+_LISTS_OF_NAMES = ("After", "Wants", "WantedBy", *MANAGED_FOLDERS.values())
+_MAKE_AS_USER = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s"]
+
+
+def render(plan: Plan, existing: list[Line]) -> str:
+    require_dedicated(plan.state_dir)
+    has_sandbox = sandbox.is_ours(existing)
+    is_hardened = has_sandbox if plan.hardened is None else plan.hardened
+    sections = _ours(plan, existing)
+    if is_hardened:
+        folders = plan.writable or (sandbox.writable_in(existing) if has_sandbox else [])
+        sections["[Service]"] += ["", *sandbox.lines(plan, [_state_access(plan), *folders])]
+    if has_sandbox or plan.hardened is not None:
+        existing = [line for line in existing if not sandbox.is_part(line)]
+    for section, lines in _kept(existing, sections).items():
+        sections[section] = [
+            *sections.get(section, []),
+            "# Kept from the unit that was here.",
+            *lines,
+        ]
+    body = "\n\n".join("\n".join([section, *lines]) for section, lines in sections.items())
+    return f"# From `queen service systemd`.\n{body}\n"
+
+
+def root_makes_state(plan: Plan) -> list[str]:
+    """Return the lines by which it does, if it may."""
+    path = plan.state_dir
+    if not plan.root_may_make_state:
+        return []
+    for prefix, key in MANAGED_FOLDERS.items():
+        name = path.removeprefix(prefix)
+        # Only directly below: systemd would leave the folders in between to root.
+        if name != path and re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            # The last status is how a deploy sees the stop.
+            preserve = ["RuntimeDirectoryPreserve=yes"] if prefix == "/run/" else []
+            return [f"{key}={name}", f"{key}Mode=0700", *preserve]
+    return [f"ExecStartPre=+{command([MAKE_AS_ROOT, '-d', '-m', '00700', '-o', plan.user, path])}"]
+
+
+def _ours(plan: Plan, existing: list[Line]) -> Sections:
+    launcher = _interpreted(plan)
+    unit = [
+        f"Description=Queen supervisor ({plan.name})",
+        "# At a shutdown, jobs finish before a database that they use stops.",
+        f"Wants=network-online.target {shutdown.companion_of(plan.name)}",
+        f"After=network-online.target {' '.join(shutdown.STORES)}",
+        "StartLimitIntervalSec=0",
+    ]
+    service = [
+        "Type=exec",
+        f"User={plan.user}",
+        f"WorkingDirectory={syntax.bare_path(plan.app)}",
+        *(f"Environment={word}" for word in _environment(plan, existing)),
+        *(root_makes_state(plan) or [f"ExecStartPre={command([*_MAKE_AS_USER, plan.state_dir])}"]),
+        "# Makes `systemctl start` fail if the engine was tampered with.",
+        f"ExecStartPre={command([*launcher, '--version'])}",
+        f"ExecStart={command([*launcher, *plan.arguments])}",
+        f"SyslogIdentifier={plan.name}",
+        "",
+        "# The master exits with 0 after `terminate`, and must come back then too.",
+        "Restart=always",
+        "RestartSec=1",
+        "# SIGTERM goes to the master alone, which lets jobs finish.",
+        "KillMode=mixed",
+        f"TimeoutStopSec={plan.stop_deadline}",
+        "# One job that runs out of memory must not stop the others.",
+        "OOMPolicy=continue",
+        "# As in a shell. The master keeps to its own process_limit.",
+        "TasksMax=infinity",
+        "IgnoreSIGPIPE=no",
+    ]
+    return {"[Unit]": unit, "[Service]": service, "[Install]": [f"WantedBy={shutdown.LAST_TARGET}"]}
+
+
+def _environment(plan: Plan, existing: list[Line]) -> list[str]:
+    words: dict[str, str | None] = {}
+    for line in (line for line in existing if line[:2] == ("[Service]", "Environment")):
+        found = {syntax.unquoted(w).partition("=")[0]: w for w in syntax.raw_words(line.value)}
+        words = words | found if found else {}
+    for name, value in plan.variables.items():
+        words[name] = value and syntax.word(f"{name}={value}")
+    return [word for _, word in sorted(words.items()) if word]
+
+
+def _kept(existing: list[Line], ours: Sections) -> Sections:
+    pairs = (line.partition("=") for lines in ours.values() for line in lines)
+    written = {key: value.split() for key, _, value in pairs}
+    starts = [line.value for line in existing if line.key == "ExecStart"]
+    kept: Sections = {}
+    for section, key, value in existing:
+        if section not in ours:
+            is_kept = bool(section)
+        elif key in _LISTS_OF_NAMES:
+            known = (*written.get(key, ()), *[shutdown.LAST_TARGET] * (key == "After"))
+            is_kept = bool(value := " ".join(name for name in value.split() if name not in known))
+        elif key == "ExecStartPre":
+            is_kept = not _is_our_preparation(value, starts)
+        else:
+            is_managed = key in written or key == "Environment" or _UNDOING.fullmatch(key)
+            is_kept = key in ("ReadWritePaths", "ReadOnlyPaths") or not is_managed
+        if is_kept:
+            kept.setdefault(section, []).append(f"{key}={value}")
+    return kept
+
+
+def _is_our_preparation(line: str, starts: list[str]) -> bool:
+    launcher = line.removesuffix(" --version")
+    is_preflight = launcher != line and any(start.startswith(launcher) for start in starts)
+    return is_preflight or line.startswith((command(_MAKE_AS_USER), f"+{MAKE_AS_ROOT} -d -m 00700"))
+
+
+def _state_access(plan: Plan) -> str:
+    """A job's own choice of place must not open up the folder above it."""
+    is_chosen_here = plan.state_dir in plan.variables.values()
+    is_to_be_made = not root_makes_state(plan) and not os.path.isdir(plan.state_dir)
+    return os.path.dirname(plan.state_dir) if is_chosen_here and is_to_be_made else plan.state_dir
+
+
+def _interpreted(plan: Plan) -> list[str]:
+    """SELinux may forbid systemd to execute a file under /var/www, but not to start Python."""
+    python = vendor.DEFAULT_PYTHON
+    with suppress(OSError):
+        if vendor.occupant(plan.launcher) == "ours":
+            python = vendor.interpreter_of(plan.launcher)
+        elif os.path.lexists(plan.launcher) or not plan.launcher.startswith(f"{plan.app}/"):
+            return [plan.launcher]
+    require_printable(python)
+    return [os.path.join("/", python), "-IS", plan.launcher]

@@ -1,0 +1,113 @@
+"""What `--hardened` forbids, and the folders that a hardened unit leaves writable."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from queen_app.app import STORAGE_VARIABLE
+from queen_installer.site.managers.interface import Plan
+from queen_installer.site.managers.systemd.syntax import Line, word, words
+from queen_installer.site.managers.text import require_printable
+from queen_installer.site.releases import site_folder
+from queen_installer.system.paths import link_owners
+from queen_installer.system.users import User
+
+# The app's jobs run in this unit too. MemoryDenyWriteExecute would break PHP's JIT, ProtectHome=yes
+# an app under /home, and a strict UMask a web server that reads what a job wrote.
+RESTRICTIONS = """\
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+PrivateDevices=yes
+ProtectClock=yes
+ProtectControlGroups=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+LockPersonality=yes
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
+SystemCallArchitectures=native
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
+ProtectHome=read-only
+ProtectSystem=strict"""
+_SHARED_TMP = "ReadWritePaths=/tmp /var/tmp"
+_KEYS = ("PrivateTmp", *(line.partition("=")[0] for line in RESTRICTIONS.splitlines()))
+
+
+def is_ours(existing: list[Line]) -> bool:
+    return {*RESTRICTIONS.splitlines()} <= {f"{line.key}={line.value}" for line in existing}
+
+
+def is_part(line: Line) -> bool:
+    """Is it a line such as `lines` writes? Another ReadWritePaths is the user's own."""
+    if line.key == "ReadWritePaths":
+        return line.value.startswith(("-", '"-')) or f"{line.key}={line.value}" == _SHARED_TMP
+    return line.key in _KEYS or (line.key == "ReadOnlyPaths" and line.value.startswith(("-", '"-')))
+
+
+def writable_in(existing: list[Line]) -> list[str]:
+    paths = (
+        path for line in existing if line.key == "ReadWritePaths" for path in words(line.value)
+    )
+    return [path[1:].replace("%%", "%") for path in paths if path.startswith("-/")]
+
+
+def lines(plan: Plan, asked: list[str]) -> list[str]:
+    """The whole site is writable, not one release: workers outlive a switch of `current`."""
+    settings = plan.settings
+    app = settings.app
+    wanted = [site_folder(plan.app), *_outside(plan), *asked]
+    # By real paths: systemd drops a path below another before it follows links.
+    real = list(dict.fromkeys(map(os.path.realpath, wanted)))
+    # One mount for each tree, as a rename cannot cross from one mount to another.
+    writable = [path for path in real if not any(path.startswith(f"{top}/") for top in real)]
+    trees = [
+        os.path.join(plan.app, os.path.relpath(tree, app.path))
+        if tree.startswith(f"{app.path}/")
+        else tree
+        for tree in settings.trees()
+    ]
+    # A private /tmp would hide an app that lives there.
+    used = map(os.path.realpath, (*writable, *trees, plan.launcher, plan.php))
+    needs_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
+    require_printable(*writable, *trees)
+    return [
+        *RESTRICTIONS.splitlines(),
+        _SHARED_TMP if needs_tmp else "PrivateTmp=yes",
+        *(f"ReadWritePaths={word(f'-{path}')}" for path in sorted(writable)),
+        *(f"ReadOnlyPaths={word(f'-{path}')}" for path in (*trees, plan.launcher)),
+    ]
+
+
+def _outside(plan: Plan) -> list[str]:
+    """Deploy tools link folders such as public/uploads, and a SQLite file, to a shared place.
+
+    What the service's user made does not count, or a job would choose its own sandbox.
+    """
+    app, uid = plan.settings.app, None
+    with suppress(ValueError):
+        uid = User.parse(plan.user).uid
+
+    def is_trusted(link: Path) -> bool:
+        return uid not in link_owners(str(link))
+
+    top, storage = Path(app.path), Path(app.path, app.storage_as_written)
+    env_file = app.env_content if STORAGE_VARIABLE not in app.environ else None
+    is_jobs_choice = env_file and env_file.status.st_uid == uid and storage != top / "storage"
+    found = [path for pattern in ("*", "bootstrap/*", "public/*") for path in top.glob(pattern)]
+    folders = []
+    if is_trusted(storage) and not is_jobs_choice:
+        folders.append(storage)
+        found += [path for each in ("*", "app/*", "framework/*") for path in storage.glob(each)]
+    links = [path for path in (*found, *top.glob("database/*")) if os.path.islink(path)]
+    for link in filter(is_trusted, links):
+        if os.path.isdir(link):
+            folders.append(link)
+        elif link.parent.name == "database":  # SQLite writes its journal beside the real file.
+            folders.append(Path(os.path.realpath(link)).parent)
+    return sorted(map(str, folders))

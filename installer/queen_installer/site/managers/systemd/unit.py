@@ -1,0 +1,202 @@
+"""One systemd service."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from queen_installer.master import holder
+from queen_installer.master.holder import Holder
+from queen_installer.master.timing import Timing
+from queen_installer.site.managers import text, tool
+from queen_installer.site.managers.command import StartCommand
+from queen_installer.site.managers.interface import Activity, Objection, Service
+from queen_installer.site.managers.systemd import (
+    environment_files,
+    properties,
+    rules,
+    shutdown,
+    syntax,
+)
+from queen_installer.site.managers.systemd.properties import Properties
+from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.system.users import User
+
+MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
+MAKE_AS_ROOT = "/usr/bin/install"
+
+
+class Unit(Service):
+    manager = "systemd"
+    reload_steps = "`sudo systemctl daemon-reload`"
+
+    def __init__(self, name: str, files: list[str], keys: Properties) -> None:
+        self.name, self.files, self.keys, self._id = name, files, keys, f"{name}.service"
+        self._is_loaded = "Id" in keys
+        self.user = keys.get("User", "root")
+        self.start_command = shlex.join(["sudo", "systemctl", "restart", name])
+        self.log_command = shlex.join(["sudo", "journalctl", "-n", "50", "-u", name])
+        dollars = r"\$(?:\$|\{\w*\})"
+        words = [text.expand(word, dollars, {"$$": "$"}) for word in self._words()]
+        self.command = StartCommand(words, keys.get("WorkingDirectory", "").lstrip("-!") or None)
+
+    @classmethod
+    def shown(cls, keys: Properties) -> Unit:
+        files = [keys.get("FragmentPath", ""), *syntax.words(keys.get("DropInPaths", ""))]
+        return cls(keys["Id"].removesuffix(".service"), list(filter(None, files)), keys)
+
+    def _words(self) -> list[str]:
+        """systemd shows a command with no quotes. Its files say where each word ends."""
+        line = self.keys.get("ExecStart", "")
+        if not self._is_loaded:
+            return syntax.words(line.lstrip("-+!:"))
+        if "queen" in line or "--artisan" in line:
+            for keys in self.keys_by_file.values():
+                if (
+                    " ".join(words := syntax.words(keys.get("ExecStart", "").lstrip("-+!:")))
+                    == line
+                ):
+                    return words
+        return line.split()
+
+    @cached_property
+    def keys_by_file(self) -> dict[str, Properties]:
+        found = {}
+        for file in self.files:
+            with suppress(OSError, ValueError):  # systemd has told us what is in force.
+                found[file] = properties.of_lines(self.name, syntax.lines_of(text.read(file)))
+        return found
+
+    def variables(self) -> dict[str, str]:
+        """A file beats `Environment=`, and `env` or `export` in the command beats both."""
+        pairs = (word.partition("=") for word in syntax.words(self.keys.get("Environment", "")))
+        found = {name: value for name, _, value in pairs}
+        for path, _ in self._environment_files():
+            with suppress(OSError, ValueError):  # It is an unknown, or an objection.
+                found |= environment_files.read(path)
+        return found | self.command.variables
+
+    def unknowns(self) -> Iterator[str]:
+        for key in ("TimeoutStopSec", "EnvironmentFile"):
+            if UNKNOWN in self.keys.get(key, ""):
+                yield f"only systemd can expand its {key}"
+        for path, _ in self._environment_files():
+            try:
+                environment_files.read(path)
+            except (OSError, ValueError) as error:
+                if isinstance(error, PermissionError):
+                    yield f"only root can read the variables in {path}"
+
+    def objections(self, timing: Timing) -> Iterator[Objection]:
+        known = {key: value for key, value in self.keys.items() if UNKNOWN not in value}
+        for each in rules.objections(known, timing):
+            if UNKNOWN not in self.keys.get(each.fix.partition("=")[0], ""):
+                yield each._replace(fix=self._fix(each.fix))
+        for key in MANAGED_FOLDERS.values():
+            is_state = "queen" in self.keys.get(key, "")
+            if is_state and self.keys.get(f"{key}Mode", "0755").lstrip("0") != "700":
+                message = f"{key} makes a folder with a mode that the engine refuses"
+                yield Objection("unit.state_mode", message, self._fix(f"{key}Mode=0700"))
+        if self.keys.get("LoadState", "loaded") != "loaded":
+            fix = f"`sudo systemctl status {shlex.quote(self.name)}` says what to mend."
+            yield Objection("unit.malformed", "systemd refuses one of its settings", fix)
+
+    def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
+        for path, is_required in self._environment_files():
+            try:
+                environment_files.read(path)
+            except (OSError, ValueError) as error:
+                is_optional = isinstance(error, FileNotFoundError) and not is_required
+                if not (is_optional or isinstance(error, PermissionError)):
+                    message = f"systemd cannot take the EnvironmentFile {path}: {text.cause(error)}"
+                    fix = f"Save it there as plain UTF-8, or take it out of {self.files[0]}."
+                    yield Objection("unit.environment_file", message, fix)
+        fix = f"Run `{self.install_command}`."
+        if shutdown.LAST_TARGET in self.keys.get("After", "").split():
+            yield Objection(None, "any unit that hangs at boot would keep the workers down", fix)
+        if self._is_loaded and (found := shutdown.objection(self.name, self.keys, fix)):
+            yield found
+
+    def why_no_next_master(self) -> Objection | None:
+        if line := rules.line_to_come_back(self.keys):
+            message = "it does not start a master again once the old one has exited"
+            return Objection("unit.restart", message, self._fix(line))
+        jobs = tool.run("systemctl", "list-jobs", "--no-legend", "--full")
+        starting = set(re.findall(r"(?m)^\s*\d+\s+(\S+)\s+start\s", jobs))
+        if late := starting & {*self.keys.get("After", "").split()}:
+            message = f"its next master would wait for {min(late)}, which has not finished starting"
+            fix = f"Mend what hangs in `systemctl list-jobs`, or run `{self.install_command}`."
+            return Objection("unit.restart", message, fix)
+        return None
+
+    def restart_delay(self, *, was_up: bool) -> float:
+        return syntax.time_span(self.keys.get("RestartSec", "0")) or 0
+
+    def makes(self, state_dir: str) -> bool:
+        for prefix, key in MANAGED_FOLDERS.items():
+            if state_dir in (prefix + name for name in self.keys.get(key, "").split()):
+                return True
+        before = self.keys.get("ExecStartPre", "").splitlines()
+        return any(f"{MAKE_AS_ROOT} -d " in line and state_dir in line for line in before)
+
+    def has_started(self, process: Holder) -> bool:
+        """A user's own units are below user.slice, and are another manager's."""
+        with suppress(OSError):
+            group = rf"(?m)^\d+:(?:name=systemd)?:(?!/user\.slice).*/{re.escape(self._id)}(/|$)"
+            return bool(re.search(group, holder.read(f"{process.pid}/cgroup")))
+        return False
+
+    def is_main_process(self, process: Holder) -> bool:
+        return properties.show(self._id)[0].get("MainPID") == str(process.pid)
+
+    def activity(self) -> Activity:
+        # From version 255, systemd may say of every unit that it needs a reload.
+        now, unchanged = properties.show(self._id, "init.scope")
+        return Activity(
+            f"{now['ActiveState']} ({now['SubState']})",
+            is_stopped=now["ActiveState"] in ("inactive", "failed"),
+            is_stale=(now["NeedDaemonReload"], unchanged["NeedDaemonReload"]) == ("yes", "no"),
+            is_enabled=now.get("UnitFileState") in ("enabled", "generated") or "WantedBy" in now,
+        )
+
+    def log(self, since: float, user: User) -> list[str]:
+        options = ("--quiet", "--output=cat", "--lines=10", f"--since=@{since:.0f}")
+        return tool.run("journalctl", *options, f"--unit={self._id}", check=False).splitlines()
+
+    def drains_at_a_stop(self, timing: Timing) -> bool:
+        return not any(rules.of_the_stop(self.keys, timing))
+
+    def require_own_file(self) -> None:
+        """A new file in /etc takes the place of a package's unit, or of a template."""
+
+    def restart(self, seconds: float) -> None:
+        tool.run("systemctl", "restart", "--", self._id, seconds=seconds)
+
+    def stop(self, seconds: float) -> None:
+        tool.run("systemctl", "disable", "--now", "--", self._id, seconds=seconds)
+        tool.run("systemctl", "stop", "--", shutdown.companion_of(self.name), check=False)
+
+    def removable_files(self) -> list[str]:
+        return [shutdown.companion_file(self.name), f"{shutdown.FOLDER}/{self._id}"]
+
+    def forget(self) -> None:
+        tool.run("systemctl", "daemon-reload")
+
+    def _environment_files(self) -> list[tuple[str, bool]]:
+        """Return each, and whether it must exist."""
+        known = [
+            each
+            for each in self.keys.get("EnvironmentFile", "").splitlines()
+            if UNKNOWN not in each
+        ]
+        return [found for pattern in known for found in environment_files.expand(pattern)]
+
+    def _fix(self, line: str) -> str:
+        key = line.partition("=")[0]
+        setters = [file for file, keys in self.keys_by_file.items() if key in keys]
+        file = [*self.files[:1], *setters][-1]
+        section = "[Unit]" if key in properties.UNIT_SECTION else "[Service]"
+        return f"Set `{line}` under {section} in {file}. Then run {self.reload_steps}."

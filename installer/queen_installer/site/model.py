@@ -1,0 +1,198 @@
+"""One app on this host, resolved once. `service`, `restart` and `doctor` all ask this value."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from queen_app.app import LAYOUT_VARIABLES, App
+from queen_app.given import Given, Place, Setting
+from queen_app.settings import (
+    APP_DIR,
+    INSTALL_PATH,
+    PIN,
+    STATE_DIR,
+    TRUSTED_OWNER,
+    VERSION,
+    Settings,
+)
+from queen_installer.master import holder
+from queen_installer.master.holder import Holder
+from queen_installer.master.operate import Master
+from queen_installer.rights import root
+from queen_installer.site import probe, releases, services
+from queen_installer.site.managers.interface import Service
+from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.site.managers.tool import SERVICE_PATH
+from queen_installer.site.runner import Runner
+from queen_installer.site.services import Services
+from queen_installer.system.paths import unresolved
+from queen_installer.system.users import User
+from queen_installer.system.voice import SILENT, Voice
+from queen_manifests.errors import SettingsError
+
+_CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
+
+
+class Wishes(NamedTuple):
+    """What the user said. The rest comes from the app's service, and then from the app."""
+
+    user: str | None = None
+    php: str | None = None
+    # A definition's file, to take in place of the installed one.
+    unit: str | None = None
+    # Which of the app's services is meant.
+    manager: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    caller: Settings
+    wishes: Wishes
+    # The real folder of the release that is being looked at. It need not be live.
+    release: str
+    services: Services
+    service: Service | None
+    user_name: str
+    php: str
+    # What the master starts with.
+    environ: dict[str, str]
+    # As the definition names it. None if no definition says.
+    named_launcher: str | None
+    voice: Voice
+
+    @property
+    def is_installed(self) -> bool:
+        """Is its service one of this host's, and not just a file?"""
+        return self.service is not None and not self.wishes.unit
+
+    @cached_property
+    def settings(self) -> Settings:
+        """As the service will find them."""
+        return probe.as_found(self.release, self.environ)
+
+    @property
+    def app(self) -> App:
+        return self.settings.app
+
+    @cached_property
+    def user(self) -> User:
+        return Given(self.user_name, "the workers' user (see --user)").parsed(User.parse)
+
+    @property
+    def runner(self) -> Runner:
+        return Runner(self.release, self.user, self.php, self.user.login_variables | self.environ)
+
+    @cached_property
+    def link(self) -> str:
+        """The path that a deploy switches, even if the definition names one release instead."""
+        if (defined := self.service and self.service.command.app) and releases.live_link(defined):
+            return defined
+        return releases.live_path(self.caller.app, is_declared=bool(self.caller.given(APP_DIR)))
+
+    @property
+    def live(self) -> str:
+        """The path that the next master will be started in."""
+        return (self.service and self.service.command.app) or self.link
+
+    @cached_property
+    def launcher(self) -> str | None:
+        """What the service would start, were this release live."""
+        named = self.named_launcher
+        if named and "/" not in named:
+            return shutil.which(named, path=self.environ["PATH"]) or named
+        for top in (self.service and self.service.command.app, self.release):
+            if named and top and named.startswith(f"{top}/"):
+                return os.path.join(self.release, os.path.relpath(named, top))
+        return named
+
+    @cached_property
+    def state_dir(self) -> str:
+        return probe.state_directory(self.caller, self.environ)
+
+    @cached_property
+    def master(self) -> Master:
+        """The one in that state directory, whether or not it runs."""
+        return self._master_in(self.state_dir)
+
+    def masters_elsewhere(self) -> list[Master]:
+        """Return the app's masters that were started with another state directory."""
+        here = os.path.realpath(self.state_dir)
+        # Anyone can start a process in the app's folder, and have it hold a lock of that name.
+        users = {0, self.user.uid, os.stat(self.release).st_uid}
+        return [
+            self._master_in(each.state_dir)
+            for each in holder.all_visible()
+            if each.state_dir != here
+            and (
+                self.has_started(each) or (each.uid in users and releases.runs_app(each, self.app))
+            )
+        ]
+
+    def master_in_charge(self) -> Master:
+        """Just after the state directory has moved, the running master is still in the old one."""
+        return (
+            self.master
+            if self.master.running()
+            else next(iter(self.masters_elsewhere()), self.master)
+        )
+
+    def has_started(self, master: Holder) -> bool:
+        service = self.service if self.is_installed else None
+        return service is not None and services.has_started(service, master)
+
+    def _master_in(self, state_dir: str) -> Master:
+        return probe.master_in(state_dir, self.app, self.has_started, self.voice)
+
+
+def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
+    found = services.from_file(wishes.unit) if wishes.unit else None
+    named = found and found.ours[0].command.app
+    if named and os.path.isdir(named) and not caller.given(APP_DIR):
+        caller = probe.as_found(named, caller.environ, caller.options)
+    app = caller.app
+    app.require()
+    if live := releases.live_app_below(app):
+        raise SettingsError(
+            "settings.app_dir", f"{app.path} is not the app", f"Run this in {live}."
+        )
+    found = found or services.find(app)
+    service = next((each for each in found.ours if _is_meant(each, wishes)), None)
+    # A file may be meant for another host, where its paths are.
+    here = service if not wishes.unit or (named and os.path.isdir(named)) else None
+
+    if here:
+        # A service gets nothing of this shell's, and --state-dir only says where to look.
+        options = {**caller.options, STATE_DIR.name: None}
+        environ = here.environment | carried(probe.as_found(app.path, {}, options))
+    else:
+        environ = {"PATH": caller.environ.get("PATH", SERVICE_PATH)} | carried(caller)
+        environ |= service.environment if service else {}
+    defined = service.user if service and UNKNOWN not in service.user else None
+    if wishes.unit and defined in ("root", "0"):
+        defined = None  # No service runs the app as root yet, so root is not to begin.
+    as_service = probe.as_found(app.path, environ).app
+    user = root.app_user(as_service, wishes.user, defined, service.files if service else ())
+    php = wishes.php and (unresolved(wishes.php) if "/" in wishes.php else wishes.php)
+    php = php or (here and here.command.php) or "php"
+    launcher = here.command.launcher if here else None
+    return Site(caller, wishes, app.path, found, service, user, php, environ, launcher, voice)
+
+
+def carried(settings: Settings) -> dict[str, str]:
+    """Return the caller's options and variables that a service must be given too."""
+    found = {name: settings.environ.get(name, "").strip() for name in LAYOUT_VARIABLES}
+    for setting in _CARRIED:
+        if given := settings.given(setting):
+            is_typed_path = setting is INSTALL_PATH and given.source is Place.OPTION
+            text = str(given.value)
+            found[setting.variable] = unresolved(text) if is_typed_path else text
+    return {name: value for name, value in found.items() if value}
+
+
+def _is_meant(service: Service, wishes: Wishes) -> bool:
+    return wishes.manager in (None, service.manager) and wishes.name in (None, service.name)

@@ -1,0 +1,183 @@
+"""A site's state directory: its own place for one, who may make one, and how to mend one."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from queen_app.app import STATE_NAME
+from queen_app.settings import STATE_DIR
+from queen_installer.disk import files
+from queen_installer.master import directory
+from queen_installer.master.directory import Flaw
+from queen_installer.rights import root
+from queen_installer.rights.hints import as_user
+from queen_installer.site import config_cache, probe, releases
+from queen_installer.site.env_file import env_line
+from queen_installer.site.model import Site
+from queen_installer.system.users import User, is_root, may
+from queen_manifests.errors import CheckFailed, QueenError
+
+
+def is_ours(path: str) -> bool:
+    """Only these can an app's files have root make, and give to the workers' user."""
+    return re.fullmatch(r"/var/lib/queen-[\w.-]+", path, re.ASCII) is not None
+
+
+def own_name(site: Site) -> str:
+    """Return a name for this site alone. It is the same for each of its releases."""
+    storage = os.path.realpath(site.app.storage)
+    if storage.startswith(f"{site.release}/") and releases.is_one_release(site.release):
+        storage = os.path.join(os.path.dirname(site.release), "storage")
+    names = [
+        name for name in storage.split("/") if name not in ("", "shared", "releases", "storage")
+    ]
+    name = re.sub(r"[^A-Za-z0-9.-]+", "-", names[-1] if names else "app")[:40]
+    return f"queen-supervisor-{name}-{hashlib.sha256(os.fsencode(storage)).hexdigest()[:6]}"
+
+
+def own_place(site: Site) -> str:
+    """A user who is the workers' user, and has no root, gets one in their home."""
+    if site.user.uid == os.geteuid() != 0:
+        in_home = os.path.join(site.user.home, f".{own_name(site)}")
+        if not directory.flaws(in_home, site.user):
+            return in_home
+    return f"/var/lib/{own_name(site)}"
+
+
+def named_by_app(site: Site) -> str | None:
+    """Return what the env file or config/queen.php names, else what only the cache still does."""
+    if site.settings.get(STATE_DIR):
+        return site.settings.state_dir()
+    cached = config_cache.state_directory(site.app)
+    default = os.path.realpath(os.path.join(site.app.storage, STATE_NAME))
+    return cached if cached and os.path.realpath(cached) != default else None
+
+
+def root_may_make(path: str, user: User, *, is_roots_choice: bool) -> bool:
+    """Whoever can edit the app's .env must not choose which folder root gives away."""
+    # A sticky folder will not do: after a reboot, anyone may be first to make a name in it.
+    is_below_tmp = any(
+        up.exists() and up.stat().st_mode & stat.S_IWOTH for up in Path(path).parents
+    )
+    if is_below_tmp or not root.only_root_writes(os.path.dirname(path)):
+        return False
+    with suppress(FileNotFoundError):
+        found = os.lstat(path)
+        if directory.difference(found, user.uid, stat.S_IFDIR | 0o700) is None:
+            return True  # Root gave it away before. After a reboot it may have to again.
+        return is_ours(path) and _is_unfinished(path, found)
+    return is_roots_choice or is_ours(path)
+
+
+def make(path: str, user: User) -> None:
+    """As root, only where `root_may_make`. An empty one that a killed run left is finished."""
+    with files.writing_in(os.path.dirname(path)):
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+        fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            if os.fstat(fd).st_uid == os.geteuid() and not os.listdir(fd):
+                os.fchmod(fd, 0o700)
+                os.fchown(fd, user.uid, user.gid if is_root() else -1)
+        finally:
+            os.close(fd)
+
+
+def refusal(site: Site, path: str, flaws: list[Flaw]) -> CheckFailed:
+    """Name the flaws all at once, with one fix for them all."""
+    reasons = "; ".join(flaw.reason for flaw in flaws)
+    message = f"the engine would refuse {path} as its state directory: {reasons}"
+    if all(flaw.command for flaw in flaws):
+        line = " && ".join(as_user(site.user.uid, flaw.command) for flaw in flaws)
+        return CheckFailed("state.unsafe", message, f"Run `{line}`.")
+    if flaws[0].is_absent and is_ours(path):
+        return CheckFailed("state.unsafe", message, f"Run `{_make_command(path, site.user)}`.")
+    return CheckFailed("state.unsafe", message, lost_line_fix(site) or _move(site, path))
+
+
+def lost_line_fix(site: Site) -> str | None:
+    """A secrets manager or a deploy tool may rewrite the env file without our line."""
+    if site.settings.get(STATE_DIR):
+        return None
+    in_use = [master.state_dir for master in site.masters_elsewhere()]
+    earlier = in_use or [
+        path for path in [own_place(site)] if os.path.lexists(f"{path}/status.json")
+    ]
+    if not earlier:
+        return None
+    return (
+        f"Put `{env_line(earlier[0])}` back in {site.app.env_file}, and in whatever writes that "
+        f"file.{_cache_reminder(site)}"
+    )
+
+
+def sharer(site: Site, path: str) -> CheckFailed | None:
+    """Refuse another app's service that uses this state directory, as after a copied .env."""
+    for other in site.services.others:
+        with suppress(QueenError):
+            if other.command.app:
+                theirs = probe.as_found(other.command.app, {})
+                used = probe.state_directory(theirs, other.environment)
+                if os.path.realpath(used) == os.path.realpath(path):
+                    return CheckFailed(
+                        "state.other_app",
+                        f"{path} is also the state directory of {other.name}, which runs "
+                        f"{other.command.app}",
+                        f"Each app needs its own. Give {STATE_DIR.variable} in {site.app.env_file} "
+                        f"another value, such as {own_place(site)}.{_cache_reminder(site)}",
+                    )
+    return None
+
+
+def rebuild_caches(site: Site, path: str) -> str | None:
+    """Say what to run if a release's cached configuration names another state directory.
+
+    We never run it, as only the deploy knows the environment that it needs.
+    """
+    env_file, steps = os.path.realpath(site.app.env_file), []
+    for release in (site.app, *releases.other_releases(site.app)):
+        if os.path.realpath(release.env_file) == env_file and config_cache.is_behind(release, path):
+            if may(site.user, os.W_OK, os.path.dirname(config_cache.file_of(release))):
+                words = [site.php, f"{release.path}/artisan", "config:cache"]
+                steps.append(f"run `{as_user(site.user.uid, words)}`")
+            else:
+                steps.append(
+                    f"cache the configuration of {release.path} again, as your deploy does"
+                )
+    return ", and ".join(steps) or None
+
+
+def _move(site: Site, path: str) -> str:
+    """A master may be running in the old one, and would stop if that changed hands."""
+    spare, user = own_place(site), site.user
+    while os.path.lexists(spare) and (spare == path or os.lstat(spare).st_uid != user.uid):
+        spare += f"-{user.uid}"
+    tell = f"put `{env_line(spare)}` in {site.app.env_file}.{_cache_reminder(site)}"
+    if is_ours(spare):
+        return f"Give it another: run `{_make_command(spare, user)}`, and {tell}"
+    return f"Give it another: {tell}"
+
+
+def _cache_reminder(site: Site) -> str:
+    is_cached = os.path.lexists(config_cache.file_of(site.app))
+    return " Then cache the app's configuration again." * is_cached
+
+
+def _make_command(path: str, user: User) -> str:
+    """Five digits, or a setgid bit that is inherited from the parent would stay."""
+    return as_user(0, ["install", "-d", "-m", "00700", "-o", user.name, path])
+
+
+def _is_unfinished(path: str, found: os.stat_result) -> bool:
+    """Has a killed run of ours made it, and not yet given it away?"""
+    return (
+        is_root()
+        and found.st_uid == 0
+        and found.st_mode == stat.S_IFDIR | 0o700
+        and not os.listdir(path)
+    )

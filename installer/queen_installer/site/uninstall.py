@@ -1,0 +1,75 @@
+"""`queen service --uninstall`: let the jobs finish, then stop the service and remove it."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from queen_app.settings import Settings
+from queen_installer.disk import files
+from queen_installer.disk.output import OutputFolder
+from queen_installer.master import holder
+from queen_installer.master.operate import Master
+from queen_installer.site import services
+from queen_installer.site.changes import Changes, name_to_keep
+from queen_installer.site.managers import text
+from queen_installer.site.managers.interface import Manager, Service
+from queen_installer.site.managers.tool import ManagerFailed
+from queen_installer.site.switch import one_at_a_time, switch
+from queen_installer.system.voice import Voice
+
+
+def uninstall(
+    caller: Settings, manager: Manager, name: str | None, voice: Voice, *, is_dry_run: bool
+) -> list[str]:
+    """Return the names of the services that were, or would be, removed."""
+    changes = Changes(voice, is_dry_run=is_dry_run, is_roots=True)
+    found = _meant(caller, manager, name)
+    for service in found:
+        service.require_own_file()
+        what = f"{service.name} after its jobs, and its definition {service.files[0]}"
+        changes.make("remove", what, partial(_remove, service, voice))
+    if found:
+        voice.step("The engine, the state directory and .env stay as they are.")
+    else:
+        named = f" named {name}" if name else ""
+        voice.step(
+            f"{caller.app.path} has no {manager.name} service{named}, so nothing was changed."
+        )
+    return [service.name for service in found]
+
+
+def _meant(caller: Settings, manager: Manager, name: str | None) -> list[Service]:
+    """Another app's service is never touched, unless it is named and its app has gone."""
+    if not name:
+        caller.app.require()
+    found = services.find(caller.app)
+    orphans = [
+        each for each in found.others if name and not os.path.exists(each.command.app or "/")
+    ]
+    named = (each for each in (*found.ours, *orphans) if name in (None, each.name))
+    return [each for each in named if each.manager == manager.name and each.command.runs_a_master]
+
+
+def _remove(service: Service, voice: Voice) -> None:
+    def stop_and_remove(seconds: float) -> None:
+        """The file goes last, so that a run that failed finds the service again."""
+        service.stop(seconds)
+        if (activity := service.activity()) and not activity.is_stopped:
+            message = f"{service.name} is still {activity.state}, so it was not removed"
+            raise ManagerFailed("service.manager", message, f"See `{service.log_command}`.")
+        for file in filter(files.exists, service.removable_files()):
+            folder, name = os.path.split(file)
+            with OutputFolder.create(folder) as output:
+                if file == service.files[0]:
+                    os.rename(file, name_to_keep(file, text.read(file)))
+                else:
+                    files.discard(output.fd, name)
+        service.forget()
+
+    with one_at_a_time(service.name, voice):
+        own = (each for each in holder.all_visible() if services.has_started(service, each))
+        master = next((Master(each.state_dir, voice=voice) for each in own), None)
+        switch(service, master, stop_and_remove)
+    if files.exists(service.files[0]):
+        voice.note(f"{service.files[0]} is not ours to remove, so it was only disabled.")

@@ -1,0 +1,58 @@
+"""Wait for a site's new workers, and if they do not come, say why in the caller's own output."""
+
+from __future__ import annotations
+
+import glob
+import re
+
+from queen_installer.master.health import NO_DEPTH
+from queen_installer.master.ready import Expectation, Outcome, wait_until_ready
+from queen_installer.site.checks.inspection import Inspection
+from queen_installer.site.model import Site
+from queen_installer.site.runner import in_brief
+from queen_installer.system.logs import last_lines
+from queen_installer.system.users import acting_as
+
+# For a service to start the launcher, and the engine to take its lock, on a busy host.
+_START_SECONDS = 15
+# How long a manager that we do not know may take to start the next master.
+_UNKNOWN_DELAY = 105
+
+
+def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Outcome:
+    site = it.site
+    delay = site.service.restart_delay(was_up=was_up) if site.service else _UNKNOWN_DELAY
+    start_seconds = _START_SECONDS + delay + 3 * it.boot_seconds
+    recycling = it.told.recycling if it.told else ()
+    return wait_until_ready(
+        site.master, Expectation(site.release, start_seconds, recycling, it.ignored, limit)
+    )
+
+
+def is_brokers_fault(outcome: Outcome) -> bool:
+    """The master itself gets no answer, so no release's code is to blame."""
+    issues = outcome.seen.health.readiness_issues if outcome.seen else []
+    return any(issue["code"] == NO_DEPTH for issue in issues)
+
+
+def show_cause(site: Site, outcome: Outcome, since: float) -> str:
+    """Show what this user can read of it. Return a sentence that says where to look."""
+    if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
+        return "Check the broker, and the credentials that the workers use."
+    service = site.service
+    lines = service.log(since, site.user) if service else []
+    if not lines:
+        with acting_as(site.user):
+            lines = _laravels_errors(site, since)
+    for line in lines:
+        site.voice.note(f"from the log: {in_brief(line)}")
+    if service:
+        return f"{'There may be more' if lines else 'The cause is'} in `{service.log_command}`."
+    return "The service's log may have the cause."
+
+
+def _laravels_errors(site: Site, since: float) -> list[str]:
+    """A worker that dies as it boots reports there, and its user can always read it."""
+    files = glob.glob(f"{glob.escape(site.app.storage)}/logs/laravel*.log")
+    lines = last_lines(max(files, default=""), since, None)
+    return [line for line in lines if re.match(r"\[[^]]+\] \w+\.(ERROR|CRITICAL)", line)][-1:]

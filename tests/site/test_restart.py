@@ -1,0 +1,287 @@
+"""`queen supervisor restart`, under a loop that starts `current` as a service manager would.
+
+The tests of the deploy recipes run it under systemd and supervisord.
+"""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from support import needs, sample_master
+from support.app import SCRIPTS, chown_tree, eventually, finish, flip_a_byte
+from support.needs import STRANGER, WORKER
+from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
+from support.state import StateFolder
+
+STATE = "QUEEN_SUPERVISOR_STATE_DIRECTORY"
+# Root never runs an app as root by default.
+USER = os.geteuid() or WORKER
+LOOP = 'while sleep 0.1; do cd "$0" && vendor/bin/queen-supervisor-launcher "$@"; done'
+
+
+class Site:
+    def __init__(self, work, new_app, release, stack):
+        self._new_app, self._release, self._stack = new_app, release, stack
+        self.storage, self.current = work / "site/storage", work / "site/current"
+        self.storage.mkdir(parents=True)
+        os.chown(self.storage, USER, -1)
+
+    def deploy(self, name, *, switch=True, **configuration):
+        app = self._new_app(f"site/releases/{name}")
+        (app.path / "storage").rmdir()
+        (app.path / "storage").symlink_to(self.storage)
+        give_artisan(app, **configuration)
+        app.install(*self._release.pinned).ok()
+        chown_tree(app.path, USER)
+        if switch:
+            self.switch(app)
+        return app
+
+    def switch(self, app):
+        self.current.with_name("next").symlink_to(app.path)
+        self.current.with_name("next").rename(self.current)
+
+    def start_service(self, app, *arguments, **options):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "text": False}
+        options |= {"user": USER} if os.geteuid() == 0 else {}
+        command = ("sh", "-c", LOOP, self.current, *arguments)
+        self.loop = app.start(*command, start_new_session=True, **quiet, **options)
+        self._stack.callback(self.loop.wait)
+        self._stack.callback(os.killpg, self.loop.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def site(work, new_app, publisher, stack):
+    return Site(work, new_app, publisher.release(binary=sample_master.engine()), stack)
+
+
+@pytest.fixture
+def old(site):
+    """The first release, with ready workers."""
+    app = site.deploy("1")
+    site.start_service(app)
+    app.ready = ready(app)
+    return app
+
+
+def ready(app):
+    return app.queen("supervisor", "--check", "--wait", "30", "--json").ok().json
+
+
+def restart(app, *options, **how):
+    return app.queen("supervisor", "restart", "--force", *options, **how)
+
+
+def release_of(status):
+    return os.readlink(f"/proc/{status['pool_status'][0]['pids'][0]}/cwd")
+
+
+def test_the_job_in_flight_finishes_and_the_new_release_takes_over(site, old):
+    start_job(old)
+    new = site.deploy("2")
+    restart(new, "--wait", "0.3").fails(1, "control.timeout", "finish their jobs", "still stands")
+    again = new.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
+    assert any("Letting the old master's jobs finish" in line for line in again.stdout)
+    finish_job(old)
+    assert re.search(r"Ready: the master \(PID \d+\) runs 1 worker\.\n$", finish(again).ok().out)
+    assert old.events() == ["job started", "job finished"]
+    assert release_of(ready(new)) == str(new.path)
+
+
+def test_in_place_it_replaces_even_a_paused_master(old):
+    old.queen("supervisor", "pause", "--wait").ok()
+    fresh = (done := restart(old, "--json").ok()).json
+    assert fresh["ready"] and fresh["instance_id"] != old.ready["instance_id"]
+    assert "That pause has ended" in done.err and fresh["release"] == str(old.path)
+
+
+def loosen(app):
+    app.path.chmod(0o775)
+
+
+BROKEN = [
+    (lambda app: app.write("artisan", "<?php return ["), "app.configuration", "Unclosed '['"),
+    (lambda app: flip_a_byte(app.binary), "launcher.failed", "binary.mismatch"),
+    (lambda app: shutil.rmtree(app.path / "vendor/bin"), "launcher.missing", "supervisor-install"),
+    (
+        lambda app: give_artisan(app, state_directory=app.path / "computed"),
+        "state.elsewhere",
+        "/computed",
+    ),
+    (lambda app: app.write(".env", f"{STATE}=a b\n"), "settings.dotenv", ".env"),
+    (lambda app: give_artisan(app, supervisors=[{}]), "app.engine", "sequence, expected a map"),
+    (
+        lambda app: give_artisan(app, sample_for_engine={"process_limit": "s3cret"}),
+        "app.engine",
+        "invalid type: string ***",
+    ),
+    (lambda app: give_artisan(app, sample_url="tcp://127.0.0.1:1"), "app.broker", "--ignore"),
+    (loosen, "state.unsafe", "is writable by its group"),
+]
+
+
+def test_a_release_that_would_not_start_leaves_the_old_workers_running(site, old):
+    for name, (spoil, code, words) in enumerate(BROKEN, 2):
+        new = site.deploy(name)
+        spoil(new)
+        for options in ((), ("--dry-run",)):
+            failed = restart(new, *options).fails(1, code, words, "Nothing was stopped")
+            assert "s3cret" not in failed.err
+    site.switch(old)
+    old.queen("supervisor", "restart").fails(1, "service.unknown", "--force", "Nothing was stopped")
+    assert ready(old)["pool_status"][0]["pids"] == old.ready["pool_status"][0]["pids"]
+
+
+def test_workers_that_crash_fail_it_and_the_rollback_that_it_names_works(site, old):
+    new = site.deploy("2", pool={"restart_backoff": 0}, poll_interval=0.2)
+    make_workers_exit(new, 1)
+    failed = restart(new).fails(1, "check.not_ready", "keep crashing", f"at {old.path} again")
+    site.switch(old)
+    new.run("sh", "-c", f"{SCRIPTS}/" + re.findall("`(.*?)`", failed.err)[-1] + " --force").ok()
+    assert release_of(ready(old)) == str(old.path)
+
+
+def test_the_deploy_after_one_that_never_started_needs_no_master(site):
+    bad = site.deploy("1")
+    php = bad.write("php", '#!/bin/sh\n[ -e php ] || exec php "$@"')
+    php.chmod(0o755)
+    site.start_service(bad, "--php", php)
+    failed = restart(bad, "--wait", "0.5").fails(1, "check.not_ready", "No workers are running")
+    assert "none to stop" in failed.out
+    restart(site.deploy("2")).ok()
+
+
+def test_a_release_that_is_not_live_yet_stops_nothing(site, old):
+    new = site.deploy("2", switch=False)
+    restart(new).fails(1, "check.not_current", "If a later deploy", "--dry-run")
+    assert "would start" in restart(new, "--dry-run").ok().out
+    assert ready(old)["pid"] == old.ready["pid"]
+
+
+def test_a_master_of_another_release_does_not_count(site):
+    old, new = site.deploy("1"), site.deploy("2")
+    site.current = old.path
+    site.start_service(old)
+    restart(new).fails(1, "check.not_ready", f"the master runs {old.path}", "are running")
+
+
+def test_a_broker_that_is_down_can_be_ignored(old):
+    old.write("storage/broker", "down")
+    eventually(lambda: not old.queen("supervisor", "--json").json["ready"])
+    failed = restart(old, "--wait", "2").fails(1, "check.not_ready", "Check the broker")
+    assert "note: the broker does not answer" in failed.err and "roll back" not in failed.err
+    restart(old, "--ignore", "queue_depth_unavailable").ok()
+
+
+def test_a_master_that_hangs_is_named_and_gets_no_control(site, stack):
+    app = site.deploy("1")
+    StateFolder(app.state, stack).hold().status(updated_at_epoch=1)
+    chown_tree(app.state, USER)
+    restart(app).fails(1, "control.not_live", "heartbeat", "The old master hangs")
+    assert not (app.state / "control.json").exists()
+
+
+def test_the_line_that_mends_a_loosened_state_directory_works(site, old):
+    needs.root()
+    subprocess.run(["chmod", "-R", "755", site.storage], check=True)
+    hint = restart(old, "--json").fails(1, "state.unsafe", "control.lock").json["error"]["hint"]
+    line = re.search("`(.*)`", hint)[1]
+    sudo = f"sudo -u '#{WORKER}' "
+    assert line.startswith(sudo)
+    old.run("sh", "-c", line.replace(sudo, ""), user=WORKER).ok()
+    restart(old).ok()
+
+
+def test_a_master_names_the_php_for_its_own_user_but_never_for_root(site):
+    needs.commands_for_other_users()
+    app = site.deploy("1")
+    php = app.write("php", '#!/bin/sh\necho "$(id -u) $MARK" >> storage/asked\nexec php "$@"\n')
+    php.chmod(0o755)
+    site.start_service(app, "--php", php, env={"MARK": "service"})
+    ready(app)
+    (asked := site.storage / "asked").unlink()
+    restart(app, "--dry-run", env={"MARK": "root"}).ok()
+    assert not asked.exists()
+    restart(app, "--dry-run", user=WORKER).ok()
+    assert set(asked.read_text().splitlines()) == {f"{WORKER} service"}
+    restart(app, user=STRANGER).fails(1, "state.denied")
+
+
+def test_with_no_service_a_first_deploy_is_told_so(site):
+    app = site.deploy("1", switch=False)
+    app.write("artisan", "<?php exit(1);")
+    assert "no service yet" in app.queen("supervisor", "restart", "--dry-run").ok().out
+    app.queen("supervisor", "restart").fails(3, "service.none", "service systemd --install")
+    flip_a_byte(app.binary)
+    app.queen("supervisor", "restart", "--dry-run").fails(1, "launcher.failed")
+
+
+def test_a_newer_engine_passes_and_warnings_and_maintenance_are_said(site, old):
+    new = site.deploy(
+        "2", sample_is_newer=True, a_new_key=[1], sample_warning="It is odd.", sample_token="s3cret"
+    )
+    new.write("storage/framework/down", "{}")
+    done = restart(new, "--verbose").ok()
+    assert "Queen warns: It is odd." in done.err and "maintenance mode" in done.err
+    assert "s3cret" not in done.out + done.err
+    assert f"Release:  {new.path}\n" in new.queen("supervisor", "status").ok().out
+
+
+def test_the_check_boots_the_app_three_times_and_starts_no_worker(site, old):
+    new = site.deploy("2", switch=False)
+    count = "<?php file_put_contents(__DIR__ . '/boots', $argv[1] . PHP_EOL, FILE_APPEND);"
+    new.write("artisan", (new.path / "artisan").read_text().replace("<?php", count))
+    restart(new, "--dry-run").ok()
+    export = "queen:supervisor-config"
+    assert (new.path / "boots").read_text().split() == [export, export, "queue:monitor"]
+
+
+def test_a_master_that_is_slow_to_start_is_waited_for_and_not_taken_for_hung(site):
+    app = site.deploy("1", sample_prefork_seconds=6)
+    site.start_service(app)
+    eventually((app.state / "supervisor.lock").exists)
+    restart(site.deploy("2", sample_prefork_seconds=1)).ok()
+
+
+def test_a_job_that_is_killed_at_the_grace_is_reported(site):
+    app = site.deploy("1", pool={"timeout": 0.1}, shutdown_grace=1)
+    site.start_service(app)
+    ready(app)
+    start_job(app)
+    said = restart(app).ok().err
+    assert "jobs of default/default were killed" in said and "Raise shutdown_grace" in said
+    assert "killed" not in restart(app).ok().err
+
+
+def test_a_long_job_is_named_with_no_terminal_and_so_is_its_death_with_the_master(old):
+    start_job(old)
+    waiting = old.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
+    assert any("default/default have yet to finish" in line for line in waiting.stdout)
+    os.kill(old.ready["pid"], signal.SIGKILL)
+    assert "they died with it" in finish(waiting).ok().err
+
+
+def test_the_older_of_two_deploys_does_not_advise_undoing_the_newer(site, old):
+    start_job(old)
+    older = site.deploy("2").start(SCRIPTS / "queen", "supervisor", "restart", "--force")
+    assert any("Letting" in line for line in older.stdout)
+    site.deploy("3")
+    finish_job(old)
+    assert "roll back" not in finish(older).fails(1, "check.not_current", "nothing to do").err
+
+
+def test_a_link_to_anothers_storage_does_not_make_root_run_an_app_as_that_user(site, new_app):
+    needs.commands_for_other_users()
+    app, other = site.deploy("1"), new_app("other")
+    site.start_service(app)
+    before = ready(app)
+    (other.path / "storage").rmdir()
+    (other.path / "storage").symlink_to(site.storage)
+    other.write("vendor/bin/queen-supervisor", "#!/bin/sh\ntouch storage/ran\n").chmod(0o755)
+    chown_tree(other.path, STRANGER)
+    assert restart(other).code == 1
+    assert not (site.storage / "ran").exists() and ready(app)["pid"] == before["pid"]
