@@ -12,7 +12,7 @@ from queen_manifests import errors
 from queen_manifests.codes import Code
 from support.needs import PROJECT
 
-PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")])
+PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/**/*.md")])
 SOURCE = [
     file
     for layer in ("manifests", "launcher", "installer", "release")
