@@ -1,14 +1,16 @@
 """A running host moves over by the steps of docs/migrating.md, and can roll back."""
 
+import shutil
 import subprocess
 
 import pytest
 
+from queen_installer import __version__
 from support import needs
 from support.app import SCRIPTS, finish
 from support.recipes import Developer, Layout, blocks, commands_in
 
-FIRST_RELEASE = "4ed4836"
+FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
 QUEENS_PROGRAM = """[program:workers]
 command=/srv/shop/current/vendor/bin/queen-supervisor --php php --artisan artisan
 directory=/srv/shop/current
@@ -19,39 +21,62 @@ stdout_logfile=/var/log/workers.log
 """
 
 
-class OldHost(Layout):
-    """Two releases with different engines, the second one live."""
+class Releases(Layout):
+    """A site whose deploy scripts are the test's own, as they are older than the docs."""
 
-    page, user, worker = "deploy-artifact.md", "shop", "shop"
+    user, worker = "shop", "shop"
 
-    def __init__(self, host, publisher, install):
-        super().__init__(host, developer := Developer(host, publisher, "nothing"))
+    def __init__(self, host, publisher):
+        super().__init__(host, Developer(host, publisher, "nothing"))
         host.add_user("shop")
         host.add_user("admin", sudo=True)
         host.sh(
             "echo 'Defaults env_keep+=QUEEN_SUPERVISOR_TRUSTED_ROOT' > /etc/sudoers.d/keep"
         ).ok()
         self._share("shop")
-        for version in (None, "0.7.0"):
-            if version:
-                developer.upgrade_engine(version, locks=False)
-            path, create, switch = self._new_release()
-            source = developer.source.format(version=version or "0.6.0")
-            steps = f"{create}; cd {path}; composer install; {install.format(source)}; {switch}"
-            host.sh(steps, "shop").ok()
+
+    def add_release(self, install):
+        path, create, switch = self._new_release()
+        self.host.sh(f"{create}; cd {path}; composer install; {install}; {switch}", "shop").ok()
+
+    def roll_back(self, previous, queen="queen"):
+        switch = f"ln -s releases/{previous} next; mv -T next current; cd current"
+        return self.host.start(f"{switch}; {queen} supervisor restart", self.user, self.site)
+
+    def require_a_rollback(self, queen="queen"):
+        self.across("rollback", lambda: self.roll_back("1", queen))
+        assert self.status()["engine_version"] == "0.6.0"
+        assert self.run_job("old")["release"] == f"{self.site}/releases/1"
+
+
+class OldHost(Releases):
+    """Two releases with different engines, the second one live."""
+
+    def __init__(self, host, publisher, install):
+        super().__init__(host, publisher)
+        self.add_release(install.format(self.developer.source.format(version="0.6.0")))
+        self.developer.upgrade_engine("0.7.0", locks=False)
+        self.add_release(install.format(self.developer.source.format(version="0.7.0")))
 
     def move_over(self):
         env = {"SITE": self.site, "MANAGER": self.manager}
         return self.host.start(blocks("migrating.md", "The steps")[0], "admin", env=env)
 
-    def require_a_rollback(self):
-        self.across("rollback", lambda: self.roll_back("1"))
-        assert self.status()["engine_version"] == "0.6.0"
-        assert self.run_job("old")["release"] == f"{self.site}/releases/1"
 
-    def roll_back(self, previous):
-        script = self.script("Roll back").replace("bin/queen", "queen")
-        return self.host.start(script, self.user, env={"PREVIOUS": previous})
+def old_tool(host, commit, version):
+    """Return the command that runs this commit's own `queen` on the host."""
+    export = ["git", "-C", needs.PROJECT, "archive", commit]
+    if (found := subprocess.run(export, capture_output=True)).returncode:
+        pytest.skip(f"needs this repository's commit {commit}")
+    host.path("/srv/old").mkdir()
+    subprocess.run(["tar", "-x", "-C", host.path("/srv/old")], input=found.stdout, check=True)
+    # As pip would have installed it. The tool reads its version there, and packs it in bin/queen.
+    about = host.path("/srv/old/installer/queen_supervisor_installer.dist-info")
+    about.mkdir()
+    shutil.copy(host.path("/srv/old/LICENSE"), about)
+    (about / "METADATA").write_text(f"Name: queen-supervisor-installer\nVersion: {version}\n")
+    path = ":".join(f"/srv/old/{name}" for name in ("manifests", "launcher", "installer"))
+    return f"PYTHONPATH={path} {SCRIPTS}/python -m queen_installer"
 
 
 @pytest.fixture
@@ -98,13 +123,7 @@ def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens)
 
 
 def test_from_the_first_release_of_this_tool(host, publisher):
-    export = ["git", "-C", needs.PROJECT, "archive", FIRST_RELEASE]
-    if (found := subprocess.run(export, capture_output=True)).returncode:
-        pytest.skip(f"needs this repository's commit {FIRST_RELEASE}")
-    host.path("/srv/old").mkdir()
-    subprocess.run(["tar", "-x", "-C", host.path("/srv/old")], input=found.stdout, check=True)
-    path = ":".join(f"/srv/old/{name}" for name in ("manifests", "launcher", "installer"))
-    old = f"PYTHONPATH={path} {SCRIPTS}/python -m queen_installer"
+    old = old_tool(host, *FIRST_RELEASE)
     steps = "; ".join(f"{old} {step} --base-url {{0}}" for step in ("lock", "supervisor-install"))
     site = OldHost(host, publisher, f"{steps}; {old} vendor")
     site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen >> .env").ok()
@@ -117,3 +136,38 @@ def test_from_the_first_release_of_this_tool(host, publisher):
     site.across("long", site.move_over)
     assert "ProtectSystem" in host.path("/etc/systemd/system/queen-supervisor.service").read_text()
     site.require_a_rollback()
+
+
+@pytest.mark.parametrize(
+    ("manager", "folder"),
+    [("systemd", "/etc/systemd/system"), ("supervisord", "/etc/supervisor/conf.d")],
+)
+def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
+    host, publisher, manager, folder
+):
+    old, site = old_tool(host, *SECOND_RELEASE), Releases(host, publisher)
+    developer, install = site.developer, f"sudo bin/queen service {manager} --install"
+    if manager == "supervisord":
+        host.start_supervisord()
+    developer.commit(f"{old} init --base-url {developer.source}")
+    site.add_release("bin/queen supervisor-install")
+    assert "0.2.0" in site.sh("bin/queen --version").ok().out
+    site.sh(install, "admin").ok()
+    (definition,) = host.path(folder).glob("queen-supervisor.*")
+    old_text = definition.read_text()
+
+    developer.upgrade_engine("0.7.0", locks=False)
+    developer.commit(f"queen init --base-url {developer.source}")
+    site.add_release("bin/queen supervisor-install; bin/queen supervisor restart --dry-run")
+    assert __version__ in site.sh("bin/queen --version").ok().out
+    site.across("deploy", lambda: host.start("bin/queen supervisor restart", "shop", site.live))
+    assert site.status()["engine_version"] == "0.7.0"
+    assert definition.read_text() == old_text
+
+    site.across("move", lambda: host.start(install, "admin", site.live))
+    assert definition.read_text() != old_text
+    assert site.run_job("new")["release"] == f"{site.site}/releases/2"
+    site.sh("bin/queen doctor").ok()
+
+    site.require_a_rollback("bin/queen")
+    assert "0.2.0" in site.sh("bin/queen --version").ok().out
