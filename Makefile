@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BUILDER := $(VENV)/builder/bin/python
 PYTEST := $(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
 
-.PHONY: demo test lint bench dist pins prove full mutate fuzz
+.PHONY: demo test quick lint bench dist pins prove full mutate fuzz
 
 demo: $(VENV)/.product
 	$(BIN)/queen-release rehearse
@@ -13,17 +13,23 @@ demo: $(VENV)/.product
 test: $(VENV)/.test
 	$(PYTEST)
 
+quick: $(VENV)/.test
+	$(PYTEST) --quick
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-cache
 
+# Every part runs, whatever the others miss. For one alone: `make bench BENCHMARKS=busy_host`.
+BENCHMARKS ?= refusals crowd sizes busy_host bench
 bench: $(VENV)/.bench
-	PYTHONPATH=tests $(BIN)/python benchmarks/refusals.py
-	PYTHONPATH=tests $(BIN)/python benchmarks/crowd.py
-	PYTHONPATH=tests $(BIN)/python benchmarks/sizes.py
-	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py
+	@failed=; for part in $(BENCHMARKS); do \
+	  printf '\n## %s\n\n' $$part; \
+	  PYTHONPATH=tests $(BIN)/python -u benchmarks/$$part.py || failed="$$failed $$part"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Missed a limit, or failed:$$failed" >&2; exit 1; }
 
 # The same source gives the same bytes. `pip install -r dist/requirements.txt` holds every package,
 # ours included, to its hash.

@@ -1,7 +1,8 @@
 """Measure our commands beside their baselines and peers, and print ratios of medians.
 
 Run it with `make bench`. Every round runs each command once, in a shuffled order, so that drift
-in the machine falls on all of them alike. It names each missed limit, and then exits with 1.
+in the machine falls on all of them alike. It profiles and names each missed limit, and then
+exits with 1. `PROFILE=launch` also profiles the rows whose names have that word.
 """
 
 import json
@@ -29,6 +30,7 @@ from support.state import StateFolder, configuration
 MIB = 1 << 20
 ROUNDS = int(os.environ.get("ROUNDS", "60"))
 PYTHON = os.path.realpath(sys.executable)
+PROFILED = Path(__file__).with_name("profiled.py")
 
 FLOOR = """\
 import hashlib, os, sys
@@ -201,11 +203,16 @@ def commands(work, stack):
     }
 
 
-def measure(name, app, command, stale):
-    """Return milliseconds, or for memory, MiB. DotSlash's cache needs the chmod."""
+def clear(stale):
+    """DotSlash's cache needs the chmod."""
     for folder in filter(Path.exists, stale or []):
         subprocess.run(["chmod", "-R", "u+w", folder], check=True)
         shutil.rmtree(folder)
+
+
+def measure(name, app, command, stale):
+    """Return milliseconds, or for memory, MiB."""
+    clear(stale)
     start = time.perf_counter()
     process = app.start(*command)
     out, err = process.communicate()
@@ -215,30 +222,53 @@ def measure(name, app, command, stale):
     return int(out.split()[-1]) / 1024 if name.startswith("peak") else elapsed * 1000
 
 
-def main():
-    rng = random.Random(0)
-    with tempfile.TemporaryDirectory(prefix="queen-bench-") as name, ExitStack() as stack:
-        Path(name).chmod(0o755)
-        work = commands(Path(name), stack)
-        samples = {name: [] for name in work}
-        for round_ in range(ROUNDS + 1):
-            for name in rng.sample(list(work), len(work)):
-                if round_ <= 5 or not name.startswith("peak"):
-                    samples[name].append(measure(name, *work[name]))
-    median = {name: statistics.median(values[1:]) for name, values in samples.items()}
+def profile(app, command, stale):
+    """Run one of our commands under profiled.py, with the Python and flags that it would have."""
+    clear(stale)
+    if command[0] == app.vendored:
+        return app.run(PYTHON, "-IS", PROFILED, *command).ok().err
+    if command[0] == PYTHON:
+        return app.run(PYTHON, "-IS", PROFILED, *command[1:]).ok().err
+    return app.run(sys.executable, PROFILED, *command).ok().err
 
+
+def medians(work):
+    rng = random.Random(0)
+    samples = {name: [] for name in work}
+    for round_ in range(ROUNDS + 1):
+        for name in rng.sample(list(work), len(work)):
+            if round_ <= 5 or not name.startswith("peak"):
+                samples[name].append(measure(name, *work[name]))
+    return {name: statistics.median(values[1:]) for name, values in samples.items()}
+
+
+def report(median):
+    """Print the table, and return each miss by its row's name."""
     machine = f"{platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}, {ROUNDS} rounds\n")
     print("| Work | Median | Baseline | Ratio | Must reach | Aim |\n|---|--:|--:|--:|--:|--:|")
-    missed = []
+    missed = {}
     for name, baseline, limit, aim in ROWS:
         unit, ratio = "MiB" if name.startswith("peak") else "ms", median[name] / median[baseline]
         goals = f"{limit}x | {aim}x" if limit else " | "
-        medians = f"{median[name]:.1f} {unit} | {median[baseline]:.1f} {unit}"
-        print(f"| {name} | {medians} | {ratio:.2f}x | {goals} |")
+        both = f"{median[name]:.1f} {unit} | {median[baseline]:.1f} {unit}"
+        print(f"| {name} | {both} | {ratio:.2f}x | {goals} |")
         if limit and ratio > limit:
-            missed.append(f"{name}, at {ratio:.2f}x against {limit}x")
-    sys.exit(f"\nAbove the limit: {'; '.join(missed)}" if missed else 0)
+            missed[name] = f"{name}, at {ratio:.2f}x against {limit}x"
+    return missed
+
+
+def main():
+    asked = os.environ.get("PROFILE")
+    with tempfile.TemporaryDirectory(prefix="queen-bench-") as name, ExitStack() as stack:
+        Path(name).chmod(0o755)
+        work = commands(Path(name), stack)
+        missed = report(medians(work))
+        for name, _, limit, _ in ROWS:
+            is_timed = limit and not name.startswith("peak")
+            if is_timed and (name in missed or (asked and asked in name)):
+                print(f"\nThe profile of {name}:\n{profile(*work[name])}")
+    sys.exit(f"\nAbove the limit: {'; '.join(missed.values())}" if missed else 0)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Run it with `make bench`. It exits with 1 unless every install succeeds, within 
 time that the mirror's limit imposes on the requests that they need.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -16,7 +17,8 @@ from support.nginx import PASSWORD, USER, nginx
 from support.publisher import VERSION, Publisher, compile_engine
 from support.servers import Authority
 
-HOSTS, REQUESTS_A_SECOND, LIMIT = 100, 10, 3
+HOSTS = int(os.environ.get("HOSTS", "100"))
+REQUESTS_A_SECOND, LIMIT = 10, 3
 
 
 def new_host(work, name, env):

@@ -1,4 +1,7 @@
-"""Time the refusal of input past each limit, under a memory cap. Exits with 1 above a second."""
+"""Time the refusal of input past each limit, under a memory cap.
+
+Run it with `make bench`. It profiles each one that takes over a second, and then exits with 1.
+"""
 
 import sys
 import tempfile
@@ -6,9 +9,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from support.app import App, base_environment
+from support.app import SCRIPTS, App, base_environment
 from support.oversized import cap_memory, cases
 from support.publisher import Publisher, compile_engine
+
+PROFILED = (sys.executable, Path(__file__).with_name("profiled.py"), SCRIPTS / "queen")
+LIMIT = 1
 
 
 def main():
@@ -25,9 +31,12 @@ def main():
             seconds[case] = time.perf_counter() - start
             if words not in result.out + result.err:
                 sys.exit(f"{case} was not refused for its size: {result.err}")
+            if seconds[case] > LIMIT:
+                print(f"The profile of {case}:\n{app.run(*PROFILED, *arguments).err}")
     slowest = max(seconds, key=seconds.get)
-    print(f"\nThe slowest of {len(seconds)} refusals ({slowest}) took {seconds[slowest]:.2f} s.")
-    sys.exit(seconds[slowest] > 1)
+    print(f"The slowest of {len(seconds)} refusals ({slowest}) took {seconds[slowest]:.2f} s.")
+    missed = [f"{case}, at {took:.2f} s" for case, took in seconds.items() if took > LIMIT]
+    sys.exit(f"Above the limit of {LIMIT} s: {'; '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

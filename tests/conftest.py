@@ -30,6 +30,11 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would skip")
     parser.addoption("--full", action="store_true", help="run every crash point and every race")
+    parser.addoption("--quick", action="store_true", help="skip what needs root or other programs")
+
+
+def pytest_configure(config):
+    needs.quick = config.getoption("--quick")
 
 
 def pytest_xdist_auto_num_workers():

@@ -14,9 +14,19 @@ SHARED = PROJECT.parent / "shared"
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 # Two users that need no passwd entry.
 WORKER, STRANGER = 54321, 54322
+# `make quick` has the tests behave as on a machine with no root, and no program but these.
+QUICK_PROGRAMS = ("cc", "git")
+quick = False
+
+
+def _more_than_quick(what):
+    if quick:
+        pytest.skip(f"needs {what}, which `make quick` leaves out")
 
 
 def program(name):
+    if name not in QUICK_PROGRAMS:
+        _more_than_quick(name)
     return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"needs {name}")
 
 
@@ -37,6 +47,7 @@ def linux():
 
 def root():
     linux()
+    _more_than_quick("root")
     if os.geteuid() != 0:
         pytest.skip("needs root")
 
@@ -49,6 +60,7 @@ def namespaces():
 
 def python(version):
     """Return a Python of this version that any user can run."""
+    _more_than_quick(f"python{version}")
     for folder in ("/usr/bin", *SEARCH_PATH.split(":")):
         found = shutil.which(f"python{version}", path=folder)
         if found and _runs((found, "-IS", "-c", "import json"), as_worker=os.geteuid() == 0):
