@@ -13,8 +13,10 @@ demo: $(VENV)/.product
 test: $(VENV)/.test
 	$(PYTEST)
 
+# The tests that need no root, no other Python and no program but cc and git, less the slow parts.
+SLOW := commands downloads images reliability test_ci_recipes.py test_packaging.py
 quick: $(VENV)/.test
-	$(PYTEST) --quick
+	$(BIN)/pytest -n auto --dist worksteal -q -rfE --quick $(SLOW:%=--ignore=tests/%) $(PYTEST_ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

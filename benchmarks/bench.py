@@ -28,7 +28,7 @@ from support.servers import Authority
 from support.state import StateFolder, configuration
 
 MIB = 1 << 20
-ROUNDS = int(os.environ.get("ROUNDS", "60"))
+ROUNDS = int(os.environ.get("ROUNDS", "40"))
 PYTHON = os.path.realpath(sys.executable)
 PROFILED = Path(__file__).with_name("profiled.py")
 
