@@ -1,9 +1,11 @@
-"""The four ways to deploy, each driven by the commands on its own page of the docs."""
+"""The ways to deploy, each driven by the commands on its own page of the docs."""
 
 import contextlib
 import json
 import re
 import shlex
+import textwrap
+from pathlib import Path
 
 from support import laravel, needs, sample_master
 from support.app import eventually, finish
@@ -17,6 +19,14 @@ def blocks(page, heading):
     text = (needs.PROJECT / "docs" / page).read_text()
     section = re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^##|\Z)", text, re.M | re.S)[1]
     return re.findall(r"^```\w+\n(.*?)^```", section, re.M | re.S)
+
+
+def step(page, number):
+    """Return the text of the code blocks in a numbered step."""
+    text = (needs.PROJECT / "docs" / page).read_text()
+    item = re.search(rf"^{number}\. (.*?)(?=^\S|\Z)", text, re.M | re.S)[1]
+    found = re.findall(r"^ +```\w+\n(.*?)^ +```", item, re.M | re.S)
+    return [textwrap.dedent(block) for block in found]
 
 
 def commands_in(text):
@@ -75,28 +85,46 @@ class Developer:
     def break_the_configuration(self):
         self.commit("""sed -i "s/env('QUEUE_TIMEOUT', 60)/600/" config/queen.php""")
 
+    def configure(self, **defaults):
+        laravel.configure(self.path, **defaults)
+        self.commit()
+
+    def spoil_the_workers(self, **defaults):
+        """A worker must get to fail within two heartbeats, which are otherwise 0.1 s each."""
+        self.configure(QUEUE_POLL_INTERVAL=1, **defaults)
+
+    def revert(self):
+        self.commit("git revert --no-commit HEAD")
+
     def dotenv(self, name):
         return f"APP_NAME={name}\nQUEEN_SUPERVISOR_RELEASE_BASE_URL={self.source}\n"
 
 
 class Layout:
-    """A site on the host. `deploy` and `roll_back` return the running script."""
+    """A site on the host. `deploy` and `roll_back` return the running script.
+
+    With `names_state`, its .env has had the page's state directory since before the first deploy.
+    """
 
     manager, user, worker, site = "systemd", "", "", "/srv/shop"
-    shared = "/srv/shop/shared"
-    page, queen = "", "bin/queen"
+    shared, releases = "/srv/shop/shared", "releases"
+    page, queen, service_step = "", "bin/queen", 5
 
-    def __init__(self, host, developer, name="shop"):
+    def __init__(self, host, developer, name="shop", *, names_state=False):
         self.host, self.developer, self.name, self.count = host, developer, name, 0
-        self.service = "queen-supervisor"
+        self.service, self.names_state = "queen-supervisor", names_state
         self.jobs = laravel.Jobs(host.path(self.shared) / "storage")
+        self.php = "php8.4" if host.path("/usr/local/bin/php8.4").exists() else "php"
 
     @property
     def live(self):
         return f"{self.site}/current"
 
     def script(self, heading):
-        return blocks(self.page, heading)[0]
+        return self._for_this_site(blocks(self.page, heading)[0])
+
+    def step(self, number, block=0):
+        return self._for_this_site(step(self.page, number)[block])
 
     def sh(self, script, user=None):
         return self.host.sh(script, user or self.user, self.live)
@@ -106,9 +134,9 @@ class Layout:
         return self.sh("basename $(pwd -P)").ok().out.strip()
 
     def set_up(self, user=None):
-        """Follow the page, and the hints that it says to follow. Return the hints' codes."""
+        """Install the service as the page says, and follow each hint. Return the hints' codes."""
         user, stops = user or self.user, []
-        done = self.host.sh(script := self.script("Set up"), user)
+        done = self.host.sh(script := self.step(self.service_step), user)
         while done.code and len(stops) < 3:
             stops.append(re.search(r"\[([a-z_.]+)\]\nhint", done.err)[1])
             if stops[-1] == "service.paste":
@@ -171,138 +199,177 @@ class Layout:
         self.require_once(name)
         return done
 
+    def _for_this_site(self, text):
+        """The sample app has no database, so its migrations only say that they ran."""
+        text = re.sub(r".*artisan migrate.*", "echo Migrated.", text).replace("php8.4", self.php)
+        return re.sub(r"shop(?=\.example)|(?<=queen-)shop", self.name, text)
+
+    def _state_line(self):
+        return re.search(".*STATE_DIRECTORY=.*\n", self.step(2))[0] if self.names_state else ""
+
+    def _dotenv(self):
+        return self.developer.dotenv(self.name) + self._state_line()
+
     def _share(self, owner):
         self.host.sh(
-            f"mkdir -p {self.site}/releases {self.shared}; cp -r {ORIGIN}/storage {self.shared}\n"
-            f"printf %s {shlex.quote(self.developer.dotenv(self.name))} > {self.shared}/.env\n"
+            f"mkdir -p {self.site}/{self.releases} {self.shared}\n"
+            f"cp -r {ORIGIN}/storage {self.shared}\n"
+            f"printf %s {shlex.quote(self._dotenv())} > {self.shared}/.env\n"
             f"chown -R {owner}: {self.site}"
         ).ok()
 
     def _new_release(self):
         self.count += 1
-        path = f"{self.site}/releases/{self.count}"
+        path = f"{self.site}/{self.releases}/{self.count}"
         link = f"rm -r {path}/storage; ln -s {self.shared}/storage {self.shared}/.env {path}"
         switch = f"ln -s {path} {self.site}/next; mv -T {self.site}/next {self.live}"
         return path, f"git clone -q {ORIGIN} {path}; {link}", switch
 
 
-def _without_queen(script):
-    """A first deploy, from before the page was followed."""
-    return "\n".join(line for line in script.splitlines() if "queen supervisor" not in line)
-
-
 class Forge(Layout):
     page, manager, user, worker = "deploy-forge.md", "supervisord", "forge", "forge"
 
-    def __init__(self, host, developer, name="shop"):
+    def __init__(self, host, developer, name="shop", **how):
         self.site = self.shared = f"/home/forge/{name}.example"
-        super().__init__(host, developer, name)
+        super().__init__(host, developer, name, **how)
         self.service = f"daemon-{name}"
         if not host.path("/home/forge").exists():
             host.add_user("forge")
             host.start_supervisord()
         self._share("forge")
         host.sh(f"chmod -R 775 {self.shared}/storage").ok()
-        host.sh(_without_queen(self._deploy_script()), "forge").ok()
-
-    def script(self, heading):
-        return super().script(heading).replace("shop.example", f"{self.name}.example")
+        finish(self.deploy()).ok()
 
     def deploy(self):
-        return self.host.start(self._deploy_script(), "forge")
+        path, create, switch = self._new_release()
+        script = self.step(3).replace("$CREATE_RELEASE()", create)
+        variables = f"FORGE_RELEASE_DIRECTORY={path} FORGE_COMPOSER=composer FORGE_PHP={self.php}\n"
+        return self.host.start(variables + script.replace("$ACTIVATE_RELEASE()", switch), "forge")
 
     def paste(self, program):
         program = re.sub(r"\[program:.*", f"[program:{self.service}]", program)
         self.host.write(f"/etc/supervisor/conf.d/{self.service}.conf", program)
         self.host.sh("supervisorctl update").ok()
 
-    def _deploy_script(self):
-        path, create, switch = self._new_release()
-        script = self.script("Deploy").replace("$CREATE_RELEASE()", create)
-        variables = f"FORGE_RELEASE_DIRECTORY={path} FORGE_COMPOSER=composer FORGE_PHP=php\n"
-        return variables + script.replace("$ACTIVATE_RELEASE()", switch)
+
+class Ploi(Layout):
+    """Each release begins as a copy of the live one, with its storage and its .env."""
+
+    page, manager, user, worker = "deploy-ploi.md", "supervisord", "ploi", "ploi"
+    live, shared = "/home/ploi/shop.example", "/home/ploi/records"
+
+    def __init__(self, host, developer, **how):
+        super().__init__(host, developer, **how)
+        host.add_user("ploi", sudo=True)
+        host.start_supervisord()
+        # The test follows jobs from one release to the next, so only their records are shared.
+        host.sh(
+            f"git clone -q {ORIGIN} {self.live}-deploy/1000; cd {self.live}-deploy/1000\n"
+            f"ln -s $PWD {self.live}; printf %s {shlex.quote(self._dotenv())} > .env\n"
+            f"mkdir -p {self.shared}/storage; mv storage/app storage/logs {self.shared}/storage\n"
+            f"ln -s {self.shared}/storage/* storage",
+            "ploi",
+        ).ok()
+        finish(self.deploy()).ok()
+
+    @property
+    def state_dir(self):
+        return self.sh("sed -n 's/.*STATE_DIRECTORY=//p' .env").ok().out.strip()
+
+    def deploy(self):
+        self.count += 1
+        path = f"{self.live}-deploy/{1000 + self.count}"
+        copy = f"cp -a {self.live}/ {path}; rm -f {path}/bootstrap/cache/config.php\n"
+        switch = f"ln -s {path} ~/next; mv -T ~/next {self.live}\n"
+        script = (copy + self.step(3) + switch + self.step(3, 1)).replace("{RELEASE}", path)
+        variables = {"SITE_DIRECTORY": self.live, "SITE_COMPOSER": "composer", "SITE_PHP": self.php}
+        return self.host.start(script.format(BRANCH="HEAD", **variables), "ploi")
 
 
 class Deployer(Layout):
-    page, user, worker = "deploy-deployer.md", "deploy", "www-data"
+    """`deployer.php` runs the page's block between Deployer's own steps."""
 
-    def __init__(self, host, developer):
-        super().__init__(host, developer)
+    page, user, worker = "deploy-deployer.md", "deploy", "www-data"
+    _ROLLBACK = """cd /srv/shop; live=$(basename $(readlink current)); n=$((live - 1))
+        while [ -f releases/$n/BAD_RELEASE ]; do n=$((n - 1)); done
+        ln -s releases/${PREVIOUS:-$n} next; mv -T next current; touch releases/$live/BAD_RELEASE"""
+
+    def __init__(self, host, developer, **how):
+        super().__init__(host, developer, **how)
+        self.block = self.step(3)
         host.add_user("deploy")
         host.add_user("admin", sudo=True)
         self._share("deploy")
-        host.sh(_without_queen(self._deploy_script()), "deploy").ok()
-        host.write("/etc/sudoers.d/queen", self.script("Let the deploy user restart the workers"))
+        finish(self.deploy()).ok()
 
     def set_up(self):
-        return super().set_up("admin")
+        stops = super().set_up("admin")
+        self.host.write("/etc/sudoers.d/queen", self.step(6))
+        return stops
 
     def deploy(self):
-        return self.host.start(self._deploy_script(), "deploy")
-
-    def roll_back(self, previous):
-        switch = f"ln -s releases/{previous} next; mv -T next current\n"
-        return self.host.start(switch + self._hook("rollback"), "deploy", self.site)
-
-    def _deploy_script(self):
-        """Deployer's own steps, with the page's hooks between them."""
-        path, create, switch = self._new_release()
+        path, create, _ = self._new_release()
         acl = "-m u:www-data:rwX -m u:deploy:rwX storage/ bootstrap/cache"
-        steps = [
-            f"{create}; cd {path}",
+        tasks = {
+            "deploy:prepare": f"{create}; ln -sfn {path} {self.site}/release; cd {path}\n"
             f"setfacl -L -R {acl} || true; setfacl -dL -R {acl} || true",
-            "composer install --no-dev --no-interaction",
-            self._hook("deploy:vendors").replace("{{release_path}}", path),
-            "php artisan config:cache",
-            switch,
-            self._hook("deploy:symlink"),
-        ]
-        return "\n".join(steps)
+            "deploy:vendors": f"cd {path}; composer install --no-dev --no-interaction",
+            "artisan:config:cache": f"cd {path}; php artisan config:cache",
+            "artisan:migrate": "echo Migrated.",
+            "deploy:symlink": f"mv -T {self.site}/release {self.live}",
+        }
+        return self._dep("deploy", tasks)
 
-    def _hook(self, after):
-        recipe = self.script("Deploy")
-        task = re.search(rf"after\('{after}', '(.*)'\)", recipe)[1]
-        command = re.search(rf"task\('{task}'.*\n\s*run\('(.*)'\)", recipe)[1]
-        return command.replace("{{current_path}}", self.live)
+    def roll_back(self, previous=""):
+        return self._dep("rollback", {}, {"PREVIOUS": previous})
+
+    def _dep(self, command, tasks, env=None):
+        tasks = [f"{name}={text}" for name, text in (tasks | {"rollback": self._ROLLBACK}).items()]
+        words = ["php", str(Path(__file__).with_name("deployer.php")), self.block, command, *tasks]
+        return self.host.start(shlex.join(words), "deploy", "/home/deploy", env)
 
 
 class Artifact(Layout):
     page, user, worker = "deploy-artifact.md", "root", "www-data"
 
-    def __init__(self, host, developer):
-        super().__init__(host, developer)
+    def __init__(self, host, developer, **how):
+        super().__init__(host, developer, **how)
         host.add_user("ci")
         self._share("root")
         host.sh(f"chown -R www-data: {self.shared}/storage").ok()
-        host.write(f"{self.shared}/.env", "APP_NAME=shop\n")  # It names no source.
-        host.sh(self._unpack()).ok()
+        finish(self.deploy()).ok()
 
     def deploy(self):
-        return self.host.start(self._unpack() + self.script("Deploy"))
-
-    def _unpack(self):
         self.count += 1
-        build = self.script("Build").replace("linux-amd64", NATIVE)
+        build = self.step(3).replace("linux-amd64", NATIVE)
         clone = f"rm -rf build; git clone -q {ORIGIN} build; cd build\n"
         env = {"QUEEN_SUPERVISOR_RELEASE_BASE_URL": self.developer.source}
         self.host.sh(clone + build, "ci", "/home/ci", env).ok()
         self.host.sh("mv /home/ci/shop.tar.gz /srv; rm -r /home/ci/build").ok()
-        return f"RELEASE={self.count}\n{self.script('Unpack')}"
+        return self.host.start(f"RELEASE={self.count}\n{self.step(4)}")
+
+    def _dotenv(self):
+        """It names no source."""
+        return f"APP_NAME=shop\n{self._state_line()}"
 
 
 class GitPull(Layout):
-    page, user, worker, queen = "deploy-git.md", "shop", "shop", "queen"
+    """Only cloned, unless it `names_state`: then it has had its first deploy too."""
+
+    page, user, worker, service_step = "deploy-git.md", "shop", "shop", 4
     shared = live = "/srv/shop"
 
-    def __init__(self, host, developer):
-        super().__init__(host, developer)
+    def __init__(self, host, developer, **how):
+        super().__init__(host, developer, **how)
         host.add_user("shop", sudo=True)
         host.sh(f"git clone -q {ORIGIN} {self.site}").ok()
-        host.write(f"{self.site}/.env", developer.dotenv("shop"))
+        host.write(f"{self.site}/.env", self._dotenv())
         host.sh(f"chown -R shop: {self.site}").ok()
+        if self.names_state:
+            finish(self.deploy()).ok()
 
     def deploy(self):
-        return self.host.start(self.script("Deploy"), "shop")
+        return self.host.start(self.step(3), "shop")
 
     def release(self):
         return self.sh("git rev-parse HEAD").ok().out.strip()
