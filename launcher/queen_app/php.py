@@ -13,14 +13,14 @@ _INCLUDES = ("require", "require_once", "include", "include_once", "eval")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
-class Group(list["str | Group"]):
+class Brackets(list["str | Brackets"]):
     """What stands between a bracket and its match."""
 
     def __init__(self, opener: str) -> None:
         self.opener = opener
 
 
-Tokens = list["str | Group"]
+Tokens = list["str | Brackets"]
 
 
 def may_set(data: bytes, key: str) -> bool:
@@ -33,12 +33,12 @@ def parse(data: bytes) -> Tokens:
     tokens = list(php_tokens(data))
     if not re.search(rb"(?i)<\?php\b", data):
         raise ValueError("it has no <?php tag")
-    nest = [Group("")]
+    nest = [Brackets("")]
     for token in tokens:
         if token.startswith("?>"):
             break
         if token in _CLOSERS:
-            nest[-1].append(group := Group(token))
+            nest[-1].append(group := Brackets(token))
             nest.append(group)
         elif token in _CLOSERS.values():
             if _CLOSERS.get(nest.pop().opener) != token:
@@ -78,7 +78,7 @@ def item(array: Tokens, key: str) -> Tokens | None:
     """Return the expression that an array gives `key`, or None if it certainly has no such key."""
     *head, body = array or [""]
     opener = "(" if len(head) == 1 and is_word(head[0], "array") else "" if head else "["
-    if not (isinstance(body, Group) and body.opener == opener):
+    if not (isinstance(body, Brackets) and body.opener == opener):
         raise ValueError(f"what should hold '{key}' is not written as a plain array")
     values = []
     for entry in filter(None, split(body, ",")):
@@ -98,7 +98,7 @@ def call(expression: Tokens) -> tuple[str, list[Tokens]] | None:
     if (
         len(head) == 1
         and isinstance(head[0], str)
-        and isinstance(body, Group)
+        and isinstance(body, Brackets)
         and body.opener == "("
     ):
         return head[0].lower(), [argument for argument in split(body, ",") if argument]
@@ -107,11 +107,11 @@ def call(expression: Tokens) -> tuple[str, list[Tokens]] | None:
 
 def without_string_cast(expression: Tokens) -> Tokens:
     first = expression[0] if len(expression) > 1 else ""
-    is_bracket = isinstance(first, Group) and first.opener == "(" and len(first) == 1
+    is_bracket = isinstance(first, Brackets) and first.opener == "(" and len(first) == 1
     return expression[1:] if is_bracket and is_word(first[0], "string") else expression
 
 
-def string(token: str | Group) -> str | None:
+def string(token: str | Brackets) -> str | None:
     """Return a literal's text. One with a variable or an escape code in it is not a literal."""
     if not isinstance(token, str):
         return None
@@ -120,7 +120,7 @@ def string(token: str | Group) -> str | None:
     return token[1:-1] if token[0] == '"' and not re.search(r"[\\$]", token) else None
 
 
-def is_word(token: str | Group, word: str) -> bool:
+def is_word(token: str | Brackets, word: str) -> bool:
     return isinstance(token, str) and token.lower() == word
 
 

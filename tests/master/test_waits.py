@@ -4,11 +4,6 @@ import subprocess
 
 import pytest
 
-from queen_installer.master.checks import Check
-from queen_installer.master.health import Failing, Health
-from queen_installer.master.status import Status
-from queen_installer.master.steady import Steady
-from support import sample_master_recordings as recordings
 from support.app import SCRIPTS, finish
 from support.sample_master import give_artisan, make_workers_exit
 
@@ -17,110 +12,6 @@ NO_DEPTH = ("queue_depth_unavailable",)
 
 def wait(app, seconds, *options):
     return app.queen("supervisor", "status", "--check", "--wait", seconds, *options)
-
-
-def look(word, beat):
-    """A recorded status, by its name. After `+`, a change to each pool; after `@`, its instance."""
-    word, _, instance = word.partition("@")
-    name, _, change = word.partition("+")
-    document = recordings.load(f"engine/status-{name}.json")
-    document |= {"instance_id": instance or "a", "updated_at_epoch": 1_800_000_000 + 3 * beat}
-    changes = {
-        "idle": {"desired": 0, "running": 0, "pids": []},
-        "recycling": {"running": 0, "pids": []},
-        "fresh": {"pids": [100 + beat]},
-        "fetchless": {"pids": [7]},
-    }
-    for pool in document["pool_status"]:
-        pool |= changes.get(change, {})
-    status = Status(document, document, document["updated_at_epoch"], beat)
-    return Health(status, {7: Failing(7, 1, 1, "refused")})
-
-
-def judge(beats, recycling=(), ignored=()):
-    """Return the last reason, and after how many seconds it passed or was given up."""
-    steady = Steady(Check(readiness=True, ignored=ignored), recycling)
-    for beat, health in enumerate(beats):
-        if not (reason := steady.why_not(health, 3 * beat)) or steady.is_hopeless:
-            break
-    return reason, 3 * beat, steady.notes
-
-
-def endless(word):
-    return (look(word, beat) for beat in range(200))
-
-
-def test_workers_that_never_last_fail_in_20_s_unless_they_are_meant_to_exit():
-    reason, seconds, _ = judge(endless("running+fresh"))
-    assert "keep quitting" in reason and seconds == 21
-    reason, seconds, (note, *_) = judge(endless("running+fresh"), recycling=["default"])
-    assert (reason, seconds) == (None, 21) and "max_jobs" in note
-    assert judge(endless("running+fresh"), recycling=["another"])[0]
-    reason, seconds, (note, *_) = judge(endless("running+fresh"), recycling=None)
-    assert (reason, seconds) == (None, 6) and "keep changing" in note
-    assert "keep crashing" in judge(endless("crash-loop-probe+fresh"), recycling=["default"])[0]
-    assert judge(endless("crash-loop-open"))[1] == 0
-
-
-def test_workers_that_cannot_fetch_fail_unless_the_broker_is_waived():
-    for recycling in (None, ["default"]):
-        reason, seconds, _ = judge(endless("running+fetchless"), recycling)
-        assert reason.endswith("cannot fetch jobs: refused") and seconds == 21
-    assert judge(endless("running+fetchless"), ignored=NO_DEPTH)[0] is None
-    reason, seconds, _ = judge(endless("broker-down"))
-    assert NO_DEPTH[0] in reason and seconds == 21
-
-
-def scaling(workers_at):
-    """The first queue gets 50 workers, and only then the second its one."""
-    for beat in range(200):
-        document, count = look("scaling", beat).status.document, workers_at(beat)
-        for pool, pids in zip(document["pool_status"], (range(1, 51), [99]), strict=True):
-            mine = list(pids)[:count]
-            pool |= {"desired": len(pids), "running": len(mine), "pids": mine}
-            count -= len(mine)
-        yield Health(Status(document, document, document["updated_at_epoch"], beat), {})
-
-
-def test_a_master_that_is_still_adding_workers_gets_time_and_one_that_has_stopped_does_not():
-    assert judge(scaling(lambda beat: beat + 1))[:2] == (None, 156)
-    reason, seconds, _ = judge(scaling(lambda beat: min(beat + 1, 5)))
-    assert "default/default has no worker yet" in reason and seconds == 135
-
-
-def test_statuses_between_heartbeats_do_not_count_as_heartbeats():
-    steady, health = Steady(Check(readiness=True)), look("running", 0)
-    for beat in range(9):
-        assert steady.why_not(Health(health.status._replace(beat=beat), {}), beat / 5)
-
-
-@pytest.mark.parametrize(
-    ("beats", "ignored", "passes"),
-    [
-        ("first-write running running running", (), True),
-        ("running running", (), False),
-        ("running+idle running+idle running+idle", (), True),
-        ("running running+recycling running running running", (), True),
-        ("running running running+recycling", (), False),
-        ("running running running@b", (), False),
-        ("running terminating running running", (), False),
-        ("running running crash-loop-probe", (), False),
-        ("running crash-loop-probe crash-loop-backoff crash-loop-5 crash-loop-5", (), False),
-        ("crash-loop-5 running crash-loop-probe", (), False),
-        ("running crash-loop-probe crash-loop-probe crash-loop-probe", (), True),
-        ("broker-down broker-down broker-down", (), False),
-        ("first-write broker-hung broker-hung", NO_DEPTH, False),
-        ("first-write broker-hung broker-hung broker-hung", NO_DEPTH, True),
-        ("first-write first-write first-write first-write", NO_DEPTH, True),
-        ("paused just-continued running running", NO_DEPTH, False),
-    ],
-)
-def test_recorded_heartbeats(beats, ignored, passes):
-    steady = Steady(Check(readiness=True, ignored=ignored), ())
-    # Each is seen several times, which must count as once.
-    looks = [look(word, beat) for beat, word in enumerate(beats.split()) for _ in range(3)]
-    reasons = [steady.why_not(health, 0) for health in looks]
-    assert all(reasons[:-3]) and (reasons[-1] is None) == passes
 
 
 def test_workers_that_all_crash_never_pass(app, run_master):

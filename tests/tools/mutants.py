@@ -13,14 +13,18 @@ TARGETS = (
         f"installer/queen_installer/{name}.py"
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "supply/cache"),
-            *("supply/obtain", "portable/lockfile", "rights/*", "disk/handover", "fetch/logins"),
-            *("image/export", "service/setup", "service/preflight", "service/replacing"),
-            *("service/site_state", "system/child", "portable/place"),
+            *("supply/obtain", "supply/usable", "inventory/listing", "disk/handover"),
+            *(
+                f"portable/{name}"
+                for name in ("lockfile", "place", "committed", "layout", "archive")
+            ),
+            *("fetch/logins", "image/export", "system/child", "rights/root", "master/steady"),
+            *("site/env_file", "site/restart", "site/switch"),
         )
     ),
 )
 # Calls that decide nothing. Every descriptor is close-on-exec, and the process is short-lived.
-NO_CHECKS = (".close", "verbose.say", "job.tell")
+NO_CHECKS = (".close", "verbose.say", "job.tell", "voice.step")
 
 
 class Mutant(NamedTuple):

@@ -32,8 +32,8 @@ SUITE = (
     *(f"tests/{name}" for name in ("manifests", "app", "launcher", "installer", "commands")),
     *(f"tests/images/test_{name}.py" for name in ("init", "export")),
     *(f"tests/downloads/test_{name}.py" for name in ("access", "netrc")),
-    *(f"tests/service/test_{name}.py" for name in ("install", "changes", "guards")),
-    "tests/service/test_migrating.py::test_with_only_bin_queen_an_old_release_gets_just_the_launcher",
+    *(f"tests/site/test_{name}.py" for name in ("guards", "definitions", "restart", "stopping")),
+    "tests/master/test_steady.py",
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
 WORKERS = 3 * os.cpu_count()  # Tests of services wait, and so does many a mutant.

@@ -55,17 +55,17 @@ def command(
     path, platform = os.path.abspath(folder), options.chosen_target(target)
     given[INSTALL_PATH.name] = path
     # Root itself chose the place, so the release's owner has no say in what goes there.
-    with options.following_the_app(given, _USES, may_change_user=False) as settings:
-        wanted = resolve(settings)
-        if locked:
-            require_lock(settings.app, wanted)
-        if not (wanted.lock or settings.given(PIN)):
-            require_usual_places(settings)
-        supply = Supply.of(settings, wanted, progress, warn)
-        cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
-        tree = Tree(settings.install_path(), None)
-        job = Job(supply, platform, tree, config.lock_seconds(settings), cache)
-        proof, changed = export(job, partial(prove_engine, settings, wanted, platform), force=force)
+    settings = options.following_the_app(given, _USES, may_change_user=False)
+    wanted = resolve(settings)
+    if locked:
+        require_lock(settings.app, wanted)
+    if not (wanted.lock or settings.given(PIN)):
+        require_usual_places(settings)
+    supply = Supply.of(settings, wanted, progress, warn)
+    cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
+    tree = Tree(settings.install_path(), None)
+    job = Job(supply, platform, tree, config.lock_seconds(settings), cache)
+    proof, changed = export(job, partial(prove_engine, settings, wanted, platform), force=force)
 
     signature, trusted_by = proof.release.signature, supply.policy.trusted_by
     document = {

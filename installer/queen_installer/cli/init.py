@@ -39,16 +39,14 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     Example:
       queen init
     """
-    with options.following_the_app(given, _USES) as settings:
-        app = settings.app
-        # Whatever could stop bin/queen is found before the lock changes.
-        place.require_free(app.path)
-        content = layout.pack(archive.HEAD, archive.members())
-        checked, lock_changed = write_lock(
-            settings, progress, warn, options.chosen_targets(targets)
-        )
-        with acting_as(writing_user(app)):
-            program_changed, attributes_changed = place.write(app.path, content)
+    settings = options.following_the_app(given, _USES)
+    app = settings.app
+    # Whatever could stop bin/queen is found before the lock changes.
+    place.require_free(app.path)
+    content = layout.pack(archive.HEAD, archive.members())
+    checked, lock_changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
+    with acting_as(writing_user(app)):
+        program_changed, attributes_changed = place.write(app.path, content)
 
     document = {
         "changed": lock_changed or program_changed or attributes_changed,

@@ -49,12 +49,12 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         except QueenError as error:
             fail(error, as_json, CHECK_FAILED)
     else:
-        with options.following_the_app(given, _USES) as settings:
-            checked, changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
-            try:
-                resolve(settings)
-            except QueenError as error:
-                warn(f"installs and starts will stop until you fix this: {error}")
+        settings = options.following_the_app(given, _USES)
+        checked, changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
+        try:
+            resolve(settings)
+        except QueenError as error:
+            warn(f"installs and starts will stop until you fix this: {error}")
     lock = checked.lock
     lines = [
         f"{'Locked' if changed else 'The lock is current:'} queen-supervisor {lock.version} "

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -68,15 +67,16 @@ def settings_to_look_with(options: Mapping[str, str | None]) -> Settings:
     return Settings(options, os.environ, on_found=_show_source)
 
 
-@contextmanager
 def following_the_app(
     options: Mapping[str, str | None],
     uses: tuple[Setting[object], ...],
     *,
     may_change_user: bool = True,
     writes_in_storage: bool = False,
-) -> Iterator[Settings]:
-    yield usable_settings(partial(settings_from, options), uses, may_change_user, writes_in_storage)
+) -> Settings:
+    return usable_settings(
+        partial(settings_from, options), uses, may_change_user, writes_in_storage
+    )
 
 
 def refuse_with(

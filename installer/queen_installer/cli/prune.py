@@ -30,9 +30,9 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
     Example:
       queen prune --yes
     """
-    with options.following_the_app(given, config.APP, writes_in_storage=True) as settings:
-        fates = prune(settings, keep_apps, warn, remove=yes)
-        places = [f"in {place_of(settings, fate.installed)}" for fate in fates]
+    settings = options.following_the_app(given, config.APP, writes_in_storage=True)
+    fates = prune(settings, keep_apps, warn, remove=yes)
+    places = [f"in {place_of(settings, fate.installed)}" for fate in fates]
     rows, kept, unneeded = [], [], []
     for (installed, reason), place in zip(fates, places, strict=True):
         name = installed.target.name

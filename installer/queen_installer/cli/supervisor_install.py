@@ -73,24 +73,22 @@ def command(
     # Where root itself chose the place, the release's owner has no say in what goes there.
     is_roots = receiver or given[INSTALL_PATH.name] or os.environ.get(INSTALL_PATH.variable)
     uses = _USES if no_launcher or receiver else (*_USES, TRUSTED_OWNER)
-    with options.following_the_app(given, uses, may_change_user=not is_roots) as settings:
-        app, wanted = settings.app, resolve(settings)
-        if locked:
-            require_lock(app, wanted)
-        if not (wanted.lock or settings.given(PIN)):
-            require_usual_places(settings)
-        supply = Supply.of(settings, wanted, progress, warn)
-        cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
-        job = Job(
-            supply, platform, tree_for(settings, receiver), config.lock_seconds(settings), cache
-        )
-        outcome = install(job, force=force, dry_run=dry_run)
-        leaves_launcher = no_launcher or receiver or not app.is_app
-        launcher, is_new = None, False
-        if dry_run and not leaves_launcher:
-            is_new = not has_current_launchers(settings, warn)
-        elif not leaves_launcher:
-            launcher, is_new = write_launchers(settings, warn)
+    settings = options.following_the_app(given, uses, may_change_user=not is_roots)
+    app, wanted = settings.app, resolve(settings)
+    if locked:
+        require_lock(app, wanted)
+    if not (wanted.lock or settings.given(PIN)):
+        require_usual_places(settings)
+    supply = Supply.of(settings, wanted, progress, warn)
+    cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
+    job = Job(supply, platform, tree_for(settings, receiver), config.lock_seconds(settings), cache)
+    outcome = install(job, force=force, dry_run=dry_run)
+    leaves_launcher = no_launcher or receiver or not app.is_app
+    launcher, is_new = None, False
+    if dry_run and not leaves_launcher:
+        is_new = not has_current_launchers(settings, warn)
+    elif not leaves_launcher:
+        launcher, is_new = write_launchers(settings, warn)
 
     if outcome.replaced_because:
         was = "would be" if dry_run else "was"

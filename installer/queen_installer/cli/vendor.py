@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
 
 import click
 
@@ -49,19 +48,18 @@ def command(
       queen vendor --python /usr/bin/python3.12
     """
     python = python and Given(python, "--python").parsed(interpreter)
-    with ExitStack() as stack:
-        if output:
-            options.refuse_with("--output", given, (APP_DIR, INSTALL_PATH))
-            user, paths, choices = User.of(os.geteuid()), [os.path.abspath(output)], Choices({})
-        else:
-            uses = (INSTALL_PATH, TRUSTED_OWNER)
-            settings = stack.enter_context(options.following_the_app(given, uses))
-            user, app = writing_user(settings.app), settings.app
-            paths, choices = [app.launcher, app.service_launcher], _choices(settings, user)
-        if python:
-            choices = choices._replace(python=python, is_named=True)
-        launcher = Launcher(choices, user, force=force)
-        written = [launcher.write(path) for path in paths]
+    if output:
+        options.refuse_with("--output", given, (APP_DIR, INSTALL_PATH))
+        user, paths, choices = User.of(os.geteuid()), [os.path.abspath(output)], Choices({})
+    else:
+        uses = (INSTALL_PATH, TRUSTED_OWNER)
+        settings = options.following_the_app(given, uses)
+        user, app = writing_user(settings.app), settings.app
+        paths, choices = [app.launcher, app.service_launcher], _choices(settings, user)
+    if python:
+        choices = choices._replace(python=python, is_named=True)
+    launcher = Launcher(choices, user, force=force)
+    written = [launcher.write(path) for path in paths]
     if launcher.notice:
         warn(launcher.notice)
     first, changed = written[0], any(each.changed for each in written)

@@ -43,8 +43,8 @@ def command(
         options.refuse_with("--sbom", given, (), {"--running": running, "--json": as_json})
     if not running:
         options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
-    with options.following_the_app(given, (*_USES, TRUSTED_OWNER)) as settings:
-        proof, is_export = _prove(settings, target)
+    settings = options.following_the_app(given, (*_USES, TRUSTED_OWNER))
+    proof, is_export = _prove(settings, target)
     if as_sbom:
         click.echo(sbom.render(proof), nl=False)
         return

@@ -29,14 +29,14 @@ class Expectation(NamedTuple):
     limit: float | None = None
 
 
-class Outcome(NamedTuple):
+class Readiness(NamedTuple):
     # The last look, if a master was live then.
     seen: Seen | None
     # None if it is ready.
     cause: str | None
 
 
-def wait_until_ready(master: Master, expected: Expectation) -> Outcome:
+def wait_until_ready(master: Master, expected: Expectation) -> Readiness:
     steady = Steady(Check(readiness=True, ignored=expected.ignored), expected.recycling)
     arrival = _Arrival(expected.start_seconds)
     for _ in attempts(expected.limit or math.inf):
@@ -47,17 +47,17 @@ def wait_until_ready(master: Master, expected: Expectation) -> Outcome:
             and seen.holder
             and seen.holder.runs(expected.release) is False
         ):
-            return Outcome(seen, f"the master runs {seen.holder.release_in_words}")
+            return Readiness(seen, f"the master runs {seen.holder.release_in_words}")
         if seen and not (cause := steady.why_not(seen.health, time.monotonic()) or ""):
             for note in steady.notes:
                 master.voice.note(note)
-            return Outcome(seen, None)
+            return Readiness(seen, None)
         if seen and steady.is_hopeless:
-            return Outcome(seen, cause)
+            return Readiness(seen, cause)
         if failure := arrival.failure(master, seen):
-            return Outcome(None, failure)
+            return Readiness(None, failure)
         master.voice.waiting(cause)
-    return Outcome(seen, f"after {expected.limit:g} s, {cause}")
+    return Readiness(seen, f"after {expected.limit:g} s, {cause}")
 
 
 def _look(master: Master) -> tuple[Seen | None, str]:

@@ -15,7 +15,7 @@ from queen_installer.master.errors import AS_THE_WORKERS, NoService, NotLive, St
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master, Seen
-from queen_installer.master.ready import Outcome
+from queen_installer.master.ready import Readiness
 from queen_installer.site import checks, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
@@ -176,12 +176,12 @@ def _drain(site: Site, old: Master, limit: float | None) -> bool:
     return True
 
 
-def _runs_another_release(site: Site, outcome: Outcome) -> bool:
+def _runs_another_release(site: Site, outcome: Readiness) -> bool:
     master = outcome.seen.holder if outcome.seen else None
     return master is not None and master.runs(site.release) is False
 
 
-def _not_ready(site: Site, outcome: Outcome, before: Holder | None, since: float) -> CheckFailed:
+def _not_ready(site: Site, outcome: Readiness, before: Holder | None, since: float) -> CheckFailed:
     if _runs_another_release(site, outcome):
         hint = f"Its workers are running. Have the service start the app through {site.live}."
     elif workers.is_brokers_fault(outcome):

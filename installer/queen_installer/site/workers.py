@@ -6,7 +6,7 @@ import glob
 import re
 
 from queen_installer.master.health import NO_DEPTH
-from queen_installer.master.ready import Expectation, Outcome, wait_until_ready
+from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
 from queen_installer.site.runner import in_brief
@@ -19,7 +19,7 @@ _START_SECONDS = 15
 _UNKNOWN_DELAY = 105
 
 
-def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Outcome:
+def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Readiness:
     site = it.site
     delay = site.service.restart_delay(was_up=was_up) if site.service else _UNKNOWN_DELAY
     start_seconds = _START_SECONDS + delay + 3 * it.boot_seconds
@@ -29,13 +29,13 @@ def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Outcome:
     )
 
 
-def is_brokers_fault(outcome: Outcome) -> bool:
+def is_brokers_fault(outcome: Readiness) -> bool:
     """The master itself gets no answer, so no release's code is to blame."""
     issues = outcome.seen.health.readiness_issues if outcome.seen else []
     return any(issue["code"] == NO_DEPTH for issue in issues)
 
 
-def show_cause(site: Site, outcome: Outcome, since: float) -> str:
+def show_cause(site: Site, outcome: Readiness, since: float) -> str:
     """Show what this user can read of it. Return a sentence that says where to look."""
     if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
         return "Check the broker, and the credentials that the workers use."

@@ -18,7 +18,7 @@ PAIR = r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^,\s]*))"""
 Sections = dict[str, dict[str, str]]
 
 
-class Configuration(NamedTuple):
+class AllFiles(NamedTuple):
     files: dict[str, Sections]
     # Each file that could not be read, with the reason.
     unread: dict[str, OSError | ValueError]
@@ -34,8 +34,8 @@ def required_main_file() -> str:
     raise tool.absent(f"supervisord has no configuration at {' or '.join(MAIN_FILES)}")
 
 
-def read_all(main: str) -> Configuration:
-    found = Configuration({}, {})
+def read_all(main: str) -> AllFiles:
+    found = AllFiles({}, {})
     _read_into(found, main)
     for pattern in included(main, found.files.get(main, {})):
         folder = os.path.dirname(pattern)
@@ -73,7 +73,7 @@ def control(*words: str, seconds: float = tool.SECONDS, check: bool = True) -> s
     )
 
 
-def _read_into(found: Configuration, file: str) -> None:
+def _read_into(found: AllFiles, file: str) -> None:
     try:
         found.files[file] = sections(text.read(file))
     except (OSError, ValueError) as error:

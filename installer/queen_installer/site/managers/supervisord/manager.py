@@ -10,7 +10,7 @@ from queen_installer.disk.output import OutputFolder
 from queen_installer.site.managers import text, tool
 from queen_installer.site.managers.interface import Manager, Plan, Service, Survey
 from queen_installer.site.managers.supervisord import daemon_unit, files
-from queen_installer.site.managers.supervisord.files import Configuration
+from queen_installer.site.managers.supervisord.files import AllFiles
 from queen_installer.site.managers.supervisord.program import Program
 from queen_installer.site.managers.supervisord.render import render
 from queen_installer.system.users import User, is_root
@@ -33,7 +33,7 @@ class Supervisord(Manager):
     def read(self, file: str, data: bytes) -> list[Service]:
         if not re.search(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\[program:", data):
             return []
-        programs = _programs(whole := Configuration({file: files.sections(data)}, {}))
+        programs = _programs(whole := AllFiles({file: files.sections(data)}, {}))
         for error in whole.unread.values():
             raise error
         return programs
@@ -96,7 +96,7 @@ def _log_folder(plan: Plan) -> str:
     return f"/var/log/queen-{plan.name.removeprefix('queen-')}"
 
 
-def _programs(whole: Configuration) -> list[Service]:
+def _programs(whole: AllFiles) -> list[Service]:
     """A file with a command that supervisord would refuse joins those that cannot be read."""
     sections = [(file, *each) for file, found in whole.files.items() for each in found.items()]
     daemon = next((keys for _, section, keys in sections if section == "supervisord"), {})

@@ -23,7 +23,7 @@ from queen_installer.site.managers.interface import (
     short_deadline,
 )
 from queen_installer.site.managers.supervisord import daemon_unit, files
-from queen_installer.site.managers.supervisord.files import Configuration, control
+from queen_installer.site.managers.supervisord.files import AllFiles, control
 from queen_installer.site.managers.text import TRUE, UNKNOWN
 from queen_installer.system.logs import last_lines
 from queen_installer.system.users import User, acting_as, is_root
@@ -41,7 +41,7 @@ class Program(Service):
     manager = "supervisord"
 
     def __init__(
-        self, name: str, file: str, whole: Configuration, daemon: dict[str, str], group: str | None
+        self, name: str, file: str, whole: AllFiles, daemon: dict[str, str], group: str | None
     ) -> None:
         """`daemon` is the `[supervisord]` section, and `group` the `[group:]` that lists it."""
         self.name, self.files, self._whole, self._group = name, [file], whole, group
