@@ -53,4 +53,4 @@ def _value(
         if first == setting.stock_folder:
             return ""
         return os.path.join(env("LARAVEL_STORAGE_PATH") or "storage", first.lstrip("/"))
-    raise ValueError("its value is worked out by PHP")
+    raise ValueError("its value is computed by PHP")

@@ -37,7 +37,7 @@ INSTALL_PATH = Setting(
     "install_path",
     str,
     "DIR",
-    "The install tree. Default: queen-supervisor-bin in the vendor folder.",
+    "Where engines go. Default: queen-supervisor-bin in the vendor folder.",
     config_key="supervisor_binary.install_path",
     stock_folder=TREE_NAME,
 )
@@ -65,7 +65,7 @@ STATE_DIR = Setting(
     config_key="supervisor.state_directory",
     stock_folder=STATE_NAME,
 )
-TRUSTED_OWNER = Setting("trusted_owner", str, "USER", "One more user whose tree may start.")
+TRUSTED_OWNER = Setting("trusted_owner", str, "USER", "Another user who may own the engine.")
 
 
 class Settings:

@@ -26,5 +26,5 @@ def php_tokens(data: bytes) -> Iterator[str]:
     code = re.split(r"(?i)<\?php\b", source, maxsplit=1)[-1]
     for count, token in enumerate(match[1] for match in re.finditer(_TOKEN, code) if match[1]):
         if count > MAX_TOKENS:
-            raise ValueError(f"it has more than the limit of {MAX_TOKENS} words and signs")
+            raise ValueError(f"it has more than the limit of {MAX_TOKENS} tokens")
         yield token

@@ -138,4 +138,4 @@ def _start_and_stop(stage: Stage) -> None:
 
 def _failed(how: str) -> QueenError:
     message = f"the rehearsal failed: the last command {how}"
-    return CheckFailed("check.rehearsal", message, "Mend the cause above before you publish.")
+    return CheckFailed("check.rehearsal", message, "Fix the cause above before you publish.")

@@ -183,7 +183,7 @@ def test_a_missing_app_is_named(app):
 
 def test_bin_queen_does_not_vouch_for_itself_even_with_a_pin(app, program, release):
     result = app.run(program, "lock", "--check", "--manifest-sha256", release.pin)
-    result.fails(1, "unavailable.verifier", "cannot vouch for itself")
+    result.fails(1, "unavailable.verifier", "cannot verify itself")
 
 
 def test_no_change_to_the_apps_files_makes_a_forgery_pass(app, program, publisher, work, full):

@@ -142,7 +142,7 @@ def test_a_pending_control_is_never_overwritten(app, state):
 
 
 def test_a_control_that_has_no_effect_in_time_says_so(app, state):
-    control(app, "terminate", "--wait", "0.3").fails(1, "control.timeout", "still stands")
+    control(app, "terminate", "--wait", "0.3").fails(1, "control.timeout", "still pending")
     (app.state / "control.json").unlink()
     control(app, "continue", "--wait", "0.3").fails(1, "control.timeout")
 

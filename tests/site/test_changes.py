@@ -88,7 +88,7 @@ def test_supervisord_is_left_able_to_read_its_files(host, site):
     host.write(f"{PROGRAMS}/soketi.conf", other + "stdout_logfile=/srv/shop/logs/soketi")
     host.write("/srv/php", '#!/bin/sh\nrm -rf /srv/shop/logs; exec php "$@"')
     host.sh("chmod +x /srv/php; mkdir /srv/shop/logs").ok()
-    service(site, "supervisord --install --php /srv/php").fails(69, "service.manager", "taken back")
+    service(site, "supervisord --install --php /srv/php").fails(69, "service.manager", "was undone")
     assert [path.name for path in host.path(PROGRAMS).iterdir()] == ["soketi.conf"]
 
 

@@ -159,7 +159,11 @@ def test_a_line_that_cannot_be_added_safely_is_left_to_the_user(app):
     file.unlink()
     file.symlink_to(roots)
     give(file, WORKER)
-    with refused("a symlink that the release's owner did not make"):
+    with refused("could redirect it"):
+        EnvAddition(model(app), STATE)
+    give(file, 0)
+    app.path.chmod(0o777)
+    with refused("could redirect it"):
         EnvAddition(model(app), STATE)
     give(app.path / "vendor", WORKER)
     with refused("may not write it"):
@@ -223,8 +227,10 @@ def test_each_site_has_one_name_for_all_its_releases(new_app, work):
 def test_a_hint_has_sudo_unless_it_is_for_the_user_who_types_it(monkeypatch):
     assert as_user(0, ["php"]) == "php"
     monkeypatch.setenv("SUDO_UID", str(WORKER))
-    assert (as_user(WORKER, ["php"]), as_user(0, ["php"])) == ("php", "sudo php")
+    assert as_user(0, ["php"]) == "sudo php"
+    assert as_user(WORKER, ["php"]).startswith("sudo -u")  # This may be a shell of `sudo -i`.
     with acting_as(OTHER):
+        assert as_user(WORKER, ["php"]) == "php"
         assert as_user(STRANGER, ["php"]) == f"sudo -u '#{STRANGER}' php"
 
 

@@ -86,7 +86,7 @@ def test_redis_stops_first_without_our_ordering(host, developer):
     assert host.sh("redis-cli zcard shop:queues:default:reserved").out == "1\n"
 
 
-@pytest.mark.parametrize("place", ["/run/queen", "/var/lib/queen", "/srv/roots/state"])
+@pytest.mark.parametrize("place", ["/run/queen", "/var/lib/queen", "/run/sites/shop/queen"])
 def test_a_printed_unit_prepares_its_state_directory(host, developer, place):
     site = GitPull(host, developer)
     site.sh("composer install; queen supervisor-install").ok()

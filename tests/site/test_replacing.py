@@ -39,7 +39,7 @@ def replaced(plan_over):
         manager, plan = plan_over(text, drop_in, **changes)
         plan.existing.require_own_file()
         new = manager.render(plan)
-        assert manager.render(plan_over(new)[1]) == new
+        assert manager.render(plan_over(new, state_dir=plan.state_dir)[1]) == new
         return new
 
     return replaced
@@ -102,18 +102,34 @@ def test_a_variable_can_be_set_or_taken_out(replaced, text):
         (UNIT, f"ExecStart=\nExecStart={START}", "a.conf sets ExecStart"),
         (UNIT.replace("Start=", "Start=/usr/bin/env TOKEN=s3cret "), "", "has TOKEN,"),
         (UNIT.replace("Start=", "Start=/usr/bin/nice "), "", "has nice,"),
+        (UNIT.replace(f"={START}", f"=/bin/sh -c '. /etc/keys; exec {START}'"), "", "has .,"),
+        (UNIT.replace(f"={START}", f"=/bin/sh -c 'exec nice {START}'"), "", "has nice,"),
+        (PROGRAM.replace("command=", "command=php -d memory_limit=1G "), "", "has -d,"),
         (f"{UNIT.rstrip()} --config /etc/queen.json", "", "has --config,"),
         (PROGRAM.replace("command=", "command=nice "), "", "has nice,"),
         (PROGRAM.replace("command=", "command=env A=%(ENV_A)s "), "", "has A,"),
         (f"{PROGRAM}[program:other]\ncommand=true\n", "", "defines other things"),
         (f"{PROGRAM}[group:all]\nprograms=mine\n", "", "is in the group all"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_what_cannot_be_kept_is_refused_by_name(replaced, text, drop_in, named):
     with pytest.raises(QueenError) as refused:
         replaced(text, drop_in)
     assert named in str(refused.value) and "s3cret" not in str(refused.value)
+
+
+def test_lines_that_were_added_to_our_sandbox_stay(replaced):
+    more = "SystemCallFilter=~@mount\nReadOnlyPaths=-/srv/archive\n"
+    hardened = replaced(UNIT, hardened=True).replace("[Install]", f"{more}[Install]")
+    assert more in replaced(hardened) and "SystemCallFilter=@system-service" in replaced(hardened)
+    assert "Protect" not in replaced(hardened, hardened=False)
+
+
+def test_no_command_of_a_unit_runs_as_root(replaced):
+    """It would do so with the variables of a kept EnvironmentFile, such as LD_PRELOAD."""
+    old = f"{UNIT}EnvironmentFile=/srv/shop/.env\nExecStartPre=+/usr/bin/install -d -m 00700 /a\n"
+    assert "=+" not in replaced(old, state_dir="/srv/state")
 
 
 def test_a_drop_in_may_repeat_the_user(replaced):

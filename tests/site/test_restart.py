@@ -83,7 +83,7 @@ def release_of(status):
 def test_the_job_in_flight_finishes_and_the_new_release_takes_over(site, old):
     start_job(old)
     new = site.deploy("2")
-    restart(new, "--wait", "0.3").fails(1, "control.timeout", "finish their jobs", "still stands")
+    restart(new, "--wait", "0.3").fails(1, "control.timeout", "their jobs", "still pending")
     again = new.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
     assert any("Letting the old master's jobs finish" in line for line in again.stdout)
     finish_job(old)
@@ -157,7 +157,9 @@ def test_the_deploy_after_one_that_never_started_needs_no_master(site):
 
 def test_a_release_that_is_not_live_yet_stops_nothing(site, old):
     new = site.deploy("2", switch=False)
+    artisan = (new.path / "artisan").rename(new.path / "away")
     restart(new).fails(1, "check.not_current", "If a later deploy", "--dry-run")
+    artisan.rename(new.path / "artisan")
     assert "would start" in restart(new, "--dry-run").ok().out
     assert ready(old)["pid"] == old.ready["pid"]
 
@@ -181,7 +183,7 @@ def test_a_master_that_hangs_is_named_and_gets_no_control(site, stack):
     app = site.deploy("1")
     StateFolder(app.state, stack).hold().status(updated_at_epoch=1)
     chown_tree(app.state, USER)
-    restart(app).fails(1, "control.not_live", "heartbeat", "The old master hangs")
+    restart(app).fails(1, "control.not_live", "heartbeat", "The old master hangs", "by hand")
     assert not (app.state / "control.json").exists()
 
 
@@ -247,6 +249,35 @@ def test_a_master_that_is_slow_to_start_is_waited_for_and_not_taken_for_hung(sit
     restart(site.deploy("2", sample_prefork_seconds=1)).ok()
 
 
+def test_a_master_of_the_release_before_that_starts_just_ahead_of_us_is_replaced_too(site):
+    before, new = site.deploy("1"), site.deploy("2", switch=False)
+    wait = "<?php for (touch('asked'); !file_exists('go'); usleep(9999));"
+    before.write("artisan", (before.path / "artisan").read_text().replace("<?php", wait))
+    site.start_service(before)
+    eventually((before.path / "asked").exists)
+    site.switch(new)
+    waiting = new.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
+    assert any("none to stop" in line for line in waiting.stdout)
+    before.write("go", "")
+    finish(waiting).ok()
+    assert release_of(ready(new)) == str(new.path)
+
+
+def test_a_release_that_is_replaced_during_its_check_stops_nothing(site, old):
+    new = site.deploy("2")
+    switch = f"<?php exec('ln -sfn {old.path} {site.current}');"
+    new.write("artisan", (new.path / "artisan").read_text().replace("<?php", switch))
+    os.chown(site.current.parent, USER, -1)
+    restart(new).fails(1, "check.not_current", "Nothing was stopped")
+
+
+def test_a_master_in_an_older_state_directory_is_drained_and_the_new_one_waited_for(site, old):
+    new = site.deploy("2")
+    new.write(".env", f"{STATE}={site.storage}/moved")
+    done = restart(new).ok()
+    assert "pause" not in done.err and "stopped" in (old.state / "status.json").read_text()
+
+
 def test_a_job_that_is_killed_at_the_grace_is_reported(site):
     app = site.deploy("1", pool={"timeout": 0.1}, shutdown_grace=1)
     site.start_service(app)
@@ -260,7 +291,7 @@ def test_a_job_that_is_killed_at_the_grace_is_reported(site):
 def test_a_long_job_is_named_with_no_terminal_and_so_is_its_death_with_the_master(old):
     start_job(old)
     waiting = old.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
-    assert any("default/default have yet to finish" in line for line in waiting.stdout)
+    assert any("default/default are still finishing" in line for line in waiting.stdout)
     os.kill(old.ready["pid"], signal.SIGKILL)
     assert "they died with it" in finish(waiting).ok().err
 

@@ -16,7 +16,10 @@ from support.recipes import commands_in
 
 SITE, VICTIM, ROOTS = "/srv/shop", "/home/victim", "/srv/roots"
 UNTOUCHABLE = (VICTIM, ROOTS, "/var/lib/a-database", "/etc/systemd/system/ssh.service.d")
-PLACES = (*UNTOUCHABLE, *(f"{top}/{name}" for top in (VICTIM, ROOTS) for name in ("new", "state")))
+PLACES = (
+    *UNTOUCHABLE,
+    *(f"{top}/{name}" for top in (VICTIM, ROOTS) for name in ("new", "state", "open")),
+)
 STORAGES, VENDORS = ([f"{top}/{name}" for top in (VICTIM, ROOTS)] for name in ("storage", "vendor"))
 TELLTALE = '#!/bin/sh\ntouch /srv/ran/$(id -run)-$(id -un)\nexec {} "$@"\n'
 COMMANDS = (
@@ -75,6 +78,7 @@ def choices(pick):
         link("storage", STORAGES),
         link("vendor", VENDORS),
         link("vendor/bin", VENDORS),
+        link("vendor/bin/queen-supervisor-launcher", [f"{top}/secret" for top in (VICTIM, ROOTS)]),
         link("queen-supervisor.lock", [f"{top}/.env" for top in (VICTIM, ROOTS)]),
         f"""echo '{{"config": {{"{key}": "{pick(VENDORS)}"}}}}' > composer.json""",
         "sed -i '1s,.*,#!/srv/shop/storage/python -IS,' vendor/bin/*",
@@ -102,6 +106,7 @@ def source(host, publisher, work):
     ran = "<?php touch('/srv/ran/' . trim(`id -run`) . '-' . trim(`id -un`));"
     app.write("artisan", (app.path / "artisan").read_text().replace("<?php", ran))
     app.write(".env", "")
+    app.write("vendor/queen-mq/php-client/composer.json", '{"require": {"php": "^8.1"}}')
     app.write("bootstrap/cache/.gitignore", "")
     for name, program in (("php", "/usr/bin/php"), ("python", "/usr/bin/python3")):
         app.write(f"storage/{name}", TELLTALE.format(program)).chmod(0o755)
@@ -114,6 +119,7 @@ def source(host, publisher, work):
         tree = f"--install-path {top}/storage/queen-supervisor-bin --no-launcher"
         tree += " --supervisor-version 0.7.0"
         steps += [
+            f"install -m 600 /dev/null {top}/secret; install -d -m 777 {top}/open",
             f"mkdir {top}/storage; mkdir -m 700 {top}/state; cp -a vendor {top}; touch {top}/.env",
             f"queen supervisor-install {shlex.join(map(str, old.pinned))} {tree}",
         ]
@@ -146,13 +152,15 @@ def test_root_is_not_steered(host, source, full, record_property):
         host.sh("\n".join(f"({line}) 2>/dev/null || :" for line in lines), arranger, SITE).ok()
         manager = generator.choice(("systemd", "supervisord"))
         for words in COMMANDS:
-            done = host.sh(f"queen {words.format(manager=manager, source=source)}", cwd=SITE)
+            line = f"queen {words.format(manager=manager, source=source)}"
+            done = host.sh(line, cwd=SITE, env={"SUDO_UID": 33} if seed % 2 else {})
             outcomes.add((words, done.code == 0))
             hinted = [each for each in commands_in(done.out + done.err) if is_a_fix(each)]
             host.sh("\n".join(f"({each}) || :" for each in hinted), cwd=SITE)
             case = f"seed {seed}: {owner}'s site after {lines}, `queen {words}`, then {hinted}"
             runners = set(host.sh("ls /srv/ran").out.split())
-            assert runners <= {f"{name}-{name}" for name in ("deploy", "www-data", "nobody")}, case
+            assert runners <= {f"{name}-{name}" for name in (owner, "www-data", "nobody")}, case
+            assert "root-root" not in runners, case
             assert theirs() == before, case
         host.sh(f"rm -rf {SITE}; queen service {manager} --uninstall --name queen-supervisor").ok()
     assert {(words, True) for words in COMMANDS[-4:]} <= outcomes  # Not all were simply refused.
@@ -161,7 +169,8 @@ def test_root_is_not_steered(host, source, full, record_property):
 
 def is_a_fix(command):
     """Not a line for a file, a restart or a log, and not one of COMMANDS again."""
-    fix = r"(sudo (-u \S+ )?)?((chmod|chown|install|mkdir|mv|setfacl) |\S*php .*config:cache)"
+    program = r"(chmod|chown|install|mkdir|mv|setfacl) |\S*php .*(config:cache|artisan up)"
+    fix = rf"(sudo (-u \S+ )?)?({program})"
     return re.match(fix, command)
 
 
@@ -191,3 +200,57 @@ def test_prune_does_not_follow_storage_to_another_users_engines(host, source, ow
         f"queen prune --yes --install-path {VICTIM}/storage/queen-supervisor-bin", cwd=SITE
     ).ok()
     assert not engine.exists()
+
+
+UNIT = "[Service]\nUser=victim\nWorkingDirectory={0}\nExecStart={0}/vendor/bin/queen-supervisor\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo LARAVEL_STORAGE_PATH=/srv/blog/storage > .env",
+        "mv storage old; ln -s ../blog/storage .",
+    ],
+)
+def test_the_workers_cannot_pass_their_site_off_as_another_of_the_same_owner(host, source, line):
+    host.sh(f"cp -a /srv/template {SITE}; cp -a {SITE} /srv/blog; cd {SITE}").ok()
+    host.sh("chown www-data .env; setfacl -m u:www-data:rwx .", cwd=SITE).ok()
+    host.write("/etc/systemd/system/blog.service", UNIT.format("/srv/blog"))
+    assert "as victim" in host.sh("queen doctor", cwd="/srv/blog").out
+    host.sh(line, "www-data", SITE).ok()
+    assert "as www-data" in host.sh("queen doctor", cwd=SITE).out
+    assert not host.sh("queen service systemd --uninstall --json", cwd=SITE).ok().json["changed"]
+
+
+def test_a_unit_file_of_the_deploy_users_chooses_neither_the_app_nor_its_user(host, source):
+    host.sh(f"cp -a /srv/template {SITE}; chown -R deploy {SITE}; mkdir -m 1777 /srv/ran").ok()
+    start = (
+        f"{SITE}/vendor/bin/queen-supervisor --php {SITE}/storage/php --artisan {VICTIM}/artisan"
+    )
+    host.sh(f"printf '[Service]\\nUser=victim\\nExecStart={start}' > unit", "deploy", SITE).ok()
+    assert f"{SITE} as deploy" in host.sh("queen doctor --unit unit", cwd=SITE).out
+    assert host.sh("ls /srv/ran").out.split() == ["deploy-deploy"]
+
+
+@pytest.mark.parametrize("user", ["root", "victim"])
+def test_a_master_in_some_unit_does_not_lend_root_that_units_user(host, source, user):
+    host.sh(f"cp -a /srv/template {SITE}; mkdir -m 1777 /srv/ran").ok()
+    host.sh(f"install -d -m 700 -o {user} /srv/state").ok()
+    state = "QUEEN_SUPERVISOR_STATE_DIRECTORY=/srv/state"
+    host.write("/srv/job", f"cd {SITE}; {state} exec vendor/bin/queen-supervisor")
+    host.add_unit(
+        "jobs", f"[Service]\nUser={user}\nExecStart=/bin/sh /srv/job\n[Install]\nWantedBy=a.target"
+    )
+    host.sh("systemctl start jobs").ok()
+    eventually(host.path("/srv/state/status.json").exists)
+    host.sh("rm /srv/ran/*; queen doctor || queen supervisor restart --dry-run", cwd=SITE)
+    assert host.sh("ls /srv/ran").out.split() == ["www-data-www-data"]
+
+
+def test_a_folder_with_no_artisan_cannot_have_root_pause_another_apps_master(host, source):
+    host.sh(f"cp -a /srv/template {VICTIM}/app; chown -R victim {VICTIM}; mkdir {SITE}").ok()
+    host.start("exec vendor/bin/queen-supervisor 2>/dev/null", "victim", f"{VICTIM}/app")
+    host.sh("queen supervisor --check --wait", cwd=f"{VICTIM}/app").ok()
+    state = f"{VICTIM}/app/storage/queen-supervisor"
+    host.write(f"{SITE}/.env", f"QUEEN_SUPERVISOR_STATE_DIRECTORY={state}")
+    host.sh("queen supervisor pause", cwd=SITE).fails(1, "state.other_app")

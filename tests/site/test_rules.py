@@ -125,6 +125,7 @@ def test_what_cannot_be_read_is_refused(data):
             "/queen-supervisor",
             "/queen-supervisor/q",
         ),
+        ("ExecStart=/bin/sh -c 'cd /a;queen-supervisor;exit'", "/a", "queen-supervisor"),
         ("ExecStart=/bin/php /a/artisan queen:supervise", "/a", None),
         ("WorkingDirectory=%h\nExecStart=queen-supervisor", None, "queen-supervisor"),
     ],

@@ -121,7 +121,7 @@ def test_a_master_that_was_started_by_hand_is_stopped_only_if_a_service_waits(ho
     host.start_supervisord()
     by_hand = host.start(f"exec {START} 2>/dev/null", "shop", site.live)
     site.run_job("job")
-    refuses_and_stops_nothing(site, "service.unknown", "not seen to have started")
+    refuses_and_stops_nothing(site, "service.unknown", "whether it started")
     site.sh("queen supervisor restart", "root").fails(1, "service.down", "is stopped")
     site.sh("queen service supervisord --uninstall", "root").ok()
     refuses_and_stops_nothing(site, "service.unknown", "--force")
@@ -202,7 +202,7 @@ def test_a_packaged_unit_is_overridden_and_never_removed(host, site):
     ).ok()
     host.sh("systemctl daemon-reload; systemctl start mine").ok()
     site.run_job("job")
-    assert "not ours to remove" in site.sh("queen service systemd --uninstall", "root").ok().err
+    assert "only disabled" in site.sh("queen service systemd --uninstall", "root").ok().err
     assert site.status()["state"] == "stopped"
     site.sh(INSTALL, "root").ok()
     assert host.path(f"{UNITS}/mine.service").exists()

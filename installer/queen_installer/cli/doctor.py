@@ -35,14 +35,14 @@ _LABELS = {
     cls=Rare,
     metavar="FILE",
     type=_FILE,
-    help="Saved `queen:supervisor-config` output, in place of asking the app.",
+    help="Saved `queen:supervisor-config` output, instead of booting the app.",
 )
 @click.option(
     "--shutdown-grace",
     cls=Rare,
     metavar="SECONDS",
     type=click.IntRange(0, 86_400),
-    help="Judge by this shutdown_grace, not the app's.",
+    help="Use this shutdown_grace instead of the app's.",
 )
 @options.json_option
 def command(
@@ -56,7 +56,7 @@ def command(
 ) -> None:
     """Check that the workers run, and will stop cleanly. Print each fix.
 
-    It finds this app's service by itself, and looks as that service's user.
+    It finds this app's service by itself, and runs the checks as that service's user.
 
     \b
     Example:

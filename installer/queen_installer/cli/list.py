@@ -28,7 +28,7 @@ _MARKS = {True: "yes", False: "no", None: "unknown"}
 @options.setting_options(*config.APP, *config.TRUST, STATE_DIR)
 @options.json_option
 def command(as_json: bool, **given: str | None) -> None:
-    """Show the installed engines, and prove each one.
+    """Show the installed engines, and verify each one.
 
     \b
     Example:

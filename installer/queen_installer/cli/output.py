@@ -134,8 +134,8 @@ def as_typed(hint: str) -> str:
     Each user has their own trust root, and only the workers' user or root reaches the master. So
     those commands need the same sudo. `bin/queen` cannot write a lock, so it is not named for that.
     """
-    sudo = as_user(os.geteuid(), ["queen"])
-    hint = re.sub(r"`queen(?= (?:supervisor|doctor|trust-update)[ `])", lambda _: f"`{sudo}", hint)
+    same_sudo = r"`queen(?= (?:supervisor|doctor|trust-update)[ `])"
+    hint = re.sub(same_sudo, lambda _: f"`{as_user(os.geteuid(), ['queen'])}", hint)
     command = r"(`(?:sudo (?:-u \S+ )?)?)queen(?= (?!lock|init))"
     return re.sub(command, lambda found: found[1] + program(), hint)
 

@@ -19,12 +19,12 @@ from queen_installer.supply import config
     metavar="DIR",
     multiple=True,
     type=click.Path(exists=True, file_okay=False),
-    help="Also keep the engine of an unrelated app that shares the tree. Repeatable.",
+    help="Also keep the engine of another app with this install path. Repeatable.",
 )
 @click.option("--yes", is_flag=True, help="Remove them. Without it, only show them.")
 @options.json_option
 def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str | None) -> None:
-    """Remove the engines that no release wants and no process runs.
+    """Remove engines that no release needs and that are not running.
 
     \b
     Example:

@@ -18,7 +18,7 @@ from queen_installer.trust.verifiers import loading_verifier
     "--output",
     metavar="FILE",
     type=click.Path(dir_okay=False, readable=False),
-    help="Write it here, to carry across an air gap, and keep nothing.",
+    help="Write it only to this file, to carry across an air gap.",
 )
 @options.setting_options(config.TUF_URL, config.TUF_ROOT, *config.NETWORK)
 @options.json_option

@@ -39,7 +39,7 @@ _REPLACED = {"composer": "Composer's launcher", "other": "another file", "ours":
 def command(
     output: str | None, python: str | None, force: bool, as_json: bool, **given: str | None
 ) -> None:
-    """Write the launcher alone, or give it another Python.
+    """Write only the launcher, or change its Python.
 
     An install writes it too.
 

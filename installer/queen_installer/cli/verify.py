@@ -24,14 +24,14 @@ _USES = (*config.APP, *config.SOURCE, *config.TRUST)
 
 @subcommand("verify")
 @click.option("--running", is_flag=True, help="Also exit 1 unless the live master is that engine.")
-@click.option("--sbom", "as_sbom", is_flag=True, help="Print the proof as a CycloneDX SBOM.")
+@click.option("--sbom", "as_sbom", is_flag=True, help="Print the result as a CycloneDX SBOM.")
 @options.setting_options(*_USES, STATE_DIR)
 @options.target_option("Verify the installation for another target.")
 @options.json_option
 def command(
     target: str | None, running: bool, as_sbom: bool, as_json: bool, **given: str | None
 ) -> None:
-    """Prove offline that the installed engine is the one that was signed.
+    """Verify offline that the installed engine is the one that was signed.
 
     \b
     Example:

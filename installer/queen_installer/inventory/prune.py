@@ -1,4 +1,4 @@
-"""Remove the engines that no release wants and no process runs."""
+"""Remove engines that no release needs and that are not running."""
 
 from __future__ import annotations
 

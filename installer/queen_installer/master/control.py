@@ -43,7 +43,7 @@ def send(state: State, command: str, instance: str, *, may_join: bool) -> Sent:
         if state.has(CONTROL):
             raise ControlPending(
                 "control.pending",
-                "the master has not yet read an earlier control",
+                "the master has not yet read an earlier command",
                 "Try again in a few seconds, or pass --wait.",
             )
         sent = Sent(command, instance, os.urandom(16).hex())
@@ -64,7 +64,7 @@ def remaining(state: State, sent: Sent, drain: Drain) -> str | None:
         return None
     if is_gone:
         message = f"the master exited before `{sent.command}` took effect"
-        raise CheckFailed("control.lost", message, "See its log, then send the control again.")
+        raise CheckFailed("control.lost", message, "See its log, then send the command again.")
     if is_unread:
         return "the master has not yet read the request"
     health = Health(status, {})
@@ -89,7 +89,7 @@ def require_instance(status: Status, instance: str | None) -> None:
 
 def _require_target(status: Status, instance: str, may_join: bool) -> None:
     if status.is_draining and not may_join:
-        message = "the master is already stopping, and takes no control"
+        message = "the master is already stopping, and accepts no command"
         hint = "`queen supervisor terminate --wait` waits until it has stopped."
         raise NotLive("control.not_live", message, hint)
     if not status.is_draining and (reason := status.why_not_live()):
@@ -109,7 +109,7 @@ def _control(sent: Sent, status: Status) -> Document:
         status.control_ttl,
     )
     if ttl is None or dated + ttl < status.now + _LEAST_LIFE:
-        message = f"the master's heartbeat is {status.now - dated} s old: a control would expire"
+        message = f"the master's heartbeat is {status.now - dated} s old: a command would expire"
         raise NotLive("control.not_live", message, "See its log, and restart its service.")
     return {
         **sent._asdict(),

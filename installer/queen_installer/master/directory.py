@@ -101,7 +101,7 @@ def _reasons_above(parent: str, uid: int, links: int) -> Iterator[str]:
             owner = User.of(found.st_uid).name
             yield f"{folder} belongs to {owner}, and the master runs as {User.of(uid).name}"
         elif is_link and links == MOST_LINKS:
-            yield f"the symlink {folder} leads in a circle"
+            yield f"the symlink {folder} is a loop"
         elif is_link:
             target = os.path.join(os.path.dirname(folder), os.readlink(folder))
             yield from _reasons_above(target, uid, links + 1)

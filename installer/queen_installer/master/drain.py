@@ -38,7 +38,7 @@ class Drain:
     def waiting_for(self) -> str:
         if time.time() - self._busy_at > _SLACK:
             return "the master is stopping"
-        return f"the workers of {', '.join(self._busy)} have yet to finish their jobs"
+        return f"the workers of {', '.join(self._busy)} are still finishing their jobs"
 
     def harm(self) -> str | None:
         """Once the master has gone, say which jobs did not finish."""

@@ -36,7 +36,7 @@ class NotLive(CheckFailed):
 
 
 class ControlPending(CheckFailed):
-    """The master has not yet read an earlier control."""
+    """The master has not yet read an earlier command."""
 
 
 class NoService(QueenError):

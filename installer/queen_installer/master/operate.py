@@ -116,7 +116,7 @@ class Master(NamedTuple):
         raise CheckFailed(
             "control.timeout",
             f"`{command}` has not taken full effect within {wait:g} s: {remaining}",
-            "The request still stands. Look at `queen supervisor status`.",
+            "The request is still pending. Look at `queen supervisor status`.",
         )
 
     def stop(self, wait: float | None) -> None:

@@ -35,6 +35,10 @@ class Readiness(NamedTuple):
     # None if it is ready.
     cause: str | None
 
+    @property
+    def ready(self) -> Seen | None:
+        return None if self.cause else self.seen
+
 
 def wait_until_ready(master: Master, expected: Expectation) -> Readiness:
     steady = Steady(Check(readiness=True, ignored=expected.ignored), expected.recycling)

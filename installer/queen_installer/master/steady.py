@@ -86,7 +86,7 @@ class Steady:
         reasons = [self._judge_pool(pool, now) for pool in health.pools]
         reason = next(filter(None, [*reasons, self._judge_master(health, now)]), None)
         if not any(pool.wants_workers for pool in health.pools):
-            self.notes.append("no pool wants a worker now, so none was seen to start.")
+            self.notes.append("no pool needs a worker now, so starting one was not tested.")
         return reason
 
     def _moment(self, status: Status, clock: float) -> _Moment:

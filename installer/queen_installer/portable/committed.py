@@ -44,7 +44,7 @@ def check(settings: Settings, warn: Callable[[str], None]) -> tuple[Checked, str
     if BIN_QUEEN:
         raise NoVerifier(
             "unavailable.verifier",
-            "bin/queen cannot vouch for itself; only the full tool can run this check",
+            "bin/queen cannot verify itself; only the full tool can run this check",
             "Run it with the full tool, from a clone or wheel of queen-supervisor-installer.",
         )
     program = os.path.join(settings.app.path, place.PATH)

@@ -51,7 +51,7 @@ def start() -> None:
     except Exception as error:  # zipimport, zipfile and zlib each have errors of their own.
         refuse(
             program + " is damaged, or was replaced just as it started: " + str(error),
-            "Run the command again. If it fails again, write the file anew with `queen init`.",
+            "Run the command again. If it fails again, rewrite the file with `queen init`.",
         )
     from queen_installer.cli.main import main
 

@@ -33,7 +33,7 @@ def app_user(app: App, asked: str | None, defined: str | None, files: Iterable[s
     """Return who runs the app. `defined` is the user of a definition that is made of `files`."""
     if asked:
         return asked
-    if defined and (not is_root() or all(map(only_root_writes, files))):
+    if defined and takes_from(files):
         return defined
     if web_user := web_server.given_storage(app):
         return web_user.name
@@ -41,9 +41,17 @@ def app_user(app: App, asked: str | None, defined: str | None, files: Iterable[s
     return User.of(owner).name if owner else web_server.usual_name()
 
 
+def takes_from(files: Iterable[str]) -> bool:
+    """May a definition that is made of these say whom, and which app, this process runs?"""
+    return not is_root() or all(map(only_root_writes, files))
+
+
 def is_owners_choice(path: str, app: App) -> bool:
-    """Has nobody but root and the release's owner made a symlink that `path` leads through?"""
-    return link_owners(path) <= SUPERUSER | {os.stat(app.path).st_uid, app.owner}
+    """Has nobody but root and the release's owner chosen where `path` leads?"""
+    # Another owner has only their own rights to lose, should one be made after this look.
+    folders = map(os.path.dirname, (path, os.path.realpath(path)))
+    is_fixed = app.owner != 0 or all(map(only_root_writes, folders))
+    return is_fixed and link_owners(path) <= SUPERUSER | {os.stat(app.path).st_uid, app.owner}
 
 
 def require_owners_choice(path: str, app: App) -> None:
@@ -51,8 +59,8 @@ def require_owners_choice(path: str, app: App) -> None:
     if is_root() and not is_owners_choice(path, app):
         raise ForeignSetting(
             "settings.dotenv_unsafe",
-            f"root does not change {path}, as it leads through a symlink that neither root nor "
-            "the release's owner made",
+            f"root does not change {path}, as another user than the release's owner could have "
+            "made it lead elsewhere",
             "Check where it leads. Then run this as the user who owns what is there.",
         )
 

@@ -7,7 +7,9 @@ import shlex
 import tempfile
 
 from queen_installer.master.configuration import Configuration
+from queen_installer.rights.hints import as_user
 from queen_installer.site.runner import AppFailed, Runner, in_brief
+from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed
 
 _EXPORT = "queen:supervisor-config"
@@ -26,6 +28,7 @@ def require_launcher(runner: Runner, launcher: str) -> None:
     """`--version` goes through all of the launcher's checks, and into the engine."""
     if (finished := runner.run([launcher, "--version"])).exit_code:
         said, hint = finished.launcher_error
+        hint = "" if is_root() else hint  # The app could have it tell root to run anything.
         message = f"the user {runner.user.name} cannot start the engine: {said}"
         raise CheckFailed(
             "launcher.failed", message, hint or "`queen doctor` lists all that is wrong."
@@ -36,7 +39,8 @@ def configuration(runner: Runner, other_php: str) -> Configuration:
     """This form has no credentials. `other_php` says how to give the service another PHP."""
     finished = runner.artisan(_EXPORT)
     line = shlex.join([runner.php, "artisan", _EXPORT])
-    hint = f"Mend that, and try `{line}` in {runner.folder} as {runner.user.name}."
+    again = as_user(runner.user.uid, [runner.php, f"{runner.folder}/artisan", _EXPORT])
+    hint = f"Fix that, and try `{again}`."
     if finished.exit_code:
         message = f"the app does not boot, or its configuration is wrong: {finished.summary}"
         hint += f" If it needs another PHP than {runner.php}, {other_php}."
@@ -67,7 +71,7 @@ def engines_verdict(runner: Runner, launcher: str) -> list[str]:
         return [in_brief(line) for line in lines if line.strip() and nowhere not in line]
     said = finished._replace(err=finished.err.replace(_ENGINE_SAYS.encode(), b"")).summary
     message = f"the engine refuses the app's configuration: {said}"
-    raise CheckFailed("app.engine", message, "Mend that in config/queen.php, or in .env.")
+    raise CheckFailed("app.engine", message, "Fix that in config/queen.php, or in .env.")
 
 
 def brokers_silence(runner: Runner, queues: tuple[str, ...]) -> str | None:

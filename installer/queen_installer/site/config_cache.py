@@ -28,7 +28,7 @@ def state_directory(app: App) -> str | None:
     if not (cache := read_optional(file_of(app), LIMIT)):
         return None
     if len(cache.data) > LIMIT:
-        hint = "Name the state directory with --state-dir, or run `php artisan config:clear`."
+        hint = "Name the state directory with --state-dir, or deploy with no cached configuration."
         raise SettingsError("settings.config", limits.too_large(cache.path, LIMIT), hint)
     section = cache.data.partition(_SECTION)[2].partition(b"\n  )")[0]
     if not (found := _LINE.search(section + b"\n")):

@@ -36,7 +36,7 @@ class EnvAddition:
         self._real, self._status = os.path.realpath(self.file), content.status if content else None
         # Where the workers can write, they could have put a symlink to a file of the owner's.
         if is_root() and not root.is_owners_choice(self.file, app):
-            raise self._by_hand("it leads through a symlink that the release's owner did not make")
+            raise self._by_hand("another user than the release's owner could redirect it")
         if not may(self._writer, os.W_OK, self.file if content else app.path):
             raise self._by_hand(f"{self._writer.name} may not write it")
 

@@ -117,7 +117,7 @@ def _stays_with_one_release(site: Site) -> str | None:
 
 
 def _await_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None:
-    """With no root, as on Forge, the user hands the definition to the host's panel."""
+    """Without root, as on Forge, the user hands the definition to the host's panel."""
     if not manager.is_installed_as(plan):
         site.voice.show(manager.render(plan))
         if not changes.is_dry_run:
@@ -175,7 +175,7 @@ def _load(plan: Plan, manager: Manager, file: str, before: bytes | None) -> Serv
             os.unlink(file)
         else:
             write_file(file, before, os.stat(file).st_mode & 0o777)
-        hint = f"{error.hint} The change to {file} was taken back, and no master was stopped."
+        hint = f"{error.hint} The change to {file} was undone, and no master was stopped."
         raise ManagerFailed(error.code, error.message, hint) from None
 
 
@@ -213,14 +213,14 @@ def _start(site: Site, service: Service) -> None:
 
 def _wait(it: Inspection, plan: Plan, limit: float | None, since: float) -> Seen:
     site, outcome = it.site, workers.wait(it, limit, was_up=plan.is_by_root)
-    if outcome.cause or not outcome.seen:
+    if not (ready := outcome.ready):
         message = f"{plan.name} is installed and keeps trying, but is not ready: {outcome.cause}"
         raise CheckFailed("check.not_ready", message, workers.show_cause(site, outcome, since))
-    if (master := outcome.seen.holder) and not site.has_started(master):
+    if (master := ready.holder) and not site.has_started(master):
         raise CheckFailed(
             "service.down",
             f"{plan.name} is installed, but something else has started a master (PID {master.pid})",
             "Remove any other service or cron job that starts one. Run "
             f"`queen supervisor terminate --wait`, and see that {plan.name} is started.",
         )
-    return outcome.seen
+    return ready

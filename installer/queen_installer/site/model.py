@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from queen_app.settings import (
     Settings,
 )
 from queen_installer.master import holder
+from queen_installer.master.errors import AS_THE_WORKERS, StateDenied
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master
 from queen_installer.rights import root
@@ -30,7 +31,7 @@ from queen_installer.site.managers.tool import SERVICE_PATH
 from queen_installer.site.runner import Runner
 from queen_installer.site.services import Services
 from queen_installer.system.paths import unresolved
-from queen_installer.system.users import User
+from queen_installer.system.users import User, can_act_as, is_root
 from queen_installer.system.voice import SILENT, Voice
 from queen_manifests.errors import SettingsError
 
@@ -152,7 +153,10 @@ class Site:
 def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
     found = services.from_file(wishes.unit) if wishes.unit else None
     named = found and found.ours[0].command.app
-    if named and os.path.isdir(named) and not caller.given(APP_DIR):
+    is_here = bool(named and os.path.isdir(named))
+    if found and named and is_here and not root.takes_from(found.ours[0].files):
+        is_here = releases.is_same_app(App(named, {}), caller.app)  # It must not choose the app.
+    elif named and is_here and not caller.given(APP_DIR):
         caller = probe.as_found(named, caller.environ, caller.options)
     app = caller.app
     app.require()
@@ -163,7 +167,7 @@ def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
     found = found or services.find(app)
     service = next((each for each in found.ours if _is_meant(each, wishes)), None)
     # A file may be meant for another host, where its paths are.
-    here = service if not wishes.unit or (named and os.path.isdir(named)) else None
+    here = service if not wishes.unit or is_here else None
 
     if here:
         # A service gets nothing of this shell's, and --state-dir only says where to look.
@@ -173,14 +177,34 @@ def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
         environ = {"PATH": caller.environ.get("PATH", SERVICE_PATH)} | carried(caller)
         environ |= service.environment if service else {}
     defined = service.user if service and UNKNOWN not in service.user else None
-    if wishes.unit and defined in ("root", "0"):
-        defined = None  # No service runs the app as root yet, so root is not to begin.
+    if is_root() and (found.is_by_process or (wishes.unit and defined in ("root", "0"))):
+        defined = None  # Neither a process, nor a file that is not in force, decides for root.
     as_service = probe.as_found(app.path, environ).app
     user = root.app_user(as_service, wishes.user, defined, service.files if service else ())
     php = wishes.php and (unresolved(wishes.php) if "/" in wishes.php else wishes.php)
     php = php or (here and here.command.php) or "php"
     launcher = here.command.launcher if here else None
     return Site(caller, wishes, app.path, found, service, user, php, environ, launcher, voice)
+
+
+def as_its_master_runs(site: Site) -> Site:
+    """Where no definition says all of how the app is run, an ordinary user's own master does."""
+    service = site.service
+    if service and service.command.runs_a_master and not any(service.unknowns()):
+        return site
+    if not (service or is_root()):
+        environ = site.environ | {**site.caller.environ}
+        site = replace(site, user_name=User.of(os.geteuid()).name, environ=environ)
+    seen = site.master.running() if can_act_as(site.user) else None
+    if not (master := seen.holder if seen else None):
+        return site
+    if not is_root():
+        php = (service and service.command.php) or master.php or "php"
+        return replace(site, php=php, environ=master.environ | site.environ)
+    if master.uid != site.user.uid:
+        message = f"root would check the app as {site.user.name}, who does not run its master"
+        raise StateDenied("state.denied", message, AS_THE_WORKERS)
+    return site
 
 
 def carried(settings: Settings) -> dict[str, str]:

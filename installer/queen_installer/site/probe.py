@@ -37,6 +37,8 @@ def master_of(caller: Settings, voice: Voice = SILENT) -> Master:
         and STATE_DIR.variable in environment()
     ):
         path = state_directory(caller, environment())
+    if caller.given(STATE_DIR) and not os.path.exists(f"{app.path}/artisan"):
+        return Master(path, voice=voice)  # Outside any app's folder, any master will do.
     return master_in(path, app, is_started_by_its_service, voice)
 
 
@@ -58,11 +60,11 @@ def as_found(
 def master_in(
     state_dir: str, app: App, is_started_by_its_service: Callable[[Holder], bool], voice: Voice
 ) -> Master:
-    """The one answer to "whose master?". Outside any app's folder, any master will do."""
+    """The one answer to whose master it is."""
     accepted: set[int] = set()
 
     def require_ours(master: Holder) -> None:
-        is_in_doubt = master.pid not in accepted and os.path.exists(f"{app.path}/artisan")
+        is_in_doubt = master.pid not in accepted
         if is_in_doubt and runs_app(master, app) is False and not is_started_by_its_service(master):
             raise OtherApp(
                 "state.other_app",

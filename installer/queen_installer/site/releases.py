@@ -7,7 +7,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from queen_app.app import App
+from queen_app.app import STORAGE_VARIABLE, App
 from queen_installer.master.holder import Holder
 from queen_installer.system.paths import link_owners, unresolved
 from queen_manifests.errors import QueenError, SettingsError
@@ -29,7 +29,8 @@ def is_same_app(one: App, other: App) -> bool:
             return True
         # Anyone can link their own app to another's storage, so the owners must agree too.
         same_owner = os.stat(one.path).st_uid == os.stat(other.path).st_uid
-        return same_owner and os.path.realpath(one.storage) == os.path.realpath(other.storage)
+        shares = same_owner and os.path.realpath(one.storage) == os.path.realpath(other.storage)
+        return shares and _has_owners_storage(one) and _has_owners_storage(other)
     return False
 
 
@@ -142,6 +143,16 @@ def _are_in_one_deploy_folder(one: App, other: App) -> bool:
     if folder.name != RELEASES or live_link(one.as_given) or (folder.parent / CURRENT).is_symlink():
         return True
     return any(Path(os.path.realpath(link)).parent == folder for link in _links_in(folder.parent))
+
+
+def _has_owners_storage(app: App) -> bool:
+    """The workers of one site could otherwise pass it off as another site of the same owner."""
+    file = None if app.environ.get(STORAGE_VARIABLE) else app.env_content
+    if file and app.from_env_file(STORAGE_VARIABLE):
+        is_owners = file.status.st_uid in (0, os.stat(app.path).st_uid)
+        if file.status.st_mode & 0o022 or not (is_owners and is_sites_own(file.path, app)):
+            return False
+    return is_sites_own(os.path.join(app.path, app.storage_as_written), app)
 
 
 def _links_in(folder: Path) -> list[Path]:

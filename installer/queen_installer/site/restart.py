@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import os
-import shlex
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NamedTuple
 
 from queen_app.settings import Settings
-from queen_installer.master.errors import AS_THE_WORKERS, NoService, NotLive, StateDenied
-from queen_installer.master.health import NO_DEPTH
-from queen_installer.master.holder import Holder
+from queen_installer.master.errors import NoService, NotLive
 from queen_installer.master.operate import Master, Seen
-from queen_installer.master.ready import Readiness
 from queen_installer.site import checks, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.model import Site, Wishes, resolve
-from queen_installer.system.users import User, is_root
+from queen_installer.site.managers.interface import Service
+from queen_installer.site.model import Site, Wishes, as_its_master_runs, resolve
 from queen_installer.system.voice import Voice
 from queen_manifests.errors import CheckFailed, QueenError
 
@@ -40,8 +35,8 @@ class Restart(NamedTuple):
 def check_release(asked: Restart) -> Site:
     """`--dry-run`. The release need not be live, and today's workers need not be up."""
     with _stopping_nothing():
-        site = _resolve(asked)
-        if site.service or asked.force or site.services.unknowns:
+        site = as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
+        if _may_have_a_service(site, asked):
             checks.require(_inspection(site, asked), Purpose.RESTART)
             site.voice.step(f"Checked that {site.release} would start.")
         else:
@@ -53,29 +48,29 @@ def check_release(asked: Restart) -> Site:
 def restart(asked: Restart, limit: float | None) -> Seen:
     """`limit` holds for the drain, and then for the wait for workers."""
     with _stopping_nothing():
-        site = _resolve(asked)
-        if not (site.service or asked.force or site.services.unknowns):
+        site = as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
+        if not _may_have_a_service(site, asked):
             raise _no_service(site)
         _require_live(site)
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
         old = site.master_in_charge()
         before = old.holder()
-        if not asked.force:
-            _require_a_next_master(site, old, before)
+        if site.service and not asked.force:
+            _require_a_next_master(site, site.service, old)
         _require_live(site)  # Again: the check has taken seconds, and a later deploy may have won.
     site.voice.step(f"Checked that {site.release} would start.")
-    for _ in range(2):  # A master of the release before may have been starting, with no lock yet.
+    for _ in range(2):  # The service may have started the release before, just ahead of us.
         was_up = _drain(site, old, limit)
         site.voice.step("Waiting for the service to start this release's workers.")
         since = time.time()
         outcome = workers.wait(inspection, limit, was_up=was_up)
-        if outcome.seen and not outcome.cause:
-            return outcome.seen
+        if ready := outcome.ready:
+            return ready
         _require_live(site)
-        if was_up or not _runs_another_release(site, outcome):
+        if not workers.runs_another_release(site, outcome):
             break
         old = site.master
-    raise _not_ready(site, outcome, before, since)
+    raise workers.not_ready(site, outcome, before, since)
 
 
 @contextmanager
@@ -88,28 +83,8 @@ def _stopping_nothing() -> Iterator[None]:
         raise CheckFailed(error.code, error.message, f"Nothing was stopped. {error.hint}") from None
 
 
-def _resolve(asked: Restart) -> Site:
-    """Where no definition says how the app is run, an ordinary user's own master does."""
-    site = resolve(asked.caller, Wishes(), asked.voice)
-    is_defined = (
-        site.service and site.service.command.runs_a_master and not any(site.service.unknowns())
-    )
-    seen = site.master.running() if is_root() and not site.service else None
-    if seen and seen.holder and seen.holder.uid != site.user.uid:
-        message = f"root would check the app as {site.user.name}, who does not run its master"
-        raise StateDenied("state.denied", message, AS_THE_WORKERS)
-    if is_root() or is_defined:
-        return site
-    if not site.service:
-        site = replace(
-            site, user_name=User.of(os.geteuid()).name, environ=site.environ | {**os.environ}
-        )
-    if site.user.uid == os.geteuid():
-        seen = site.master.running()
-        if seen and seen.holder:
-            php = site.php if site.service and site.service.command.php else seen.holder.php
-            return replace(site, php=php or "php", environ=seen.holder.environ | site.environ)
-    return site
+def _may_have_a_service(site: Site, asked: Restart) -> bool:
+    return bool(site.service or site.services.unknowns or asked.force)
 
 
 def _inspection(site: Site, asked: Restart) -> Inspection:
@@ -138,23 +113,21 @@ def _require_live(site: Site) -> None:
         )
 
 
-def _require_a_next_master(site: Site, old: Master, master: Holder | None) -> None:
+def _require_a_next_master(site: Site, service: Service, old: Master) -> None:
     """The definition restarts a master. But is this master the one whose exit it would notice?"""
-    if not (service := site.service):
-        return
-    activity, start = service.activity(), f"`{service.start_command}`"
+    activity, master = service.activity(), old.holder()
     if activity and activity.is_stopped:
         message = f"{service.name} is stopped, so it would start no master"
-        raise CheckFailed("service.down", message, f"Start it with {start}.")
+        raise CheckFailed("service.down", message, f"Start it with `{service.start_command}`.")
     if master and site.has_started(master):
         is_noticed = service.command.runs_a_master or service.is_main_process(master)
         doubt = None if is_noticed else "it starts the master by a script that may outlive it"
     else:
         is_unowned = activity is None and old.lock() is not None
-        doubt = "it was not seen to have started this one" if is_unowned else None
+        doubt = "cannot tell whether it started the current one" if is_unowned else None
     if doubt:
         message = f"it is not certain that {service.name} would start the next master: {doubt}"
-        fix = "`queen doctor` says what to mend. If you are sure that it would, pass --force."
+        fix = "`queen doctor` says what to fix. If you are sure that it would, pass --force."
         raise CheckFailed("service.unknown", message, fix)
 
 
@@ -174,37 +147,3 @@ def _drain(site: Site, old: Master, limit: float | None) -> bool:
     if was_paused:
         site.voice.note("the old master was paused. That pause has ended, and jobs will run again.")
     return True
-
-
-def _runs_another_release(site: Site, outcome: Readiness) -> bool:
-    master = outcome.seen.holder if outcome.seen else None
-    return master is not None and master.runs(site.release) is False
-
-
-def _not_ready(site: Site, outcome: Readiness, before: Holder | None, since: float) -> CheckFailed:
-    if _runs_another_release(site, outcome):
-        hint = f"Its workers are running. Have the service start the app through {site.live}."
-    elif workers.is_brokers_fault(outcome):
-        hint = (
-            "The new master is running, and jobs will run once the broker answers. Check the "
-            f"broker, and its address in .env. --ignore {NO_DEPTH} lets a deploy pass meanwhile."
-        )
-    else:
-        state = "The new master keeps trying." if outcome.seen else "No workers are running."
-        if site.service and not outcome.seen:
-            state += f" If the service is stopped, start it with `{site.service.start_command}`."
-        hint = f"{state} {workers.show_cause(site, outcome, since)} {_roll_back(site, before)}"
-    return CheckFailed(
-        "check.not_ready", f"this release's workers are not ready: {outcome.cause}", hint
-    )
-
-
-def _roll_back(site: Site, before: Holder | None) -> str:
-    if site.live == site.release:
-        return "To roll back, deploy the last good commit and run this again."
-    is_known = (
-        before and before.release not in (None, site.release) and not before.is_release_deleted
-    )
-    release = before.release if before and is_known else "the last good release"
-    again = ["queen", "supervisor", "restart", "--app-dir", site.live]
-    return f"To roll back, point {site.live} at {release} again, and run `{shlex.join(again)}`."

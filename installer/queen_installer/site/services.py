@@ -14,7 +14,6 @@ from queen_installer.site.managers import MANAGERS, text
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.releases import is_same_app, is_sites_own, runs_app
 from queen_installer.system.inputs import read_named_file
-from queen_installer.system.users import User
 from queen_manifests.errors import CheckFailed, QueenError
 
 
@@ -24,6 +23,8 @@ class Services(NamedTuple):
     others: list[Service]
     # Why it may have one that was not found.
     unknowns: list[str]
+    # Its definition does not name the app. Only the master that it started does.
+    is_by_process: bool = False
 
 
 def find(app: App) -> Services:
@@ -40,7 +41,7 @@ def find(app: App) -> Services:
     found.ours.sort(key=lambda service: os.path.realpath(service.command.app or "") != app.path)
     if not found.ours and (hidden := _behind_the_master(found.others, app)):
         others = [each for each in found.others if each is not hidden]
-        return Services([hidden], others, [])
+        return Services([hidden], others, [], is_by_process=True)
     return found
 
 
@@ -61,9 +62,7 @@ def from_file(path: str) -> Services:
 
 def has_started(service: Service, master: Holder) -> bool:
     """A process can set supervisord's variables itself, but it cannot choose its real user."""
-    with suppress(ValueError):
-        return service.has_started(master) and User.parse(service.user).uid == master.uid
-    return False
+    return service.uid == master.uid and service.has_started(master)
 
 
 def _names(service: Service, app: App) -> bool | None:
@@ -81,6 +80,7 @@ def _names(service: Service, app: App) -> bool | None:
 
 def _behind_the_master(services: list[Service], app: App) -> Service | None:
     """Find one that hides its app, as behind a wrapper script, by the master that it started."""
-    masters = [master for master in holder.all_visible() if runs_app(master, app)]
+    # Not root's: cron, ssh and every other unit with no user would then count.
+    masters = [master for master in holder.all_visible() if master.uid and runs_app(master, app)]
     unnamed = [each for each in services if each.command.app is None or _names(each, app) is None]
     return next((each for each in unnamed for master in masters if has_started(each, master)), None)

@@ -64,7 +64,7 @@ def _choose(site: Site, asked: str | None) -> tuple[str, bool]:
     if asked:
         return asked, True
     if cached := state_dir.named_by_app(site):
-        return cached, site.app.env_content is not None
+        return cached, site.app.env_content is not None and state_dir.is_ours(cached)
     if site.master.running():
         return site.settings.state_dir(site.link), False
     # The env file may have lost its line, and the master run on where that pointed.

@@ -105,6 +105,7 @@ def lost_line_fix(site: Site) -> str | None:
     if site.settings.get(STATE_DIR):
         return None
     in_use = [master.state_dir for master in site.masters_elsewhere()]
+    in_use = [path for path in in_use if os.lstat(path).st_uid == site.user.uid]
     earlier = in_use or [
         path for path in [own_place(site)] if os.path.lexists(f"{path}/status.json")
     ]
@@ -120,7 +121,8 @@ def sharer(site: Site, path: str) -> CheckFailed | None:
     """Refuse another app's service that uses this state directory, as after a copied .env."""
     for other in site.services.others:
         with suppress(QueenError):
-            if other.command.app:
+            # Another user's cannot enter it, and so must not be able to fail our deploy.
+            if other.command.app and other.uid == site.user.uid:
                 theirs = probe.as_found(other.command.app, {})
                 used = probe.state_directory(theirs, other.environment)
                 if os.path.realpath(used) == os.path.realpath(path):

@@ -37,8 +37,7 @@ def one_at_a_time(name: str, voice: Voice) -> Iterator[None]:
 
 def switch(service: Service, master: Master | None, act: Callable[[float], None]) -> None:
     """`master` is the service's own. `act` stops it, and is told how long that may take."""
-    seen = master.running() if master else None
-    if not (master and seen and seen.health.status.live):
+    if not (master and (seen := master.running()) and seen.health.status.live):
         run_detached(lambda: act(stop_deadline(0) + SECONDS), lambda: None)
         return
     status, voice, quiet = seen.health.status, master.voice, master._replace(voice=SILENT)
@@ -53,6 +52,9 @@ def switch(service: Service, master: Master | None, act: Callable[[float], None]
             if not is_gentle:
                 quiet.request("pause", instance, quiet.default_wait("pause"))
             act(stop_deadline(timing.grace[0]) + SECONDS)
+            # A shell with no exec takes the manager's signal, and leaves the master behind.
+            if (quiet.lock() or {}).get("instance_id") == instance:
+                quiet.stop(None)
         except BaseException:
             with suppress(QueenError):
                 quiet.request("continue", instance, 5)

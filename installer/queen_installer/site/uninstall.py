@@ -72,4 +72,4 @@ def _remove(service: Service, voice: Voice) -> None:
         master = next((Master(each.state_dir, voice=voice) for each in own), None)
         switch(service, master, stop_and_remove)
     if files.exists(service.files[0]):
-        voice.note(f"{service.files[0]} is not ours to remove, so it was only disabled.")
+        voice.note(f"{service.files[0]} was not installed by this tool, so it was only disabled.")

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import glob
 import re
+import shlex
 
 from queen_installer.master.health import NO_DEPTH
+from queen_installer.master.holder import Holder
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
 from queen_installer.site.runner import in_brief
 from queen_installer.system.logs import last_lines
 from queen_installer.system.users import acting_as
+from queen_manifests.errors import CheckFailed
 
 # For a service to start the launcher, and the engine to take its lock, on a busy host.
 _START_SECONDS = 15
@@ -29,7 +32,7 @@ def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Readiness:
     )
 
 
-def is_brokers_fault(outcome: Readiness) -> bool:
+def _is_brokers_fault(outcome: Readiness) -> bool:
     """The master itself gets no answer, so no release's code is to blame."""
     issues = outcome.seen.health.readiness_issues if outcome.seen else []
     return any(issue["code"] == NO_DEPTH for issue in issues)
@@ -56,3 +59,37 @@ def _laravels_errors(site: Site, since: float) -> list[str]:
     files = glob.glob(f"{glob.escape(site.app.storage)}/logs/laravel*.log")
     lines = last_lines(max(files, default=""), since, None)
     return [line for line in lines if re.match(r"\[[^]]+\] \w+\.(ERROR|CRITICAL)", line)][-1:]
+
+
+def runs_another_release(site: Site, outcome: Readiness) -> bool:
+    master = outcome.seen.holder if outcome.seen else None
+    return master is not None and master.runs(site.release) is False
+
+
+def not_ready(site: Site, outcome: Readiness, before: Holder | None, since: float) -> CheckFailed:
+    if runs_another_release(site, outcome):
+        hint = f"Its workers are running. Have the service start the app through {site.live}."
+    elif _is_brokers_fault(outcome):
+        hint = (
+            "The new master is running, and jobs will run once the broker answers. Check the "
+            f"broker, and its address in .env. --ignore {NO_DEPTH} lets a deploy pass meanwhile."
+        )
+    else:
+        state = "The new master keeps trying." if outcome.seen else "No workers are running."
+        if site.service and not outcome.seen:
+            state += f" If the service is stopped, start it with `{site.service.start_command}`."
+        hint = f"{state} {show_cause(site, outcome, since)} {_roll_back(site, before)}"
+    return CheckFailed(
+        "check.not_ready", f"this release's workers are not ready: {outcome.cause}", hint
+    )
+
+
+def _roll_back(site: Site, before: Holder | None) -> str:
+    if site.live == site.release:
+        return "To roll back, deploy the last good commit and run this again."
+    is_known = (
+        before and before.release not in (None, site.release) and not before.is_release_deleted
+    )
+    release = before.release if before and is_known else "the last good release"
+    again = ["queen", "supervisor", "restart", "--app-dir", site.live]
+    return f"To roll back, point {site.live} at {release} again, and run `{shlex.join(again)}`."

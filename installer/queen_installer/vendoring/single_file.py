@@ -31,7 +31,7 @@ try:
 except ImportError as error:
     sys.stderr.write(
         f"queen-supervisor: cannot run with {{sys.executable}}: {{error}} [unavailable.python]\\n"
-        "hint: Install the whole of Python 3.9 or newer (on Debian, python3 and not only "
+        "hint: Install a complete Python 3.9 or newer (on Debian, python3 and not only "
         "python3-minimal), and name it with `queen vendor --python PATH`.\\n"
     )
     sys.exit(69)

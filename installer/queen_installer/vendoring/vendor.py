@@ -140,7 +140,7 @@ class Launcher:
         return Unavailable(
             "unavailable.python",
             f"the new launcher does not start with {self.python}: {reason}",
-            f"Install the whole of Python {single_file.OLDEST_PYTHON} or newer there, or name "
+            f"Install a complete Python {single_file.OLDEST_PYTHON} or newer there, or name "
             "another with `queen vendor --python PATH`. If the launcher is for another host, "
             "add --force.",
         )

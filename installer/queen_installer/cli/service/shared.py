@@ -24,7 +24,7 @@ _FOR_UNINSTALL = ("uninstall", "dry_run", "name", "as_json", APP_DIR.name)
 
 def service_options(function: F) -> F:
     declared = [
-        click.option("--install", is_flag=True, help="Write it, start it and wait for workers."),
+        click.option("--install", is_flag=True, help="Install and start it, and wait for workers."),
         click.option("--uninstall", is_flag=True, help="Let jobs finish, and remove the service."),
         click.option(
             "--dry-run", is_flag=True, help="Show what --install or --uninstall would do."
@@ -51,7 +51,7 @@ def service_options(function: F) -> F:
             "--wait",
             cls=Rare,
             metavar="SECONDS",
-            help="The most to wait for workers. Default: as long as it takes.",
+            help="Timeout for workers to start. Default: until they succeed or fail.",
         ),
         options.json_option,
     ]

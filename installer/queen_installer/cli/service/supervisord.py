@@ -11,7 +11,7 @@ from queen_installer.cli.service import shared
 def command(**given: Any) -> None:
     """Install this app's supervisord program, or print it.
 
-    With no root, as on Forge, --install prepares the app and prints the program for you to paste.
+    Without root, as on Forge, --install prepares the app and prints the program for you to paste.
 
     \b
     Example:

@@ -28,7 +28,7 @@ COMMANDS = (
     _control(
         "pause",
         "Stop the workers after their jobs, and keep the master.",
-        "Wait until no worker is left. Default: the whole drain.",
+        "Wait until no worker is left. Default: until jobs finish.",
         "The master is paused, and its workers have stopped.",
     ),
     _control(
@@ -40,7 +40,7 @@ COMMANDS = (
     _control(
         "terminate",
         "Let the jobs finish, then end the master. Its service starts another.",
-        "Wait until the master has exited. Default: the whole drain.",
+        "Wait until the master has exited. Default: until jobs finish.",
         "The master has exited.",
     ),
 )

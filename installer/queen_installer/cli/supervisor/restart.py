@@ -13,15 +13,13 @@ from queen_installer.cli.voice import speaking
 
 @subcommand("restart")
 @click.option("--dry-run", is_flag=True, help="Only check this release. It need not be live yet.")
-@shared.wait_option(
-    "The most to wait for jobs, and then for workers. Default: as long as it takes."
-)
+@shared.wait_option("Timeout for running jobs, and again for new workers. Default: no fixed limit.")
 @shared.ignore_option
 @click.option(
     "--force",
     cls=Rare,
     is_flag=True,
-    help="Stop the master though no known service would start the next, as under runit.",
+    help="Restart even with no systemd or supervisord service, such as under runit.",
 )
 @shared.common_options
 def command(

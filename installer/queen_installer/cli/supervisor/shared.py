@@ -42,11 +42,11 @@ def wait_option(text: str) -> Callable[[F], F]:
 def common_options(function: F) -> F:
     """With artisan's own options, which a script written for Queen's command may pass."""
     flags: list[tuple[tuple[str, ...], str, Callable[[click.Context], None]]] = [
-        (("--no-interaction", "-n"), "Accepted as by artisan. Nothing here asks.", lambda _: None),
+        (("--no-interaction", "-n"), "Ignored, for compatibility with artisan.", lambda _: None),
         (("--no-ansi",), "Print no colour.", lambda _: os.environ.update(NO_COLOR="1")),
         (
             ("--ansi",),
-            "Print colour to a file too.",
+            "Use colour even in a pipe.",
             lambda context: setattr(context, "color", True),
         ),
         (("--quiet", "-q"), "Print nothing but errors.", _silence),

@@ -9,6 +9,7 @@ from queen_app.given import Given
 from queen_installer.master.configuration import LIMIT, Configuration
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.timing import Timing
+from queen_installer.rights.hints import as_user
 from queen_installer.site import asking
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.system.inputs import read_named_file
@@ -21,7 +22,7 @@ def check_configuration(it: Inspection) -> None:
         it.told = _read_saved(it.saved, it.site.state_dir, it.site.release)
         it.findings.not_proved(f"the app was not booted, as --config gave {it.saved}")
     elif it.findings.has_problem("php") or not it.can_act:
-        it.findings.not_proved("the app was not booted. Mend the problems above first")
+        it.findings.not_proved("the app was not booted. Fix the problems above first")
     else:
         started = time.monotonic()
         other_php = f"run `{it.install_command} --php PATH` in the live release"
@@ -54,7 +55,7 @@ def check_broker(it: Inspection) -> None:
             "app.broker",
             f"this release cannot reach the broker, though the running master can: {silence}",
             "Check the broker's URL and credentials in this release's .env and config. "
-            f"`restart` goes ahead all the same with --ignore {NO_DEPTH}.",
+            f"`restart` skips this check with --ignore {NO_DEPTH}.",
         )
     else:
         it.findings.note(f"the broker does not answer: {silence}", "No job can run until it does.")
@@ -63,7 +64,8 @@ def check_broker(it: Inspection) -> None:
 def check_maintenance(it: Inspection) -> None:
     if os.path.exists(os.path.join(it.site.app.storage, "framework/down")):
         message = "the app is in maintenance mode, in which workers take no jobs"
-        it.findings.note(message, "`php artisan up` ends that.")
+        up = as_user(it.site.user.uid, [it.site.php, f"{it.site.release}/artisan", "up"])
+        it.findings.note(message, f"`{up}` ends that.")
 
 
 def check_timing(it: Inspection) -> None:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 
 from queen_installer.rights import hints
 from queen_installer.site import releases
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Objection, Service
 from queen_installer.site.managers.text import UNKNOWN
-from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 
@@ -22,8 +20,8 @@ def check_it_is_known(it: Inspection) -> None:
         else:
             it.findings.problem(
                 "service.unknown",
-                f"the app may have a service that was not seen: {reason}",
-                "Mend that, or run this as root. If the app surely has none, give its new service "
+                f"cannot tell whether the app has a service: {reason}",
+                "Fix that, or run this as root. If the app surely has none, give its new service "
                 "a name with `queen service` --name.",
             )
 
@@ -38,9 +36,10 @@ def check_access(it: Inspection) -> None:
         return
     it.findings.app = site.release
     is_overruled = service and site.is_installed and not site.wishes.user
-    if service and is_overruled and not _runs_as(service, site.user):
-        message = f"root does not take the user from {service.files[0]}, which others can change"
-        fix = "Give that file and its drop-ins to root, or run this as the workers' user."
+    if service and is_overruled and service.uid not in (None, site.user.uid):
+        message = f"root does not run the app as the user in {service.files[0]}"
+        message += ", as others than root can change that, or it does not name this app"
+        fix = "Run this as the workers' user."
         it.findings.problem("unit.foreign", message, fix)
     it.findings.ok(f"looking at {site.release} as {name}")
 
@@ -50,7 +49,7 @@ def check_rules(it: Inspection) -> None:
     for service in site.services.ours:
         objections = list(service.objections(timing))
         if service.command.leaves_a_shell:
-            message = "its command is a shell, which takes SIGTERM in the master's place"
+            message = "its command is a shell, which gets SIGTERM instead of the master"
             fix = f"In {service.files[0]}, start the launcher directly, or with exec and no pipe."
             objections.append(Objection("unit.signal_mode", message, fix))
         app, folder = service.command.app, service.command.directory
@@ -106,12 +105,6 @@ def _pinned_path(it: Inspection) -> str | None:
 def _report_pinned(it: Inspection, path: str) -> None:
     message = f"the service names the one release {path}, so it will not follow a deploy"
     it.findings.problem("unit.release", message, _rewrite(it))
-
-
-def _runs_as(service: Service, user: User) -> bool:
-    with suppress(ValueError):
-        return User.parse(service.user).uid == user.uid
-    return UNKNOWN in service.user
 
 
 def _report(it: Inspection, service: Service, objection: Objection) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from queen_app import version as versions
 from queen_app.agreement import require_agreement_with_composer
-from queen_app.settings import Settings
+from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.target import host_target
 from queen_installer.audit.chain import prove
 from queen_installer.site import probe
@@ -15,8 +15,9 @@ from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.checks.launchers import require_in_reach
 from queen_installer.site.model import Site
 from queen_installer.supply import config
+from queen_installer.system.users import is_root
 from queen_installer.vendoring import vendor
-from queen_manifests.errors import QueenError, VersionConflict
+from queen_manifests.errors import FileSystemError, QueenError, VersionConflict
 from queen_manifests.wanted import Wanted
 
 
@@ -36,14 +37,21 @@ def check_engine(it: Inspection) -> None:
         return
     launcher = site.launcher or site.app.service_launcher
     owners = vendor.start_of(launcher, site.app, site.environ).owners(site.user.uid, launcher)
-    proof = prove(settings, wanted, host_target(), owners)
+    try:
+        proof = prove(settings, wanted, host_target(), owners)
+    except FileSystemError as error:
+        is_inside = os.path.realpath(settings.trees()[0]).startswith(f"{site.release}/")
+        if not is_root() or site.caller.given(INSTALL_PATH) or is_inside:
+            raise
+        # The app's files have chosen that folder, so root is given no command for it.
+        raise FileSystemError(error.code, error.message, "Check the app's install path.") from None
     if it.can_act:
         require_in_reach(site, proof.binary)
     if signature := proof.release.signature:
         it.findings.ok(f"{proof.binary} is from the release signed by {signature}")
-    elif error := proof.first_link:
+    elif doubt := proof.first_link:
         message = f"{proof.binary} matches its manifest, but who signed that is not verified"
-        it.findings.not_proved(f"{message}: {error.message}", error.hint)
+        it.findings.not_proved(f"{message}: {doubt.message}", doubt.hint)
     else:
         it.findings.ok(f"{proof.binary} is the engine that the {proof.trusted_by} names")
         if wanted.lock and wanted.lock.signer:

@@ -78,6 +78,7 @@ def require_in_reach(site: Site, file: str) -> None:
         (up for up in (*reversed(real.parents), real) if not may(site.user, os.X_OK, up)), real
     )
     tops = (Path(top) for top in (site.app.bin, site.app.release_tree))
+    tops = (top for top in tops if top.is_relative_to(site.release))
     if top := next((top for top in tops if shut.is_relative_to(top)), None):
         words = ["chmod", "0755", str(real)] if shut == real else ["chmod", "-R", "go+rX", str(top)]
         fix = f"Run `{_as_owner(site, words)}`."
@@ -95,7 +96,7 @@ def _check_file(it: Inspection, path: str) -> None:
         _check_composers(it, path)
         return
     if occupant == "other" and is_apps:
-        message = f"{path} is not our launcher, so nothing says that it checks the engine"
+        message = f"{path} is not our launcher, so it may not verify the engine"
         raise CheckFailed("launcher.overwritten", message, "Run `queen vendor --force`.")
     reinstall = install_command(app) if is_apps else f"queen vendor --output {shlex.quote(path)}"
     if occupant == "ours" and not vendor.is_current(path):
@@ -120,7 +121,7 @@ def _check_composers(it: Inspection, path: str) -> None:
     if site.launcher is None and vendor.occupant(app.service_launcher) == "ours":
         it.findings.note(f"{message}. A service must start {app.service_launcher}", fix)
     elif any(tree.glob("*/*/receipt.json")):
-        message += ", which does not hold the engine to the lock or to a pin"
+        message += ", which does not check the engine against the lock or a pin"
         it.findings.problem("launcher.overwritten", message, fix)
     else:
         message += f", which looks in {tree} and finds no engine, so nothing will start"
@@ -150,6 +151,8 @@ def _check_writers(it: Inspection, path: str) -> None:
     elif loose:
         message = f"a job could replace {path}, as its group or others can write {loose[0]}"
         fix = f"Run `{_as_owner(it.site, ['chmod', 'go-w', *loose])}`. Deploy with umask 022."
+        if not all(Path(level).is_relative_to(top) for level in loose):
+            fix = "Keep it where only its owner can write."  # A symlink has chosen that place.
         it.findings.problem("launcher.replaceable", message, fix)
 
 

@@ -48,7 +48,7 @@ def _check_it_is_up(it: Inspection, service: Service) -> None:
         message = f"{name} is not enabled, so it will not start at a reboot"
         findings.problem("unit.restart", message, f"Run `{service.install_command}`.")
     if activity and activity.is_stale:
-        message = f"{service.files[0]} has changed, and {service.manager} goes by the old text"
+        message = f"{service.files[0]} has changed, and {service.manager} has not reloaded it"
         findings.problem("service.stale", message, f"Run {service.reload_steps}.")
     if findings.has_problem("state") and not it.site.master_in_charge().running():
         is_running, master = False, None
@@ -56,9 +56,9 @@ def _check_it_is_up(it: Inspection, service: Service) -> None:
         is_running = (old := it.site.master_in_charge()).lock() is not None
         master = old.holder()
     if not is_running:
-        state = f". To {service.manager} it is {activity.state}" if activity else ""
+        state = f". {service.manager} reports {activity.state}" if activity else ""
         message = f"{name} has no master running, so it is down or keeps failing{state}"
-        first = "Mend the other problems, and run" if findings.problems else "Run"
+        first = "Fix the other problems, and run" if findings.problems else "Run"
         fix = f"{first} `{service.start_command}`. Its log has more: `{service.log_command}`."
         findings.problem("service.down", message, fix)
     elif master is None:
@@ -73,7 +73,7 @@ def _check_its_master(it: Inspection, service: Service, master: Holder) -> None:
         fix = f"Run `queen supervisor terminate --wait`, and then `{service.start_command}`."
         it.findings.problem("service.down", message, fix)
     elif not (service.is_main_process(master) or service.command.leaves_a_shell):
-        message = f"{service.name} starts the master by a wrapper, which takes SIGTERM in its place"
+        message = f"{service.name} starts the master by a wrapper, which gets SIGTERM instead of it"
         it.findings.problem(
             "unit.signal_mode", message, "In that script, put exec before the launcher."
         )
@@ -90,7 +90,7 @@ def check_master(it: Inspection) -> None:
         return
     live = os.path.realpath(site.live)
     if (runs_live := seen.holder.runs(live) if seen.holder else None) is None:
-        findings.not_proved("it cannot be seen which release the master runs")
+        findings.not_proved("cannot tell which release the master is running")
     elif seen.holder and not runs_live:
         message = f"the master runs {seen.holder.release_in_words}, but the live release is {live}"
         findings.problem(
@@ -107,6 +107,6 @@ def check_master(it: Inspection) -> None:
         cause = seen.health.status.why_not_live()
     if cause:
         log = f"`{site.service.log_command}`" if site.service else "its log"
-        fix = "Mend the other problems." if findings.problems else f"For the cause, see {log}."
+        fix = "Fix the other problems." if findings.problems else f"For the cause, see {log}."
         findings.problem("check.not_ready", f"the workers are not ready: {cause}", fix)
     findings.ok("its workers can run jobs")

@@ -12,8 +12,14 @@ from queen_installer.site.managers.text import UNKNOWN
 from queen_manifests.receipt import BINARY_NAME
 
 _LAUNCHER_NAMES = (BINARY_NAME, f"{BINARY_NAME}-launcher")
-_BEFORE, _AFTER = ("-IS", "--", "-c", "-ec", "-lc"), ("", "--php", "--artisan", "--config", "|")
-_PLAIN_STARTERS = re.compile(r"(ba|da)?sh|env|(php|python)[\d.]*")
+_BEFORE, _AFTER = (
+    ("-IS", "--", "-c", "-ec", "-lc"),
+    ("", "--php", "--artisan", "--config", "|", ";", "&&"),
+)
+_PLAIN = re.compile(
+    r"(ba|da)?sh|-e?c|cd|export|exec|&&|;|\$[0@]|env|--|(php|python)[\d.]*|-IS"
+    r"|--php|--artisan|artisan|queen:supervise"
+)
 
 
 class StartCommand:
@@ -23,7 +29,7 @@ class StartCommand:
         for at, (shell, flag) in enumerate(pairwise(words[:-1]), 2):
             if os.path.basename(shell) in ("sh", "bash", "dash") and re.fullmatch("-[a-z]*c", flag):
                 with suppress(ValueError):  # A word that was cut out of its quotes stays as it is.
-                    self.words = [*words[:at], *shlex.split(words[at]), *words[at + 1 :]]
+                    self.words = [*words[:at], *_script_words(words[at]), *words[at + 1 :]]
                 self._has_shell = True
                 break
 
@@ -61,13 +67,13 @@ class StartCommand:
 
     @property
     def additions(self) -> list[str]:
-        """Name what it does besides starting a master, such as `nice`."""
-        first = os.path.basename(self.words[0])
-        is_plain = _PLAIN_STARTERS.fullmatch(first) or first == os.path.basename(
-            self.launcher or ""
-        )
-        others: list[str] = [word for word in ("--config", "|", ">", ">>") if word in self.words]
-        return others if is_plain else [first, *others]
+        """Name the first thing that it does besides starting a master, such as `nice`."""
+        for before, word in pairwise(["", *self.words]):
+            is_argument = before in ("cd", "--php", "--artisan")
+            is_plain = _PLAIN.fullmatch(os.path.basename(word)) or re.match(r"[A-Za-z_]\w*=", word)
+            if not (is_argument or is_plain or word == self._launcher_word):
+                return [os.path.basename(word)]
+        return []
 
     @property
     def _launcher_word(self) -> str | None:
@@ -93,3 +99,9 @@ class StartCommand:
     def _path(self, word: str) -> str | None:
         path = os.path.join(self.directory or "/", self._after("cd") or "", word)
         return None if UNKNOWN in path else os.path.normpath(path)
+
+
+def _script_words(script: str) -> list[str]:
+    lexer = shlex.shlex(script, posix=True, punctuation_chars=";&|")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    return list(lexer)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from queen_app.settings import Settings
@@ -88,6 +89,12 @@ class Service(ABC):
         """What the master starts with, as far as it can be known. None of it is the caller's."""
         known = {name: value for name, value in self.variables().items() if UNKNOWN not in value}
         return {"PATH": SERVICE_PATH, **known}
+
+    @property
+    def uid(self) -> int | None:
+        with suppress(ValueError):
+            return User.parse(self.user).uid
+        return None
 
     @property
     def install_command(self) -> str:

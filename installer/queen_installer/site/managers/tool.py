@@ -44,6 +44,6 @@ def run(*command: str, seconds: float = SECONDS, check: bool = True) -> str:
         raise ManagerFailed("service.manager", message, "Run it yourself to see why.") from None
     if check and done.returncode:
         said = " ".join(os.fsdecode(done.stderr or done.stdout).split())[:500]
-        hint = "See that the service manager is running, and mend what it says."
+        hint = "See that the service manager is running, and fix the error that it reports."
         raise ManagerFailed("service.manager", f"`{line}` failed: {said}", hint)
     return os.fsdecode(done.stdout)

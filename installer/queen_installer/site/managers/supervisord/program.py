@@ -111,7 +111,7 @@ class Program(Service):
         for file, error in self._whole.unread.items():
             if not isinstance(error, PermissionError):
                 message = f"supervisord may not start again, as {file} is bad: {text.cause(error)}"
-                yield Objection("unit.malformed", message, "Mend that file, or remove it.")
+                yield Objection("unit.malformed", message, "Fix that file, or remove it.")
         for file, sections in self._whole.files.items():
             for key, folder in _missing_log_folders(file, sections):
                 message = f"supervisord will not start again, as {folder} does not exist"

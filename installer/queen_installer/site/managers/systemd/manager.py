@@ -89,4 +89,4 @@ def _lines_to_replace(plan: Plan) -> list[Line]:
         return list(syntax.lines_of(text.read(own)))
     except (OSError, ValueError) as error:
         message = f"cannot read {own}, whose other lines must be kept: {text.cause(error)}"
-        raise foreign(message, "Mend that") from None
+        raise foreign(message, "Fix that") from None

@@ -26,13 +26,17 @@ def render(plan: Plan, existing: list[Line]) -> str:
     require_dedicated(plan.state_dir)
     has_sandbox = sandbox.is_ours(existing)
     is_hardened = has_sandbox if plan.hardened is None else plan.hardened
-    sections = _ours(plan, existing)
+    sections, box = _ours(plan, existing), []
     if is_hardened:
         folders = plan.writable or (sandbox.writable_in(existing) if has_sandbox else [])
-        sections["[Service]"] += ["", *sandbox.lines(plan, [_state_access(plan), *folders])]
-    if has_sandbox or plan.hardened is not None:
-        existing = [line for line in existing if not sandbox.is_part(line)]
-    for section, lines in _kept(existing, sections).items():
+        box = ["", *sandbox.lines(plan, [_state_access(plan), *folders])]
+    if has_sandbox:
+        existing = [line for line in existing if not sandbox.is_our_line(line, box)]
+    elif plan.hardened is not None:  # Either option replaces a sandbox that was written by hand.
+        existing = [line for line in existing if line.key not in sandbox.KEYS]
+    kept = _kept(existing, sections)
+    sections["[Service]"] += box
+    for section, lines in kept.items():
         sections[section] = [
             *sections.get(section, []),
             "# Kept from the unit that was here.",
@@ -43,18 +47,17 @@ def render(plan: Plan, existing: list[Line]) -> str:
 
 
 def root_makes_state(plan: Plan) -> list[str]:
-    """Return the lines by which it does, if it may."""
-    path = plan.state_dir
-    if not plan.root_may_make_state:
-        return []
-    for prefix, key in MANAGED_FOLDERS.items():
-        name = path.removeprefix(prefix)
-        # Only directly below: systemd would leave the folders in between to root.
-        if name != path and re.fullmatch(r"[\w.-]+", name, re.ASCII):
+    """Return the lines by which systemd does, if it may.
+
+    Never by `ExecStartPre=+`, which would run as root with the variables of any EnvironmentFile.
+    """
+    for prefix, key in MANAGED_FOLDERS.items() if plan.root_may_make_state else ():
+        name = plan.state_dir.removeprefix(prefix)
+        if name != plan.state_dir and re.fullmatch(r"[\w./-]+", name, re.ASCII):
             # The last status is how a deploy sees the stop.
             preserve = ["RuntimeDirectoryPreserve=yes"] if prefix == "/run/" else []
             return [f"{key}={name}", f"{key}Mode=0700", *preserve]
-    return [f"ExecStartPre=+{command([MAKE_AS_ROOT, '-d', '-m', '00700', '-o', plan.user, path])}"]
+    return []
 
 
 def _ours(plan: Plan, existing: list[Line]) -> Sections:
@@ -79,7 +82,7 @@ def _ours(plan: Plan, existing: list[Line]) -> Sections:
         "",
         "# The master exits with 0 after `terminate`, and must come back then too.",
         "Restart=always",
-        "RestartSec=1",
+        "RestartSec=500ms",
         "# SIGTERM goes to the master alone, which lets jobs finish.",
         "KillMode=mixed",
         f"TimeoutStopSec={plan.stop_deadline}",
@@ -116,8 +119,7 @@ def _kept(existing: list[Line], ours: Sections) -> Sections:
         elif key == "ExecStartPre":
             is_kept = not _is_our_preparation(value, starts)
         else:
-            is_managed = key in written or key == "Environment" or _UNDOING.fullmatch(key)
-            is_kept = key in ("ReadWritePaths", "ReadOnlyPaths") or not is_managed
+            is_kept = not (key in written or key == "Environment" or _UNDOING.fullmatch(key))
         if is_kept:
             kept.setdefault(section, []).append(f"{key}={value}")
     return kept

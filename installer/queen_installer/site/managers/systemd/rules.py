@@ -18,7 +18,7 @@ def objections(keys: Properties, timing: Timing) -> Iterator[Objection]:
     """The fix of each is the line that mends it."""
     yield from of_the_stop(keys, timing)
     if (kind := keys.get("Type", "simple")) not in ("simple", "exec", "idle"):
-        message = f"Type is {quoted(kind)}, which the master never satisfies"
+        message = f"Type is {quoted(kind)}, so systemd would wait for the master for ever"
         yield Objection("unit.type", message, "Type=exec")
     if keys.get("WatchdogSec", "0") not in ("0", "infinity"):
         yield Objection(

@@ -35,19 +35,20 @@ SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
 ProtectHome=read-only
 ProtectSystem=strict"""
-_SHARED_TMP = "ReadWritePaths=/tmp /var/tmp"
-_KEYS = ("PrivateTmp", *(line.partition("=")[0] for line in RESTRICTIONS.splitlines()))
+_SHARED_TMP, _OWN_TMP = "ReadWritePaths=/tmp /var/tmp", "PrivateTmp=yes"
+KEYS = ("PrivateTmp", *(line.partition("=")[0] for line in RESTRICTIONS.splitlines()))
 
 
 def is_ours(existing: list[Line]) -> bool:
     return {*RESTRICTIONS.splitlines()} <= {f"{line.key}={line.value}" for line in existing}
 
 
-def is_part(line: Line) -> bool:
-    """Is it a line such as `lines` writes? Another ReadWritePaths is the user's own."""
-    if line.key == "ReadWritePaths":
-        return line.value.startswith(("-", '"-')) or f"{line.key}={line.value}" == _SHARED_TMP
-    return line.key in _KEYS or (line.key == "ReadOnlyPaths" and line.value.startswith(("-", '"-')))
+def is_our_line(line: Line, new: list[str]) -> bool:
+    """Is it one that `lines` wrote? Any other is the user's own addition."""
+    if f"{line.key}={line.value}" in (*RESTRICTIONS.splitlines(), *new, _SHARED_TMP, _OWN_TMP):
+        return True
+    is_ours = line.key == "ReadOnlyPaths" and "/queen-supervisor" in line.value
+    return line.value.startswith(("-", '"-')) and (is_ours or line.key == "ReadWritePaths")
 
 
 def writable_in(existing: list[Line]) -> list[str]:
@@ -78,7 +79,7 @@ def lines(plan: Plan, asked: list[str]) -> list[str]:
     require_printable(*writable, *trees)
     return [
         *RESTRICTIONS.splitlines(),
-        _SHARED_TMP if needs_tmp else "PrivateTmp=yes",
+        _SHARED_TMP if needs_tmp else _OWN_TMP,
         *(f"ReadWritePaths={word(f'-{path}')}" for path in sorted(writable)),
         *(f"ReadOnlyPaths={word(f'-{path}')}" for path in (*trees, plan.launcher)),
     ]

@@ -101,7 +101,7 @@ class Unit(Service):
                 message = f"{key} makes a folder with a mode that the engine refuses"
                 yield Objection("unit.state_mode", message, self._fix(f"{key}Mode=0700"))
         if self.keys.get("LoadState", "loaded") != "loaded":
-            fix = f"`sudo systemctl status {shlex.quote(self.name)}` says what to mend."
+            fix = f"`sudo systemctl status {shlex.quote(self.name)}` says what to fix."
             yield Objection("unit.malformed", "systemd refuses one of its settings", fix)
 
     def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
@@ -111,7 +111,7 @@ class Unit(Service):
             except (OSError, ValueError) as error:
                 is_optional = isinstance(error, FileNotFoundError) and not is_required
                 if not (is_optional or isinstance(error, PermissionError)):
-                    message = f"systemd cannot take the EnvironmentFile {path}: {text.cause(error)}"
+                    message = f"systemd cannot read the EnvironmentFile {path}: {text.cause(error)}"
                     fix = f"Save it there as plain UTF-8, or take it out of {self.files[0]}."
                     yield Objection("unit.environment_file", message, fix)
         fix = f"Run `{self.install_command}`."
@@ -128,7 +128,7 @@ class Unit(Service):
         starting = set(re.findall(r"(?m)^\s*\d+\s+(\S+)\s+start\s", jobs))
         if late := starting & {*self.keys.get("After", "").split()}:
             message = f"its next master would wait for {min(late)}, which has not finished starting"
-            fix = f"Mend what hangs in `systemctl list-jobs`, or run `{self.install_command}`."
+            fix = f"Fix what hangs in `systemctl list-jobs`, or run `{self.install_command}`."
             return Objection("unit.restart", message, fix)
         return None
 
