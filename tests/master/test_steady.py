@@ -11,17 +11,19 @@ from support import sample_master_recordings as recordings
 NO_DEPTH = ("queue_depth_unavailable",)
 
 
-def look(word, beat):
+def look(word, beat, step=3, **configuration):
     """A recorded status, by its name. After `+`, a change to each pool; after `@`, its instance."""
     word, _, instance = word.partition("@")
     name, _, change = word.partition("+")
     document = recordings.load(f"engine/status-{name}.json")
-    document |= {"instance_id": instance or "a", "updated_at_epoch": 1_800_000_000 + 3 * beat}
+    document |= {"instance_id": instance or "a", "updated_at_epoch": 1_800_000_000 + step * beat}
+    document["configuration"] |= configuration
     changes = {
         "idle": {"desired": 0, "running": 0, "pids": []},
         "recycling": {"running": 0, "pids": []},
         "fresh": {"pids": [100 + beat]},
         "fetchless": {"pids": [7]},
+        "other": {"pids": [8]},
     }
     for pool in document["pool_status"]:
         pool |= changes.get(change, {})
@@ -113,3 +115,51 @@ def test_recorded_heartbeats(beats, ignored, passes):
     looks = [look(word, beat) for beat, word in enumerate(beats.split()) for _ in range(3)]
     reasons = [steady.why_not(health, 0) for health in looks]
     assert all(reasons[:-3]) and (reasons[-1] is None) == passes
+
+
+def looks(words, **how):
+    return [look(word, beat, **how) for beat, word in enumerate(words.split())]
+
+
+def test_nothing_is_known_before_a_first_look():
+    assert not Steady(Check(readiness=True)).is_hopeless
+
+
+@pytest.mark.parametrize("between", ["running@b", "terminating", "running+idle"])
+def test_a_worker_proves_nothing_across_another_master_a_stop_or_an_idle_pool(between):
+    reason, _, _ = judge(looks(f"first-write running {between} running running"), ignored=NO_DEPTH)
+    assert "two heartbeats" in reason
+
+
+def test_a_master_that_is_not_live_passes_nothing_whatever_is_ignored():
+    stale = [Health(each.status._replace(master=None), {}) for each in looks("running " * 3)]
+    assert "no master is live" in judge(stale)[0]
+    assert judge([*stale[:1], *looks("running " * 3)[1:]])[0]
+
+
+def test_two_statuses_are_not_two_heartbeats_however_far_apart():
+    assert "two heartbeats" in judge(looks("running running", step=60))[0]
+    assert judge(looks("running running running", step=0, poll_interval=0.1))[0] is None
+
+
+def test_a_slow_heartbeat_gets_its_chance():
+    steady, words = Steady(Check(readiness=True), ()), "running running+other running+other"
+    for beat, health in enumerate(looks(words, step=200)):
+        assert steady.why_not(health, 200 * beat) and not steady.is_hopeless
+
+
+def test_what_was_not_seen_is_said():
+    assert judge(endless("running")) == (None, 6, [])
+    assert "no pool" in judge(endless("running+idle"))[2][0]
+    assert judge(looks("running+fresh running+fresh"), None)[::2] == (
+        "the workers of default/high keep quitting, with exit code 0, as they start",
+        [],
+    )
+    assert "no worker of default/high" in judge(looks("running"))[0]
+    assert "has no worker yet" in judge(looks("running+recycling " * 4), None)[0]
+
+
+def test_a_pool_with_no_worker_can_be_ignored_but_not_one_whose_workers_quit():
+    ignored = ("pool_zero_capacity",)
+    assert judge(endless("running+recycling"), ignored=ignored)[0] is None
+    assert "keep quitting" in judge(endless("running+fresh"), ignored=ignored)[0]

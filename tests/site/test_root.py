@@ -242,7 +242,7 @@ def test_a_master_in_some_unit_does_not_lend_root_that_units_user(host, source, 
         "jobs", f"[Service]\nUser={user}\nExecStart=/bin/sh /srv/job\n[Install]\nWantedBy=a.target"
     )
     host.sh("systemctl start jobs").ok()
-    eventually(host.path("/srv/state/status.json").exists)
+    host.sh("queen supervisor --check --wait --state-dir /srv/state").ok()
     host.sh("rm /srv/ran/*; queen doctor || queen supervisor restart --dry-run", cwd=SITE)
     assert host.sh("ls /srv/ran").out.split() == ["www-data-www-data"]
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from queen_installer.master.checks import Check
 from queen_installer.master.health import NO_DEPTH, NO_WORKER, NOT_CONSUMING, Failing, Health, Pool
 from queen_installer.master.status import Status, is_int
+from queen_manifests.documents import field
 
 HEARTBEATS = 2
 # How long a pool has from its first worker, and the broker from its first silence.
@@ -74,7 +75,7 @@ class Steady:
     def why_not(self, health: Health, clock: float) -> str | None:
         """Take the next look into account. Return None once the master has proved itself."""
         status, last, self._last = health.status, self._last, health.status
-        if not (last and last.live and status.live and last.instance_id == status.instance_id):
+        if not (last and last.live and last.instance_id == status.instance_id):
             self._begin()
         elif last.beat != status.beat:
             self._beat += 1
@@ -90,13 +91,9 @@ class Steady:
         return reason
 
     def _moment(self, status: Status, clock: float) -> _Moment:
-        poll, written = (
-            status.configuration.get("poll_interval"),
-            status.document["updated_at_epoch"],
-        )
-        return _Moment(
-            self._beat, written if is_int(written, 0) else 0, clock, poll if is_int(poll, 0) else 0
-        )
+        poll = status.configuration.get("poll_interval")
+        written = field(status.document, "updated_at_epoch", int)
+        return _Moment(self._beat, written, clock, poll if is_int(poll, 0) else 0)
 
     def _judge_master(self, health: Health, now: _Moment) -> str | None:
         if self._grown is None or health.workers > self._most_workers:
@@ -143,7 +140,7 @@ class Steady:
         if record.has_crashed or record.failed_fetch or not record.first_worker:
             return False
         if self._recycling is None:
-            is_excused = record.has_lost_workers and now.is_two_beats_after(record.first_worker)
+            is_excused = now.is_two_beats_after(record.first_worker)
             cause = "That is normal only if it sets max_jobs or max_time"
         else:
             is_meant = pool.entry.get("supervisor") in [*self._recycling]
