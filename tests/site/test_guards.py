@@ -188,6 +188,8 @@ def test_a_cached_configuration_outranks_the_env_file_and_is_never_run(app):
         cache(app, path)
         assert site_of(app.path).state_dir == found
     file = cache(app, "/cached")
+    file.write_bytes(file.read_bytes().replace(b"\n", b" \r\n"))
+    assert site_of(app.path).state_dir == "/cached"
     assert app.queen("supervisor", "--state-dir", "/given").fails(1, "state.missing", "/given")
     file.write_text(file.read_text() + " " * config_cache.LIMIT)
     app.queen("supervisor").fails(78, "settings.config", file, "16 MiB")

@@ -97,6 +97,7 @@ def test_the_default_number_of_tries_gives_up():
 @pytest.mark.parametrize("text", [SYSTEMD + "TimeoutStopSec=\\\n9", SUPERVISORD + "stopwaitsecs=9"])
 def test_a_definition_reads_the_same_however_it_was_saved(text):
     assert problems("\ufeff" + text.replace("\n", "\r\n")) == problems(text) == ["deadline"]
+    assert problems(text.replace("\n", "\r")) == ["deadline"]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from queen_manifests.errors import QueenError, SettingsError
 
 LIMIT = 16 * limits.MIB
 # As PHP's var_export() writes it: two spaces for each level, and a string in single quotes.
-_SECTION = b"\n  'queen' => \n"
-_LINE = re.compile(rb"\n      'state_directory' => '([^'\\]*(?:\\.[^'\\]*)*)',\n")
+_SECTION = b"\n  'queen' =>"
+_LINE = re.compile(rb"\n      'state_directory' => '([^'\\]*(?:\\.[^'\\]*)*)',")
 
 
 def file_of(app: App) -> str:
@@ -30,8 +30,8 @@ def state_directory(app: App) -> str | None:
     if len(cache.data) > LIMIT:
         hint = "Name the state directory with --state-dir, or deploy with no cached configuration."
         raise SettingsError("settings.config", limits.too_large(cache.path, LIMIT), hint)
-    section = cache.data.partition(_SECTION)[2].partition(b"\n  )")[0]
-    if not (found := _LINE.search(section + b"\n")):
+    section = cache.data.replace(b"\r", b"\n").partition(_SECTION)[2].partition(b"\n  )")[0]
+    if not (found := _LINE.search(section)):
         return None
     path = os.fsdecode(re.sub(rb"\\(.)", rb"\1", found[1]))
     return os.path.normpath(os.path.join(app.path, path)) if path.isprintable() and path else None

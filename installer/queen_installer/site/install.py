@@ -6,28 +6,22 @@ import os
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from queen_installer.disk import files
-from queen_installer.disk.output import write_file
-from queen_installer.master.directory import MASTER_LOCK
 from queen_installer.master.operate import Seen
 from queen_installer.master.timing import from_status
 from queen_installer.rights import root
-from queen_installer.site import checks, planning, releases, workers
+from queen_installer.site import checks, in_force, planning, releases, workers
 from queen_installer.site.changes import Changes
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.managers import text
-from queen_installer.site.managers.interface import Manager, Plan, Service, foreign
-from queen_installer.site.managers.tool import ManagerFailed
+from queen_installer.site.managers.interface import Manager, Plan, foreign
 from queen_installer.site.model import Site
 from queen_installer.site.planning import Design
 from queen_installer.site.settle import settle_state_directory
-from queen_installer.site.switch import one_at_a_time, switch
+from queen_installer.site.switch import one_at_a_time
 from queen_installer.system.users import is_root
-from queen_installer.system.voice import SILENT
 from queen_manifests.errors import CheckFailed, QueenError, SettingsError
 
 
@@ -85,9 +79,9 @@ def install(site: Site, design: Design, limit: float | None, *, is_dry_run: bool
         plan = planning.plan_of(site, design, state, grace, is_by_root=not is_pasted)
         since = time.time()
         if is_pasted:
-            _await_paste(site, plan, manager, changes)
+            in_force.by_paste(site, plan, manager, changes)
         else:
-            site = _put_in_force(site, plan, manager, changes)
+            site = in_force.as_root(site, plan, manager, changes)
     if is_dry_run:
         if not changes.count:
             site.voice.step(f"Nothing would change: {plan.name} is running as it should.")
@@ -114,101 +108,6 @@ def _stays_with_one_release(site: Site) -> str | None:
     if not releases.is_one_release(site.link):
         return None
     return f"no symlink such as `current` leads here, so the service will stay with {site.link}."
-
-
-def _await_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None:
-    """Without root, as on Forge, the user hands the definition to the host's panel."""
-    if not manager.is_installed_as(plan):
-        site.voice.show(manager.render(plan))
-        if not changes.is_dry_run:
-            raise SettingsError(
-                "service.paste",
-                "one step is left: the program above is not installed, as only root can do that",
-                "Paste it into Forge or your host's panel, and run this again to wait for the "
-                "workers. Or run this with sudo.",
-            )
-        changes.make("stop", "for you to paste that into your host's panel", lambda: None)
-        return
-    site.voice.step(f"{manager.name} has {plan.name}. `queen doctor` checks its settings.")
-    for old in site.masters_elsewhere():
-        changes.make(
-            "stop", f"the master in {old.state_dir} after its jobs", partial(old.stop, None)
-        )
-
-
-def _put_in_force(site: Site, plan: Plan, manager: Manager, changes: Changes) -> Site:
-    """Return the site with its new service."""
-    file, definition = manager.file_for(plan), manager.render(plan)
-    is_current = _is_up_to_date(site)
-    if changes.is_dry_run:
-        site.voice.show(definition)
-    else:
-        manager.prepare(plan)
-    for path, content in manager.companions(plan).items():
-        changes.write(path, content.encode())
-    before = text.read(file) if files.exists(file) else None
-    is_current &= not changes.write(file, definition.encode(), keeps_earlier=True)
-    if changes.is_dry_run:
-        if not is_current:
-            changes.make("start", f"{plan.name} as {plan.user}", lambda: None)
-        return site
-    service = _load(plan, manager, file, before)
-    if is_current:
-        site.voice.step(f"{plan.name} is running already, and {file} is unchanged.")
-        return replace(site, service=service)
-    try:
-        changes.make("start", f"{plan.name} as {plan.user}", lambda: _start(site, service))
-    except QueenError as error:
-        hint = (
-            f"{error.hint} {file} is written, but the workers have not moved to it: run this again."
-        )
-        raise type(error)(error.code, error.message, hint) from None
-    return replace(site, service=service)
-
-
-def _load(plan: Plan, manager: Manager, file: str, before: bytes | None) -> Service:
-    """A file that its manager refuses could keep every other program from starting."""
-    try:
-        return manager.load(plan)
-    except ManagerFailed as error:
-        if before is None:
-            os.unlink(file)
-        else:
-            write_file(file, before, os.stat(file).st_mode & 0o777)
-        hint = f"{error.hint} The change to {file} was undone, and no master was stopped."
-        raise ManagerFailed(error.code, error.message, hint) from None
-
-
-def _is_up_to_date(site: Site) -> bool:
-    """A master writes its lock as it starts. An older one is of an earlier definition."""
-    seen, service = site.master.running(), site.service
-    if not (service and seen and seen.holder and site.has_started(seen.holder)):
-        return False
-    activity = service.activity()
-    started = os.lstat(f"{site.state_dir}/{MASTER_LOCK}").st_mtime_ns
-    return (
-        seen.health.status.state == "running"
-        and seen.holder.runs(site.release) is not False
-        and (activity is None or (activity.is_enabled and not activity.is_stale))
-        and started > os.stat(service.files[0]).st_mtime_ns
-    )
-
-
-def _start(site: Site, service: Service) -> None:
-    old = site.master_in_charge()
-    master = old.holder()
-    if old.lock() is None or (master and site.has_started(master)):
-        switch(service, old, service.restart)
-        return
-    site.voice.step(
-        "Stopping the master that runs outside the service, once its jobs have finished."
-    )
-
-    def take_over(seconds: float) -> None:
-        old._replace(voice=SILENT).stop(None)
-        service.restart(seconds)
-
-    switch(service, None, take_over)
 
 
 def _wait(it: Inspection, plan: Plan, limit: float | None, since: float) -> Seen:

@@ -69,9 +69,7 @@ def _choose(site: Site, asked: str | None) -> tuple[str, bool]:
         return site.settings.state_dir(site.link), False
     # The env file may have lost its line, and the master run on where that pointed.
     elsewhere = [master.state_dir for master in site.masters_elsewhere()]
-    return next(
-        (path for path in elsewhere if state_dir.is_ours(path)), state_dir.own_place(site)
-    ), True
+    return next(filter(state_dir.is_ours, elsewhere), state_dir.own_place(site)), True
 
 
 def _make(site: Site, path: str, changes: Changes, is_roots_choice: bool) -> None:

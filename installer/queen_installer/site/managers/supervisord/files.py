@@ -53,7 +53,7 @@ def included(main: str, sections: Sections) -> list[str]:
 
 
 def sections(data: bytes) -> Sections:
-    content = text.decode(data)
+    content = re.sub(r"\r\n?", "\n", text.decode(data))
     ini = configparser.RawConfigParser(inline_comment_prefixes=(";", "#"), strict=False)
     # configparser takes quadratic time over bad lines and over runs of white space.
     if content.count("\n") > MAX_LINES or re.search(r"[^\S\n]{256}", content):
