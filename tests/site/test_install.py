@@ -149,7 +149,7 @@ def test_workers_that_crash_fail_the_install_and_doctor(host, site):
     artisan = host.path("/srv/shop/artisan")
     crash = "<?php if (in_array('queue:work', $argv)) exit(1);"
     artisan.write_text(artisan.read_text().replace("<?php", crash))
-    site.sh("echo QUEUE_POLL_INTERVAL=0.2 >> .env").ok()
+    site.sh("echo QUEUE_POLL_INTERVAL=1 >> .env").ok()
     refused = service(site, "systemd --install --wait 2").fails(
         1, "check.not_ready", "is installed"
     )

@@ -137,9 +137,10 @@ def test_a_release_that_would_not_start_leaves_the_old_workers_running(site, old
 
 
 def test_workers_that_crash_fail_it_and_the_rollback_that_it_names_works(site, old):
-    new = site.deploy("2", pool={"restart_backoff": 0}, poll_interval=0.2)
+    new = site.deploy("2", pool={"restart_backoff": 0}, poll_interval=0.6)
     make_workers_exit(new, 1)
     failed = restart(new).fails(1, "check.not_ready", "keep crashing", f"at {old.path} again")
+    assert failed.out.count("Letting") == 1
     site.switch(old)
     new.run("sh", "-c", f"{SCRIPTS}/" + re.findall("`(.*?)`", failed.err)[-1] + " --force").ok()
     assert release_of(ready(old)) == str(old.path)

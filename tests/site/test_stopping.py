@@ -141,6 +141,12 @@ def test_a_master_that_its_shell_leaves_behind_is_ended_and_not_left_paused(shop
     shop.across_a_job("queen service supervisord --install", "paused")
     assert shop.status()["state"] == "running"
 
+    # The master that takes its place is left alone.
+    log = shop.host.path("/var/log/queen-mine/master.log")
+    before = log.read_text().count("queen-supervisor started")
+    shop.sh("queen supervisor pause --wait; queen service supervisord --install", "root").ok()
+    assert log.read_text().count("queen-supervisor started") == before + 1
+
 
 def test_a_switch_that_fails_leaves_the_master_running(shop):
     shop.unit("TimeoutStopSec=1")
@@ -159,6 +165,7 @@ def test_a_master_that_takes_no_control_is_left_to_the_manager(shop):
     shop.sh("queen service systemd --uninstall", "root").ok()
     shop.unit()
     shop.sh("systemctl stop mine; queen service systemd --install", "root").ok()
+    shop.sh("systemctl stop mine; queen service systemd --uninstall", "root").ok()
 
 
 def test_a_switch_names_a_long_job_and_its_death_and_a_second_run_waits(shop):
