@@ -53,6 +53,7 @@ def test_only_a_run_that_changes_something_says_so(host, developer):
     assert site.status()["instance_id"] == running
 
     developer.commit()
+    site.sh("git pull").ok()  # As a play that failed after its checkout leaves it.
     assert changed(site.across("deploy", site.deploy)) == ["Restart the workers"]
 
     host.sh("systemctl stop queen-supervisor").ok()

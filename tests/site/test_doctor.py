@@ -260,6 +260,12 @@ def test_on_a_laptop_with_umask_002_one_line_mends_the_state_directory(host, sit
     finish(by_hand).ok()
 
 
+def test_a_tilde_in_the_state_directory_is_named_and_never_made(app, doctor):
+    app.write(".env", "QUEEN_SUPERVISOR_STATE_DIRECTORY=~/.queen-shop")
+    assert doctor.problems() == ["state.unsafe"]
+    assert "does not expand ~" in doctor.last[0]["message"] and "mkdir" not in doctor.last[0]["fix"]
+
+
 def test_a_full_disk_is_named(app, doctor):
     needs.namespaces()
     full = in_mounts("mount -t tmpfs -o size=4k,mode=755 none storage; echo > storage/a")

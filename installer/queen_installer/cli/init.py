@@ -17,13 +17,8 @@ _NEXT_STEPS = """
 Commit these files:
   git add queen-supervisor.lock bin/queen bin/.gitattributes
 
-On a new host, after composer install. It needs only Python 3.10 or newer:
-  bin/queen supervisor-install
-  sudo bin/queen service systemd --install
-
-At each deploy:
-  bin/queen supervisor-install    # after composer install
-  bin/queen supervisor restart    # once `current` is switched"""
+Servers then need only Python 3.10 or newer. Go on with the manual's page for
+the way you deploy, such as docs/deploy-forge.md."""
 
 
 @subcommand("init")

@@ -54,7 +54,7 @@ if ($needed !== $version) {
     );
 }
 if (file_exists("$app/.env") && !is_readable("$app/.env") && !is_file("$app/bootstrap/cache/config.php")) {
-    error_log('queen-supervisor: uid ' . posix_geteuid() . " cannot read $app/.env, so Laravel will ignore it", 4);
+    error_log('queen-supervisor: uid ' . posix_geteuid() . " cannot read $app/.env, so Laravel will ignore it. Let that uid read the file.", 4);
 }
 
 // Whoever could write one of these could swap the engine between the check and the start.

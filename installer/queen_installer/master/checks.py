@@ -30,4 +30,6 @@ class Check(NamedTuple):
             return None
         if reason := health.status.why_not_live():
             return f"no master is live: {reason} ({NOT_LIVE})"
+        if health.status.state == "paused":  # That causes the rest, such as the lack of a depth.
+            failures = failures[:1]
         return "; ".join(map(describe, failures[:10]))

@@ -114,7 +114,9 @@ def _reasons_above(parent: str, uid: int, links: int) -> Iterator[str]:
 def _absent(path: str, nearest: str, user: User) -> Iterator[Flaw]:
     """The engine makes the directory, but none of its parents."""
     parents = _levels(path)[len(_levels(nearest)) : -1]
-    if not _may(user, os.W_OK, nearest):
+    if any(os.path.basename(parent).startswith("~") for parent in parents):
+        yield Flaw("Laravel does not expand ~ to a home folder")
+    elif not _may(user, os.W_OK, nearest):
         yield Flaw(f"it does not exist, and {user.name} cannot create it", is_absent=True)
     elif parents:
         yield Flaw(f"{parents[0]} does not exist", ("mkdir", "-m", "0755", *parents), True)

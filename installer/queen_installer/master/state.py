@@ -101,7 +101,8 @@ def missing(path: str) -> QueenError:
     return NoStatus(
         "state.missing",
         f"no master has left its status here: {path} does not exist",
-        "Start the service, or name its state directory with --state-dir.",
+        "Start the master. If it is running with another state directory, put that in .env as "
+        "QUEEN_SUPERVISOR_STATE_DIRECTORY, or pass --state-dir.",
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from queen_app.settings import Settings
+from queen_app.settings import STATE_DIR, Settings
 from queen_installer.master.errors import StateDenied
 from queen_installer.rights.hints import again_as
 from queen_installer.site.model import Wishes, resolve
@@ -22,4 +22,7 @@ def explained(caller: Settings, error: CheckFailed) -> CheckFailed:
         if site and site.user.uid == os.lstat(site.state_dir).st_uid != os.geteuid():
             hint = f"Run it as that user: `{again_as(site.user.uid, caller)}`."
             return CheckFailed(error.code, error.message, hint)
+    if isinstance(error, StateDenied):
+        hint = f"{error.hint} If it is another site's, change {STATE_DIR.variable} in .env."
+        return CheckFailed(error.code, error.message, hint)
     return error

@@ -12,6 +12,10 @@ from queen_installer.site.runner import AppFailed, Runner, in_brief
 from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed
 
+CHECK_THE_BROKER = (
+    "Check the broker, and its address (QUEEN_URL) and credentials in .env. After you change "
+    "that file, deploy again, so that the cached configuration and the workers follow."
+)
 _EXPORT = "queen:supervisor-config"
 _ENGINE_SAYS = "queen-supervisor: "
 # In artisan's place, it gives the engine the app's own configuration with another state directory.

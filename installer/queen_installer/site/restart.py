@@ -20,7 +20,8 @@ from queen_installer.system.voice import Voice
 from queen_manifests.errors import CheckFailed, QueenError
 
 _INSTALL = (
-    "Run `sudo queen service systemd --install` in the live release, or the same with supervisord."
+    "Add the service in the live release, with `queen service systemd --install` or "
+    "`queen service supervisord --install`, as your deploy's page of the manual says."
 )
 
 
@@ -93,9 +94,8 @@ def _inspection(site: Site, asked: Restart) -> Inspection:
 
 def _no_service(site: Site) -> QueenError:
     if not site.master_in_charge().running():
-        return NoService(
-            "service.none", "the app has no service yet, and no master is running", _INSTALL
-        )
+        message = "the app has no service yet, and no master is running"
+        return NoService("service.none", message, f"That is normal at a first deploy. {_INSTALL}")
     return CheckFailed(
         "service.unknown",
         "a master is running, but no systemd or supervisord service would start the next one",

@@ -88,7 +88,9 @@ class Runner(NamedTuple):
             )
         except OSError as error:
             message = f"{self.user.name} cannot run {command[0]}: {error.strerror}"
-            hint = "Install it, or give the service its full path, as with `queen service` --php."
+            hint = (
+                "Check that it is installed. For PHP, `queen service` takes a full path in --php."
+            )
             raise AppFailed("app.run", message, hint) from None
 
 

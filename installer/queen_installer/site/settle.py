@@ -46,7 +46,8 @@ def settle_state_directory(site: Site, changes: Changes) -> Settled:
         if not changes.is_dry_run:
             raise SettingsError(
                 "service.config_cache",
-                f"the cached configuration does not name {path} yet, so no service was changed",
+                f"this release, or one that a rollback could return to, has a cached configuration "
+                f"that does not name {path} yet, so no service was changed",
                 f"First {steps}. Then run this again.",
             )
         changes.make("stop", f"until you {steps}", lambda: None)

@@ -9,6 +9,7 @@ import shlex
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
+from queen_installer.site.asking import CHECK_THE_BROKER
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
 from queen_installer.site.runner import in_brief
@@ -41,7 +42,7 @@ def _is_brokers_fault(outcome: Readiness) -> bool:
 def show_cause(site: Site, outcome: Readiness, since: float) -> str:
     """Show what this user can read of it. Return a sentence that says where to look."""
     if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
-        return "Check the broker, and the credentials that the workers use."
+        return CHECK_THE_BROKER
     service = site.service
     lines = service.log(since, site.user) if service else []
     if not lines:
@@ -71,8 +72,8 @@ def not_ready(site: Site, outcome: Readiness, before: Holder | None, since: floa
         hint = f"Its workers are running. Have the service start the app through {site.live}."
     elif _is_brokers_fault(outcome):
         hint = (
-            "The new master is running, and jobs will run once the broker answers. Check the "
-            f"broker, and its address in .env. --ignore {NO_DEPTH} lets a deploy pass meanwhile."
+            "The new master is running, and jobs will run once the broker answers. "
+            f"{CHECK_THE_BROKER} --ignore {NO_DEPTH} lets a deploy pass meanwhile."
         )
     else:
         state = "The new master keeps trying." if outcome.seen else "No workers are running."

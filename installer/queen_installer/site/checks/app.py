@@ -54,11 +54,10 @@ def check_broker(it: Inspection) -> None:
         it.findings.problem(
             "app.broker",
             f"this release cannot reach the broker, though the running master can: {silence}",
-            "Check the broker's URL and credentials in this release's .env and config. "
-            f"`restart` skips this check with --ignore {NO_DEPTH}.",
+            f"{asking.CHECK_THE_BROKER} `restart` skips this check with --ignore {NO_DEPTH}.",
         )
     else:
-        it.findings.note(f"the broker does not answer: {silence}", "No job can run until it does.")
+        it.findings.note(f"the broker does not answer: {silence}", asking.CHECK_THE_BROKER)
 
 
 def check_maintenance(it: Inspection) -> None:

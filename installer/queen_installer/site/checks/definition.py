@@ -32,6 +32,7 @@ def check_access(it: Inspection) -> None:
     if not it.can_act:
         message = f"the workers run as {name}, and only that user or root can check what they see"
         fix = f"Run `{hints.again_as(site.user.uid, site.caller)}`."
+        fix += " If sudo refuses, add the sudoers rule of the manual's page on Deployer."
         it.findings.problem("state.denied", message, fix)
         return
     it.findings.app = site.release

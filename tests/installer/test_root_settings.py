@@ -1,0 +1,42 @@
+"""What root does with settings from files that another user can change."""
+
+import os
+
+import pytest
+
+from support import needs
+from support.app import chown_tree
+from support.needs import STRANGER, WORKER
+
+
+@pytest.fixture(autouse=True)
+def as_root():
+    needs.commands_for_other_users()
+
+
+def test_prune_follows_no_storage_that_another_user_has_named(installed, work):
+    (work / "theirs/queen-supervisor-bin").mkdir(parents=True)
+    os.chown(installed.write(".env", f"LARAVEL_STORAGE_PATH={work}/theirs\n"), STRANGER, -1)
+    installed.queen("prune").fails(78, "settings.dotenv_unsafe", "LARAVEL_STORAGE_PATH")
+    installed.queen("prune", "--install-path", installed.tree).ok()
+
+
+def test_prune_follows_no_tree_that_another_users_launcher_records(app, release, work):
+    app.install(*release.pinned, "--install-path", work / "tree").ok()
+    app.queen("prune").ok()
+    os.chown(app.service_launcher, STRANGER, -1)
+    app.queen("prune").fails(78, "settings.dotenv_unsafe", app.service_launcher)
+
+
+def test_as_the_owner_it_still_checks_every_setting_first(installed):
+    installed.write(".env", "APP_ENV=other\nQUEEN_SUPERVISOR_INSTALL_PATH=vendor/one\n")
+    installed.write(".env.other", "QUEEN_SUPERVISOR_INSTALL_PATH=vendor/two\n")
+    chown_tree(installed.path, WORKER)
+    installed.queen("prune").fails(78, "settings.ambiguous")
+
+
+def test_roots_token_stops_only_a_command_that_would_send_it(installed):
+    lines = f"QUEEN_SUPERVISOR_INSTALL_PATH={installed.tree}\n"
+    installed.write(".env", f"{lines}QUEEN_SUPERVISOR_RELEASE_BASE_URL=https://localhost/a\n")
+    chown_tree(installed.path, WORKER)
+    installed.queen("prune", env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "roots"}).ok()
