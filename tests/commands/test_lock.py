@@ -114,6 +114,15 @@ def test_check_follows_the_composer_package(app, publisher):
     assert "will stop" in app.queen("lock", *base, "--supervisor-version", "0.6.0").ok().err
 
 
+def test_before_composer_install_the_lock_follows_composers(app, publisher):
+    app.drop_client()
+    app.write(
+        "composer.lock", '{"packages": [{"name": "queen-mq/php-client", "version": "2.5.0"}]}'
+    )
+    locked = app.queen("lock", *publisher.release("0.8.1").pinned, "--json").ok()
+    assert locked.json["version"] == "0.8.1"
+
+
 def test_with_nothing_else_to_go_by_the_lock_keeps_its_version(app, publisher):
     release = publisher.release("0.9.0")
     app.drop_client()
