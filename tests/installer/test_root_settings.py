@@ -93,3 +93,9 @@ def test_root_alone_minds_a_symlink_that_the_workers_made(installed, work):
     os.lchown(storage, STRANGER, -1)
     installed.queen("prune").fails(78, "settings.dotenv_unsafe", "lead elsewhere")
     installed.queen("prune", user=WORKER).ok()
+
+
+def test_the_apps_own_token_is_used_as_the_owner(app, release):
+    app.write(".env", "QUEEN_SUPERVISOR_MIRROR_TOKEN=theirs\n")
+    chown_tree(app.path, WORKER)
+    assert f"acting as {WORKER}" in app.install(*release.pinned, "--verbose").ok().err

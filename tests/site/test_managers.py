@@ -71,10 +71,9 @@ def test_an_awkward_path_a_terminate_and_a_changed_engine(host, developer, manag
     assert finish(site.control("start")).code != 0
 
 
-def test_redis_stops_first_without_our_ordering(host, developer):
+def test_redis_stops_first_without_our_ordering(host, site):
     """The shutdown of test_layouts.py would catch a unit that lacks it."""
-    site = GitPull(host, developer)
-    site.set_up()
+    site.sh("queen service systemd --install", "root").ok()
     host.sh("systemctl stop drain-queen-supervisor").ok()
     assert "can stop before they do" in site.sh("queen doctor", "root").ok().out
     with site.job_in_flight("shutdown"):

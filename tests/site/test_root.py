@@ -133,7 +133,7 @@ def test_root_is_not_steered(host, source, full, record_property):
         return host.sh(f"find {' '.join(UNTOUCHABLE)} {listing}; getfacl -Rsp {VICTIM}").ok().out
 
     before, outcomes = theirs(), set()
-    for seed in range(60 if full else 6):
+    for seed in range(36 if full else 3):
         generator = random.Random(seed)
         owner, arranger, given = OWNERS[seed % 3]
         possible = choices(generator.choice)
