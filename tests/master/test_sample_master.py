@@ -1,5 +1,6 @@
 """The sample master is no kinder than Queen's: it is held to recordings of the real one."""
 
+import contextlib
 import functools
 import json
 import os
@@ -60,7 +61,9 @@ def assert_as_recorded(app, name):
 
 def signal_all(pids, number):
     for pid in pids:
-        os.kill(pid, number)
+        # A worker that has no handlers yet ends at the master's SIGTERM, even while it is stopped.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def send(app, command, mode=0o600, **changes):

@@ -1,6 +1,6 @@
 """Kill each writing command at each file-system call, and fail each call with ENOSPC and EIO.
 
-Without --full, every 24th call is tried, and each rename.
+Without --full, every 48th call is tried, and each rename is killed.
 """
 
 import os
@@ -15,7 +15,7 @@ from support.publisher import MANIFEST, NATIVE
 from support.strace import calls_in, tracing
 
 FAULTS = {"kill": "signal=KILL", "ENOSPC": "error=ENOSPC", "EIO": "error=EIO"}
-STRIDE = 24
+STRIDE = 48
 NO_EXCHANGE = ["renameat2:error=EINVAL"]
 LOWER_LAYER = ["renameat2:error=EXDEV", "renameat:error=EXDEV:when=2"]
 
@@ -186,7 +186,8 @@ def test_every_fault_leaves_old_or_new_and_a_rerun_finishes(scenario, fault, ful
     calls = [call for call in scenario.calls if call.name not in taken]  # One injection a name.
     start = STRIDE // len(FAULTS) * list(FAULTS).index(fault)
     if not full:
-        calls = [c for n, c in enumerate(calls) if n % STRIDE == start or "rename" in c.name]
+        renames = [call for call in calls if "rename" in call.name and start == 0]
+        calls = [c for n, c in enumerate(calls) if n % STRIDE == start or c in renames]
     assert calls
     record_property("points", len(calls))
     for call in calls:

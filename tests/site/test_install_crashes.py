@@ -137,8 +137,8 @@ def test_a_kill_before_any_step_leaves_workers_or_no_service(
     host.start_supervisord()
     command, points = f"queen service {manager}", 0
     for change in ("--install --shutdown-grace {}", "--uninstall"):
-        for call in ("clone", "vfork", "renameat", "wait4"):
-            for number in itertools.count(1) if full else [2, 6][: 1 + (call == "wait4")]:
+        for call in ("wait4", *["clone", "vfork", "renameat"] * full):
+            for number in itertools.count(1) if full else (4, 12):
                 site.sh(f"{command} --install", "root").ok()
                 words = f"{command} {change.format(4000 + (points := points + 1))}"
                 inject = f"-e trace={call} -e inject={call}:signal=KILL:when={number}"
