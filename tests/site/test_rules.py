@@ -90,6 +90,10 @@ def test_each_fault_is_found_and_its_line_mends_it(text, expected):
     assert list(read(text).objections(TIMING)) == []
 
 
+def test_a_section_that_names_no_program_is_passed_over():
+    assert problems(f"[program]\n{SUPERVISORD}") == []
+
+
 def test_the_default_number_of_tries_gives_up():
     assert problems(SUPERVISORD.replace("startretries=1000\n", "")) == ["gives_up"]
 

@@ -148,6 +148,16 @@ def test_a_master_that_its_shell_leaves_behind_is_ended_and_not_left_paused(shop
     assert log.read_text().count("queen-supervisor started") == before + 1
 
 
+def test_a_program_that_misses_its_first_signal_gets_another(shop):
+    shop.host.write(
+        "/srv/deaf", "trap 'trap - TERM' TERM; touch storage/up; while sleep .1; do :; done"
+    )
+    shop.program("stopwaitsecs=3600", start=f"/bin/sh /srv/deaf {START}")
+    eventually((shop.app.path / "storage/up").exists)
+    shop.sh("queen service supervisord --uninstall", "root").ok()
+    assert not shop.host.path(PROGRAM).exists()
+
+
 def test_a_switch_that_fails_leaves_the_master_running(shop):
     shop.unit("TimeoutStopSec=1")
     shop.host.write(

@@ -110,7 +110,7 @@ def _programs(whole: AllFiles) -> list[Service]:
     for file, section, _ in sections:
         kind, _, name = section.partition(":")
         try:
-            if kind == "program":
+            if kind == "program" and name:
                 programs.append(Program(name, file, whole, daemon, groups.get(name)))
         except ValueError as error:
             whole.unread[file] = error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -25,6 +26,7 @@ from queen_installer.site.managers.interface import (
 from queen_installer.site.managers.supervisord import daemon_unit, files
 from queen_installer.site.managers.supervisord.files import AllFiles, control
 from queen_installer.site.managers.text import TRUE, UNKNOWN
+from queen_installer.site.managers.tool import ManagerFailed
 from queen_installer.system.logs import last_lines
 from queen_installer.system.users import User, acting_as, is_root
 from queen_manifests.errors import quoted
@@ -35,6 +37,7 @@ ENDLESS_RETRIES = 1_000_000
 _ENOUGH_RETRIES = 1000
 # The pause between tries once a program has been failing for an hour or two.
 _LONG_BACKOFF = 100
+_SIGNAL_AGAIN_SECONDS = 3
 
 
 class Program(Service):
@@ -150,11 +153,12 @@ class Program(Service):
     def activity(self) -> Activity | None:
         if not is_root():
             return None
+        # First, as any request also makes supervisord start again what has just exited.
+        is_stale = f"{self._owner}: changed" in control("reread", check=False).splitlines()
         # It exits with an error for any state but RUNNING.
         found = re.match(r"\S+\s+([A-Z]+)\b(?! \()", control("status", self._target, check=False))
         state = found[1] if found else "not loaded"
-        is_stale = f"{self._owner}: changed" in control("reread", check=False).splitlines()
-        return Activity(state, state in ("STOPPED", "FATAL", "not loaded"), is_stale)
+        return Activity(state, state in ("STOPPED", "EXITED", "FATAL", "not loaded"), is_stale)
 
     def log(self, since: float, user: User) -> list[str]:
         with acting_as(user):  # It may be in their home, and a symlink to a file of root's.
@@ -173,12 +177,21 @@ class Program(Service):
             raise foreign(message, "Move that program to a file of its own")
 
     def restart(self, seconds: float) -> None:
+        self.stop(seconds)
         # A master that fails at once is reported by the wait that follows.
         if not control("update", self.name, seconds=seconds).strip():
-            control("restart", self._target, seconds=seconds, check=False)
+            control("start", self._target, check=False)
 
     def stop(self, seconds: float) -> None:
-        control("stop", self._target, seconds=seconds, check=False)
+        """A program that supervisord has forked but not yet started misses its one SIGTERM."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with suppress(ManagerFailed):
+                control("stop", self._target, seconds=_SIGNAL_AGAIN_SECONDS, check=False)
+            if (activity := self.activity()) is None or activity.is_stopped:
+                return
+            if activity.state == "STOPPING":
+                control("signal", "TERM", self._target, check=False)
 
     def removable_files(self) -> list[str]:
         return self.files
