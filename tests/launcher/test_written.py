@@ -53,7 +53,8 @@ def test_every_name_that_it_uses_is_in_it_even_where_no_test_goes(text):
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("documents", "limits"):
             used.add(node.attr)
-    assert used - defined - set(dir(builtins)) == set()
+    # From Python 3.14, the compiler makes that name itself.
+    assert used - defined - {*dir(builtins), "__conditional_annotations__"} == set()
 
 
 def test_each_function_is_our_source_unchanged(text):
