@@ -56,7 +56,7 @@ pins: $(VENV)/.pins
 	    --requirements pins/run.txt || exit; \
 	done
 
-# All the evidence. docs/evidence.md says what each part shows.
+# All the evidence. docs/contributing/evidence.md says what each part shows.
 prove: full mutate fuzz
 
 full: $(VENV)/.test

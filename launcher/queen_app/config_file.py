@@ -12,7 +12,10 @@ from queen_manifests.errors import SettingsError
 
 MAX_DEPTH = 8
 
-_parse = lru_cache(maxsize=1)(php.parse)  # An install asks for four keys of the one file.
+
+@lru_cache(maxsize=1)
+def _returned(data: bytes) -> php.Tokens:
+    return php.returned(php.parse(data))
 
 
 def lookup(data: bytes, setting: Setting[object], env: Callable[[str], str], where: str) -> str:
@@ -21,7 +24,7 @@ def lookup(data: bytes, setting: Setting[object], env: Callable[[str], str], whe
     try:
         if not php.may_set(data, key):
             return ""
-        array = php.item(php.returned(_parse(data)), section)
+        array = php.item(_returned(data), section)
         expression = None if array is None else php.item(array, key)
         return "" if expression is None else _value(expression, setting, env, 0).strip()
     except ValueError as error:

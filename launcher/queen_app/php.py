@@ -6,6 +6,7 @@ Each fault is a ValueError. None repeats the file's text, which may hold secrets
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from queen_manifests.php_tokens import php_tokens
 
@@ -23,14 +24,19 @@ class Brackets(list["str | Brackets"]):
 Tokens = list["str | Brackets"]
 
 
+@lru_cache(maxsize=1)  # An install asks for several keys of the one file.
+def _tokens(data: bytes) -> tuple[str, ...]:
+    return tuple(php_tokens(data))
+
+
 def may_set(data: bytes, key: str) -> bool:
     """Does the file name `key` outside a comment, or include other code, which might?"""
     named = re.compile(rf"\b{re.escape(key)}\b")
-    return any(token.lower() in _INCLUDES or named.search(token) for token in php_tokens(data))
+    return any(token.lower() in _INCLUDES or named.search(token) for token in set(_tokens(data)))
 
 
 def parse(data: bytes) -> Tokens:
-    tokens = list(php_tokens(data))
+    tokens = _tokens(data)
     if not re.search(rb"(?i)<\?php\b", data):
         raise ValueError("it has no <?php tag")
     nest = [Brackets("")]

@@ -55,17 +55,12 @@ def print_definition(site: Site, design: Design) -> None:
 def install(site: Site, design: Design, limit: float | None, *, is_dry_run: bool) -> Result:
     """Whatever can be refused is, before anything changes."""
     manager, site = design.manager, planning.planned(site, design)
-    is_pasted = manager.takes_a_paste and not is_root()
-    changes = Changes(site.voice, is_dry_run=is_dry_run, is_roots=not is_pasted)
-    plan = planning.plan_of(
-        site, design, site.settings.state_dir(site.link), None, is_by_root=not is_pasted
-    )
-    planning.require_own_name(site, plan, manager)
-    planning.require_clear_php(site)
-    manager.require_usable(plan)
-    if not is_pasted:
-        _require_replaceable(plan, manager)
-    manager.render(plan)
+    is_by_root = is_root() or not manager.takes_a_paste
+    changes = Changes(site.voice, is_dry_run=is_dry_run, is_roots=is_by_root)
+    # A draft, as the state directory and the app's grace are not settled yet.
+    state = site.settings.state_dir(site.link)
+    plan = planning.plan_of(site, design, state, None, is_by_root=is_by_root)
+    _require_installable(site, plan, manager)
 
     with one_at_a_time(plan.name, site.voice) if is_root() and not is_dry_run else nullcontext():
         inspection = Inspection(site, is_forced=site.wishes.name is not None)
@@ -76,12 +71,12 @@ def install(site: Site, design: Design, limit: float | None, *, is_dry_run: bool
         if note := _stays_with_one_release(site):
             site.voice.note(note)
         grace = inspection.timing.shutdown_grace
-        plan = planning.plan_of(site, design, state, grace, is_by_root=not is_pasted)
+        plan = planning.plan_of(site, design, state, grace, is_by_root=is_by_root)
         since = time.time()
-        if is_pasted:
-            in_force.by_paste(site, plan, manager, changes)
-        else:
+        if is_by_root:
             site = in_force.as_root(site, plan, manager, changes)
+        else:
+            in_force.by_paste(site, plan, manager, changes)
     if is_dry_run:
         if not changes.count:
             site.voice.step(f"Nothing would change: {plan.name} is running as it should.")
@@ -89,6 +84,15 @@ def install(site: Site, design: Design, limit: float | None, *, is_dry_run: bool
     return Result(
         plan, changes.count > 0, _wait(replace(inspection, site=site), plan, limit, since)
     )
+
+
+def _require_installable(site: Site, plan: Plan, manager: Manager) -> None:
+    planning.require_own_name(site, plan, manager)
+    planning.require_clear_php(site)
+    manager.require_usable(plan)
+    if plan.is_by_root:
+        _require_replaceable(plan, manager)
+    manager.render(plan)  # It refuses a line of the old definition that it could not keep.
 
 
 def _require_replaceable(plan: Plan, manager: Manager) -> None:

@@ -36,7 +36,7 @@ class Restart(NamedTuple):
 def check_release(asked: Restart) -> Site:
     """`--dry-run`. The release need not be live, and today's workers need not be up."""
     with _stopping_nothing():
-        site = as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
+        site = _site(asked)
         if _may_have_a_service(site, asked):
             checks.require(_inspection(site, asked), Purpose.RESTART)
             site.voice.step(f"Checked that {site.release} would start.")
@@ -49,7 +49,7 @@ def check_release(asked: Restart) -> Site:
 def restart(asked: Restart, limit: float | None) -> Seen:
     """`limit` holds for the drain, and then for the wait for workers."""
     with _stopping_nothing():
-        site = as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
+        site = _site(asked)
         if not _may_have_a_service(site, asked):
             raise _no_service(site)
         _require_live(site)
@@ -82,6 +82,10 @@ def _stopping_nothing() -> Iterator[None]:
         raise
     except QueenError as error:
         raise CheckFailed(error.code, error.message, f"Nothing was stopped. {error.hint}") from None
+
+
+def _site(asked: Restart) -> Site:
+    return as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
 
 
 def _may_have_a_service(site: Site, asked: Restart) -> bool:
