@@ -148,7 +148,7 @@ class Settings:
         given = Given(text, origin, Place.ENV_FILE, self.app.path, file.status.st_uid)
         if setting.not_in_env_file:
             hint = f"Remove that line. If you need the setting, pass {setting.option}."
-            raise given.invalid(f"it cannot be set there, as {setting.not_in_env_file}", hint)
+            raise given.invalid(f"it cannot be set there, because {setting.not_in_env_file}", hint)
         self._vet(file, setting.variable)
         return self._typed(setting, given)
 

@@ -93,7 +93,7 @@ def _refusal(error: OSError, path: str, kind: str) -> Exception:
         return FileSystemError(
             "filesystem.not_real",
             f"{path} is {found}not a real {kind}",
-            "Links are never followed here. Remove it, or name the real path.",
+            "Symlinks are never followed here. Remove it, or name the real path.",
         )
     return Unreadable(
         "filesystem.unreadable",

@@ -23,7 +23,7 @@ def require_private(
         allowed = " or ".join(map(str, sorted(owners)))
         message = f"{path} belongs to uid {status.st_uid}, not to uid {allowed}"
         # No chown for root to paste: the app's files may have chosen this path.
-        remake = "If an install made it, remove it and install again. Else use another path."
+        remake = "If an install made it, remove it and install again. Otherwise use another path."
         raise WrongOwner("filesystem.owner", message, remake)
     if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         mode = f"{stat.S_IMODE(status.st_mode):04o}"

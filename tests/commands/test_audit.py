@@ -259,7 +259,7 @@ def test_prune_touches_nothing_that_is_not_ours(three, work):
     (work / "outside").mkdir()
     (work / "outside/queen-supervisor").write_text("mine")
     (three.tree / "0.6.0" / FOREIGN).symlink_to(work / "outside")
-    assert "core, which is not ours" in three.queen("prune", "--yes").ok().out
+    assert "core, which this tool did not install" in three.queen("prune", "--yes").ok().out
     assert versions(three) == ["0.10.0", "0.6.0", "0.9.0", "README"]
     assert sorted(os.listdir(three.tree / "0.6.0")) == [FOREIGN, "notes"]
     assert (work / "outside/queen-supervisor").exists()
@@ -394,7 +394,7 @@ def test_a_loosened_tree_in_storage_stops_neither_list_nor_prune(three, release)
     ).ok()
     three.queens_tree.chmod(0o775)
     for command in (["list"], ["prune", "--yes"]):
-        assert "leaving out the tree in storage" in three.queen(*command).ok().err
+        assert "the engines in storage are left out" in three.queen(*command).ok().err
     assert versions(three) == ["0.10.0"]
     shutil.rmtree(three.tree)
     three.queen("list").fails(73, "filesystem.writable")

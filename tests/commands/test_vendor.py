@@ -103,7 +103,7 @@ def test_an_install_writes_the_launcher_and_keeps_its_python_through_composer(ap
 
 def test_an_install_that_cannot_write_the_launcher_says_so_and_succeeds(app, release):
     app.write("vendor/bin/queen-supervisor", "mine")
-    assert "was left as it is" in app.install(*release.pinned).ok().err
+    assert "was not replaced" in app.install(*release.pinned).ok().err
     assert app.vendored.read_text() == "mine"
     shutil.rmtree(app.vendored.parent)
     app.write("vendor/bin", "a file")

@@ -10,6 +10,7 @@ import pytest
 
 from support.app import SCRIPTS, finish, flip_a_byte, snapshot
 from support.publisher import BUNDLE, FOREIGN, MANIFEST, NATIVE, TRIPLES, Key, identity, sha256
+from support.state import in_terminal
 
 
 def test_a_keyless_release_over_https_installs_starts_and_is_refused_once_changed(app, server):
@@ -171,6 +172,11 @@ def test_a_terminal_gets_a_progress_bar(app, server):
     assert b"100%" in os.read(terminal, 1 << 16)
     os.close(child)
     os.close(terminal)
+
+
+def test_a_terminal_gets_a_path_on_one_line_even_if_it_reads_like_a_sentence(app, work):
+    path = work / f"{'a long name ' * 8}that ends in a full stop."
+    assert in_terminal(app, "vendor", "--output", path).splitlines()[-1] == str(path)
 
 
 def test_every_command_has_help_with_an_example(app):

@@ -91,7 +91,7 @@ def test_root_alone_minds_a_symlink_that_the_workers_made(installed, work):
     installed.path.chmod(0o775)
     installed.queen("prune").ok()
     os.lchown(storage, STRANGER, -1)
-    installed.queen("prune").fails(78, "settings.dotenv_unsafe", "lead elsewhere")
+    installed.queen("prune").fails(78, "settings.dotenv_unsafe", "pointed it somewhere else")
     installed.queen("prune", user=WORKER).ok()
 
 

@@ -92,7 +92,7 @@ def test_terminate_waits_for_the_drain_even_one_that_has_begun(app, start_master
     second = start_waiting(app, "terminate")
     control(app, "terminate").fails(1, "control.not_live", "already stopping")
     control(app, "pause", "--wait").fails(1, "control.not_live", "already stopping")
-    shown = in_terminal(app, "terminate", "--wait", "1.3")
+    shown = in_terminal(app, "supervisor", "terminate", "--wait", "1.3")
     assert "Waiting (1 s): the workers of default/default are still" in shown
     assert first.poll() is None and second.poll() is None
     finish_job(app)

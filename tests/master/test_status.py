@@ -240,13 +240,13 @@ def test_no_action_is_status_and_quiet_prints_only_errors(app, state):
 
 def test_a_terminal_gets_colour_and_lines_of_80_columns(app, state):
     state.status(pool_status=[pool(queue="notifications-and-mail", running=0, depth=None)])
-    shown = in_terminal(app, "status", "--check")
+    shown = in_terminal(app, "supervisor", "status", "--check")
     plain = re.sub(r"\x1b\[\d*m", "", shown)
     assert "\x1b[31m" in shown and max(map(len, plain.splitlines())) <= 80
     assert plain.split() == "{0.out} {0.err}".format(status(app, "--check")).split()
     assert "\x1b[31m" in status(app, "--ansi").out
-    assert in_terminal(app, "status", "--check", "--no-ansi") == plain
-    assert in_terminal(app, "status", "--check", env={"NO_COLOR": 1}) == plain
+    assert in_terminal(app, "supervisor", "status", "--check", "--no-ansi") == plain
+    assert in_terminal(app, "supervisor", "status", "--check", env={"NO_COLOR": 1}) == plain
 
 
 def test_instance(app, state):

@@ -216,7 +216,7 @@ def test_a_definition_that_others_can_change_names_nobody_for_root(host, site):
     host.sh("systemctl link /srv/shop/mine.service").ok()
     assert "as victim" not in site.sh("queen doctor", "root").out
     site.sh("queen supervisor restart --dry-run", "root").fails(1, "unit.foreign")
-    site.sh(INSTALL, "root").fails(78, "service.foreign", "others than root")
+    site.sh(INSTALL, "root").fails(78, "service.foreign", "can be edited without root")
 
 
 def test_an_engine_that_exits_at_each_start_fails_early_and_shows_its_log(host, site):

@@ -54,10 +54,10 @@ def status_document(**changes):
 
 
 def in_terminal(app, *words, **options):
-    """Return what `queen supervisor` shows on a terminal of 80 columns."""
+    """Return what `queen` shows on a terminal of 80 columns."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    command, shown = (SCRIPTS / "queen", "supervisor", *words), b""
+    command, shown = (SCRIPTS / "queen", *words), b""
     with (
         open(ours, "rb", 0) as screen,
         app.start(*command, stdout=theirs, stderr=theirs, **options),

@@ -11,7 +11,7 @@ from queen_app.version import require_lock, resolve
 from queen_installer.audit.chain import prove_engine
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
-from queen_installer.cli.output import progress, report, warn
+from queen_installer.cli.output import Verbatim, progress, report, warn
 from queen_installer.disk.tree import Tree
 from queen_installer.image import sbom
 from queen_installer.image.export import export
@@ -87,8 +87,8 @@ def command(
         f"for {platform.name}, trusted by {trusted_by}.",
         f"It was signed by {signature}."
         if signature
-        else f"The SBOM names no signer, as none was verified: {proof.signer_not_proved}.",
-        f"Launcher: {document['launcher']}",
-        f"SBOM: {document['sbom']}",
+        else f"The SBOM names no signer, because none was verified: {proof.signer_not_proved}.",
+        Verbatim(f"Launcher: {document['launcher']}"),
+        Verbatim(f"SBOM: {document['sbom']}"),
     ]
     report(as_json, document, lines)

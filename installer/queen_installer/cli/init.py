@@ -5,7 +5,7 @@ import os
 from queen_app.settings import APP_DIR, VERSION
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import progress, report, warn
+from queen_installer.cli.output import Verbatim, progress, report, warn
 from queen_installer.portable import archive, layout, place
 from queen_installer.portable.lockfile import write_lock
 from queen_installer.rights.root import writing_user
@@ -56,7 +56,7 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
         checked.verdict,
         f"{_verb(program_changed)} {place.PATH} ({len(content) // 1000} kB).",
         f"{_verb(attributes_changed)} {place.ATTRIBUTES}, which stops git from altering it.",
-        *_NEXT_STEPS.split("\n"),
+        *map(Verbatim, _NEXT_STEPS.split("\n")),
     ]
     report(as_json, document, lines)
 

@@ -7,7 +7,7 @@ from queen_app.version import resolve
 from queen_installer import __version__
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import CHECK_FAILED, fail, progress, report, warn
+from queen_installer.cli.output import CHECK_FAILED, Verbatim, fail, progress, report, warn
 from queen_installer.disk.files import refusal
 from queen_installer.portable import committed
 from queen_installer.portable.lockfile import write_lock
@@ -62,7 +62,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         checked.verdict,
         *([f"bin/queen is exactly what version {__version__} writes."] if program else []),
         *([_NOT_CHECKED] if check else []),
-        settings.app.lock,
+        Verbatim(settings.app.lock),
     ]
     document = {
         "changed": changed,

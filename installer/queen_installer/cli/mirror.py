@@ -11,7 +11,15 @@ from queen_app.settings import APP_DIR, VERSION
 from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import CHECK_FAILED, describe, progress, report, show_error, warn
+from queen_installer.cli.output import (
+    CHECK_FAILED,
+    Verbatim,
+    describe,
+    progress,
+    report,
+    show_error,
+    warn,
+)
 from queen_installer.mirroring.checking import check_release
 from queen_installer.mirroring.copying import copy_release
 from queen_installer.mirroring.mirror import Copy, Mirror
@@ -86,7 +94,7 @@ def command(
     if problems:
         report(as_json, document | {"error": problems[0], "problems": problems}, lines)
         sys.exit(CHECK_FAILED)
-    report(as_json, document, [*lines, f"Install with --base-url {shell_word(base)}"])
+    report(as_json, document, [*lines, Verbatim(f"Install with --base-url {shell_word(base)}")])
 
 
 def _trust(copy: Copy) -> str:

@@ -22,6 +22,10 @@ from queen_manifests.errors import CheckFailed, QueenError, UsageError, printabl
 CHECK_FAILED = CheckFailed.exit_code
 
 
+class Verbatim(str):
+    """A path, command or table row. Unlike a sentence, it is never wrapped."""
+
+
 def run(command: click.Command, name: str) -> NoReturn:
     as_json = "--json" in sys.argv[1:]
     try:
@@ -84,10 +88,10 @@ def report(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) 
         click.echo(json.dumps(document))
     else:
         for line in lines:
-            if line.endswith("."):  # A sentence is wrapped. A path, command or table row is not.
-                say("", line)
-            else:
+            if isinstance(line, Verbatim):
                 click.echo(printable(line))
+            else:
+                say("", line)
 
 
 def warn(message: str) -> None:
@@ -150,7 +154,7 @@ def be_verbose() -> None:
 def table(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [Verbatim("  ".join(map(str.ljust, row, widths)).rstrip()) for row in cells]
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from queen_app.version import require_lock, resolve
 from queen_host.ownership import shell_word
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
-from queen_installer.cli.output import progress, report, warn
+from queen_installer.cli.output import Verbatim, progress, report, warn
 from queen_installer.install import install
 from queen_installer.install.in_app import (
     cache_for,
@@ -113,7 +113,7 @@ def command(
     said = f"{verb} queen-supervisor {wanted.version} for {platform.name}, trusted by {trusted_by}"
     if outcome.trust_root:
         said += f", according to the trust root {outcome.trust_root}"
-    report(as_json, document, [f"{said}.", *[wrote] * is_new, job.binary])
+    report(as_json, document, [f"{said}.", *[wrote] * is_new, Verbatim(job.binary)])
 
 
 def _owner(name: str | None) -> User | None:
@@ -121,7 +121,9 @@ def _owner(name: str | None) -> User | None:
         return None
     given = Given(name, "--owner")
     if os.geteuid() != 0:
-        raise given.invalid("only root can hand a tree over", "Run as root, or leave it out.")
+        raise given.invalid(
+            "only root can install for another user", "Run as root, or leave it out."
+        )
     return given.parsed(User.parse)
 
 

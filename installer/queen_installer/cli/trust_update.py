@@ -7,7 +7,7 @@ import click
 from queen_host.files import sha256
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import report, warn
+from queen_installer.cli.output import Verbatim, report, warn
 from queen_installer.disk.output import write_file
 from queen_installer.supply import config
 from queen_installer.trust.verifiers import loading_verifier
@@ -47,6 +47,5 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
         "sha256": sha256(fresh.root.data),
         "tuf_root_version": fresh.state.root_version,
     }
-    report(
-        as_json, document, [f"The trust root {'was updated' if changed else 'is current'}.", path]
-    )
+    said = f"The trust root {'was updated' if changed else 'is current'}."
+    report(as_json, document, [said, Verbatim(path)])

@@ -8,7 +8,7 @@ from queen_app.given import Given
 from queen_app.settings import APP_DIR, INSTALL_PATH, TRUSTED_OWNER, Settings
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
-from queen_installer.cli.output import report, warn
+from queen_installer.cli.output import Verbatim, report, warn
 from queen_installer.rights.root import writing_user
 from queen_installer.system.users import User
 from queen_installer.vendoring.decide import decide
@@ -75,7 +75,7 @@ def command(
         "python": launcher.python,
         "replaced": replaced,
     }
-    report(as_json, document, [f"{summary}.", first.path])
+    report(as_json, document, [f"{summary}.", Verbatim(first.path)])
 
 
 def _choices(settings: Settings, user: User) -> Choices:

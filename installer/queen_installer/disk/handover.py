@@ -21,7 +21,9 @@ def require_only_ours(top: Folder, owner: User) -> None:
 def hand_over(writer: TreeWriter, owner: User) -> None:
     if leftovers := list(layout.leftovers(writer.top)):
         # It would stay root's, and the owner could never clear it.
-        message = f"{leftovers[0]} could not be removed, so the tree is not handed over yet"
+        message = (
+            f"{leftovers[0]} could not be removed, so the install path keeps its owner for now"
+        )
         raise TemporaryError(
             "temporary.busy", message, "Stop any engine that runs from it; try again."
         )
@@ -77,6 +79,6 @@ def _require_names(folder: Folder, ours: set[str]) -> None:
 def _not_ours(what: str) -> QueenError:
     return FileSystemError(
         "filesystem.foreign",
-        f"{what}, so the tree is not handed over",
+        f"{what}, so the install path keeps its owner",
         "Move it away, or use an install path that holds nothing else.",
     )

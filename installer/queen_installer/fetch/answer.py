@@ -38,7 +38,7 @@ class Answer(NamedTuple):
             raise NotFound
         if self.status in _BUSY or self._is_rate_limit():
             wait = self._asked_wait()
-            asked = f" and asks us to wait {wait:.0f} s" if wait else ""
+            asked = f" and asks for a wait of {wait:.0f} s" if wait else ""
             raise Retryable(f"the server answers {self.status}{asked}", wait)
         if self.status in (401, 403):
             raise self._refusal()

@@ -15,7 +15,7 @@ def install(job: Job, *, force: bool, dry_run: bool) -> Outcome:
     except WrongOwner as error:
         if os.geteuid() == 0 and (theirs := User.of(os.lstat(job.tree.path).st_uid)).uid:
             error.hint += (
-                " If it was handed over, here or by Queen's own installer, add "
+                " If it was installed with --owner, by this tool or Queen's, add "
                 f"`--owner {theirs.name}`."
             )
         raise

@@ -64,16 +64,16 @@ def write_launchers(settings: Settings, warn: Callable[[str], None]) -> tuple[st
         launcher = _launcher_for(settings, warn)
         second = launcher.write(app.service_launcher)
     except QueenError as error:
-        warn(f"the launcher was not written, as {error.message}. {error.hint}")
+        warn(f"the launcher was not written, because {error.message}. {error.hint}")
         return None, False
     if launcher.notice:
         warn(launcher.notice)
     if second.untried:
-        warn(f"the launcher was written but not tried, as {second.untried}.")
+        warn(f"the launcher was written but not tried, because {second.untried}.")
     try:
         first = launcher.write(app.launcher)
     except QueenError as error:
-        warn(f"{app.launcher} was left as it is, as {error.message}. {error.hint}")
+        warn(f"{app.launcher} was not replaced, because {error.message}. {error.hint}")
         return second.path, second.changed
     return first.path, first.changed or second.changed
 

@@ -90,7 +90,7 @@ def passing_over_an_old_tree(
     except FileSystemError as error:
         if path == trees[0] or not exists(trees[0]):
             raise
-        warn(f"leaving out the tree in storage, because {error.message}")
+        warn(f"the engines in storage are left out, because {error.message}")
 
 
 def _running(settings: Settings, tree: str) -> set[str] | None:

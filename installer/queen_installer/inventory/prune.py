@@ -104,7 +104,7 @@ def _reason_to_keep(top: Folder, installed: Installed, removing: bool) -> str | 
         with top.child(installed.version) as parent, parent.child(installed.target.name) as folder:
             for name in folder.names():
                 if name not in ours:
-                    return f"it holds {name}, which is not ours"
+                    return f"it holds {name}, which this tool did not install"
                 folder.open(name).close()
             return "running" if removing and _is_being_executed(folder) else None
     except FileNotFoundError:

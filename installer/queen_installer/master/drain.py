@@ -46,9 +46,9 @@ class Drain:
         again = "Each will run again once its retry_after has passed"
         if status and self._kill_at and self._busy_at > self._kill_at - _SLACK:
             return (
-                f"jobs of {pools} were killed, as they were still running after shutdown_grace, "
-                f"which is {status.configuration['shutdown_grace']} s. {again}. Raise "
-                "shutdown_grace in config/queen.php above the $timeout of your longest job."
+                f"jobs of {pools} were killed, because they were still running after "
+                f"shutdown_grace, which is {status.configuration['shutdown_grace']} s. {again}. "
+                "Raise shutdown_grace in config/queen.php above the $timeout of your longest job."
             )
         has_died = status and not status.lock_held and status.document.get("state") != "stopped"
         if has_died and time.time() - self._busy_at < 2 * _SLACK:

@@ -15,7 +15,7 @@ from queen_manifests.values import Sha256
 
 def require_proc() -> None:
     if not os.path.isdir("/proc/self/fd"):
-        message = "without Linux's /proc we cannot tell which engine a process runs"
+        message = "without Linux's /proc, there is no way to tell which engine a process runs"
         raise Unavailable("unavailable.host", message, "Run this on Linux, with /proc mounted.")
 
 

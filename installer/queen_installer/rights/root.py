@@ -59,8 +59,8 @@ def require_owners_choice(path: str, app: App) -> None:
     if is_root() and not is_owners_choice(path, app):
         raise ForeignSetting(
             "settings.dotenv_unsafe",
-            f"root does not change {path}, as another user than the release's owner could have "
-            "made it lead elsewhere",
+            f"root will not change {path}, because someone other than the release's owner could "
+            "have pointed it somewhere else",
             "Check where it leads. Then run this as the user who owns what is there.",
         )
 

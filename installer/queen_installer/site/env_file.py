@@ -36,7 +36,7 @@ class EnvAddition:
         self._real, self._status = os.path.realpath(self.file), content.status if content else None
         # Where the workers can write, they could have put a symlink to a file of the owner's.
         if is_root() and not root.is_owners_choice(self.file, app):
-            raise self._by_hand("another user than the release's owner could redirect it")
+            raise self._by_hand("someone other than the release's owner could redirect it")
         if not may(self._writer, os.W_OK, self.file if content else app.path):
             raise self._by_hand(f"{self._writer.name} may not write it")
 
@@ -55,6 +55,6 @@ class EnvAddition:
                 os.fsync(fd)
 
     def _by_hand(self, reason: str) -> SettingsError:
-        message = f"cannot add the state directory to {self.file}, as {reason}"
+        message = f"cannot add the state directory to {self.file}, because {reason}"
         hint = f"Add the line `{self.line}` to that file yourself, and run this again."
         return SettingsError("settings.dotenv", message, hint)

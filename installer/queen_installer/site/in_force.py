@@ -26,7 +26,7 @@ def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None
         if not changes.is_dry_run:
             raise SettingsError(
                 "service.paste",
-                "one step is left: the program above is not installed, as only root can do that",
+                "one step is left: only root can install the program above",
                 "Paste it into Forge or your host's panel, and run this again to wait for the "
                 "workers. Or run this with sudo.",
             )

@@ -45,7 +45,7 @@ def print_definition(site: Site, design: Design) -> None:
         checks.require(inspection, Purpose.DEFINITION)
         planning.require_clear_php(site)
     except QueenError as error:
-        problem = f"it may not start as it should, as {error.message}. {error.hint}"
+        problem = f"this service may not start, because {error.message}. {error.hint}"
     grace = max(plan.grace, inspection.timing.shutdown_grace or 0)
     site.voice.show(design.manager.render(plan._replace(grace=grace)))
     for note in filter(None, (problem, _stays_with_one_release(site))):
@@ -100,8 +100,8 @@ def _require_replaceable(plan: Plan, manager: Manager) -> None:
     if existing:
         existing.require_own_file()
         if is_root() and not root.only_root_writes(existing.files[0]):
-            message = f"others than root can change {existing.files[0]}, whose lines would be kept"
-            raise foreign(message, "Give that file and its folder to root")
+            message = f"{existing.files[0]} can be edited without root, and its lines would be kept"
+            raise foreign(message, "Let only root write that file and its folder")
     is_its_own = existing and os.path.realpath(existing.files[0]) == os.path.realpath(file)
     if files.exists(file) and not is_its_own:
         message = f"{file} is there already, and is not this app's service"

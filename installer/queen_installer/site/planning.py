@@ -38,7 +38,7 @@ def planned(site: Site, design: Design) -> Site:
     service = site.service
     if service and not service.command.app:
         raise foreign(
-            f"{service.name} has started this app's master, by a command that we cannot replace",
+            f"{service.name} starts this app's master by a command that --install cannot replace",
             "If it is there only for that, remove it. Otherwise end that master",
         )
     environ = (service.environment if service else {"PATH": SERVICE_PATH}) | carried(site.caller)

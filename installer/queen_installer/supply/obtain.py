@@ -164,7 +164,7 @@ def _fresh_root(supply: Supply, dry_run: bool) -> TrustRoot | None:
         fresh = refresh(supply.roots, supply.network, seconds)
     except (QueenError, OSError) as error:
         supply.network.warn(
-            f"using the trust root on this host, as it could not be refreshed: {error}"
+            f"using the trust root on this host, because it could not be refreshed: {error}"
         )
         return None
     if not dry_run:

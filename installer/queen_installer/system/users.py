@@ -91,7 +91,7 @@ def _cannot_change(uid: int, user: User) -> WrongOwner:
     return WrongOwner(
         "filesystem.owner",
         f"uid {uid} cannot act as {user.name} here",
-        "Run this as an ordinary user who owns the app, or as a root that may change user.",
+        "Run this as the ordinary user who owns the app, or let root switch users (CAP_SETUID).",
     )
 
 

@@ -61,7 +61,7 @@ def verify_keyless(data: bytes, bundle: bytes, signer: Signer, root: TrustRoot) 
         if lacking := _lacking_in(root, parsed.signing_certificate, entry):
             raise UnknownRoot(
                 "signature.unknown_log",
-                f"the signature cannot be checked, as {root.name} may be out of date: "
+                f"the signature cannot be checked, because {root.name} may be out of date: "
                 f"it lacks {lacking}",
                 "Run `queen trust-update`. Behind an air gap, run it outside with --output and "
                 "pass that file as --trusted-root.",

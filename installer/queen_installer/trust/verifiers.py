@@ -18,7 +18,7 @@ def loading_verifier() -> Iterator[None]:
             "unavailable.verifier",
             "bin/queen does not check signatures; only the full tool does"
             if BIN_QUEEN
-            else f"no signature can be checked, as the full tool's library {error.name} is missing",
+            else f"no signature can be checked, because the Python library {error.name} is missing",
             "Run this with the full tool, from a clone or wheel of queen-supervisor-installer. "
             "A host does not need that, once you commit the lock that it writes."
             if BIN_QUEEN

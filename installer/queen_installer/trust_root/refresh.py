@@ -47,7 +47,7 @@ class Refreshed(NamedTuple):
         """Store it for later commands. Return where, and whether the trust root changed."""
         path = store.cache_path(choice.tuf_root)
         if path is None:
-            message = "cannot store the trust root, as this user does not own a home folder"
+            message = "cannot store the trust root, because this user has no home folder of its own"
             raise FileSystemError("filesystem.no_home", message, "Set HOME, or use --output.")
         with OutputFolder.create(path) as folder, store.open_cache(path):
             # The root first: its recorded version must never be ahead of it.

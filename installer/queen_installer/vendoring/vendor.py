@@ -64,8 +64,9 @@ class Launcher:
         if self.python in (self._choices.python, DEFAULT_PYTHON):
             return None
         return (
-            f"the launcher uses {self.python}, as {self._choices.python} cannot run it. The "
-            "workers' user must be able to run that. `queen vendor --python PATH` names another."
+            f"the launcher uses {self.python}, because {self._choices.python} cannot run it. "
+            "The workers' user must be able to run that Python. To choose another, run "
+            "`queen vendor --python PATH`."
         )
 
     def write(self, path: str) -> Written:
@@ -74,7 +75,7 @@ class Launcher:
             if before == "other" and not self._force:
                 raise FileSystemError(
                     "filesystem.foreign",
-                    f"{path} is neither Composer's launcher nor ours",
+                    f"{path} is neither Composer's launcher nor this tool's",
                     "To replace it, run `queen vendor --force`.",
                 )
             while len(self._pythons) > 1:

@@ -20,7 +20,7 @@ from queen_manifests.errors import CheckFailed, quoted
 def check_configuration(it: Inspection) -> None:
     if it.saved:
         it.told = _read_saved(it.saved, it.site.state_dir, it.site.release)
-        it.findings.not_proved(f"the app was not booted, as --config gave {it.saved}")
+        it.findings.not_proved(f"the app was not booted, because --config names {it.saved}")
     elif it.findings.has_problem("php") or not it.can_act:
         it.findings.not_proved("the app was not booted. Fix the problems above first")
     else:
@@ -47,7 +47,7 @@ def check_broker(it: Inspection) -> None:
     if it.saved or not it.told or NO_DEPTH in it.ignored:
         return
     if not it.told.queues:
-        it.findings.not_proved("the broker was not asked, as the configuration names no queue")
+        it.findings.not_proved("the broker was not asked, because no queue is configured")
     elif not (silence := asking.brokers_silence(it.site.runner, it.told.queues)):
         it.findings.ok("the broker answers with this release's settings")
     elif _live_master_has_a_depth(it):

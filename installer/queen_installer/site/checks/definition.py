@@ -38,8 +38,10 @@ def check_access(it: Inspection) -> None:
     it.findings.app = site.release
     is_overruled = service and site.is_installed and not site.wishes.user
     if service and is_overruled and service.uid not in (None, site.user.uid):
-        message = f"root does not run the app as the user in {service.files[0]}"
-        message += ", as others than root can change that, or it does not name this app"
+        message = (
+            f"root will not run the app as the user named in {service.files[0]}, because "
+            "that file can be edited without root, or does not name this app"
+        )
         fix = "Run this as the workers' user."
         it.findings.problem("unit.foreign", message, fix)
     it.findings.ok(f"looking at {site.release} as {name}")
@@ -104,7 +106,7 @@ def _pinned_path(it: Inspection) -> str | None:
 
 
 def _report_pinned(it: Inspection, path: str) -> None:
-    message = f"the service names the one release {path}, so it will not follow a deploy"
+    message = f"the service always starts {path}, so a deploy will not change what it runs"
     it.findings.problem("unit.release", message, _rewrite(it))
 
 

@@ -50,7 +50,7 @@ def check_start(it: Inspection) -> None:
         if is_ours:
             it.findings.ok(f"{path} starts the engine")
         else:
-            it.findings.not_proved(f"{path} starts an engine, but we did not write it")
+            it.findings.not_proved(f"{path} starts an engine, but is not this tool's launcher")
 
 
 def check_other_releases(it: Inspection) -> None:
@@ -96,7 +96,7 @@ def _check_file(it: Inspection, path: str) -> None:
         _check_composers(it, path)
         return
     if occupant == "other" and is_apps:
-        message = f"{path} is not our launcher, so it may not verify the engine"
+        message = f"{path} is not this tool's launcher, so it may not verify the engine"
         raise CheckFailed("launcher.overwritten", message, "Run `queen vendor --force`.")
     reinstall = install_command(app) if is_apps else f"queen vendor --output {shlex.quote(path)}"
     if occupant == "ours" and not vendor.is_current(path):
@@ -145,11 +145,11 @@ def _check_writers(it: Inspection, path: str) -> None:
         elif is_open and not found.st_mode & stat.S_ISVTX:
             loose.append(str(level))
     if owned:
-        message = f"a job could replace {path}, as {owned[0]} belongs to {user.name}"
+        message = f"a job could replace {path}, because {owned[0]} belongs to {user.name}"
         fix = f"Deploy a new release, and give {user.name} only storage and bootstrap/cache."
         it.findings.problem("launcher.replaceable", message, fix)
     elif loose:
-        message = f"a job could replace {path}, as its group or others can write {loose[0]}"
+        message = f"a job could replace {path}, because its group or others can write {loose[0]}"
         fix = f"Run `{_as_owner(it.site, ['chmod', 'go-w', *loose])}`. Deploy with umask 022."
         if not all(Path(level).is_relative_to(top) for level in loose):
             fix = "Keep it where only its owner can write."  # A symlink has chosen that place.

@@ -37,7 +37,7 @@ def check(it: Inspection) -> None:
     pattern = r"^PHP (\d{1,3})\.(\d{1,3})\S* (.*)"
     if not (found := re.search(pattern, finished.out.decode(errors="replace"), re.MULTILINE)):
         message = f"{php} is not PHP's command line: it printed {quoted(finished.summary)}"
-        raise CheckFailed("php.missing", message, f"Install that, or {another}.")
+        raise CheckFailed("php.missing", message, f"Install PHP's CLI, or {another}.")
     version, oldest = f"PHP {found[1]}.{found[2]}", _oldest(it.site.app)
     if (int(found[1]), int(found[2])) < oldest:
         message = f"{php} is {version}, and Queen's client needs {oldest[0]}.{oldest[1]}"

@@ -32,7 +32,7 @@ def check(it: Inspection) -> None:
         findings.problem("state.elsewhere", _mismatch(path, site.state_dir), _name_it(site, path))
     elif site.service and not is_made and os.path.realpath(path).startswith("/run/"):
         fix = f"Move it to {state_dir.own_place(site)}, in the app's .env."
-        findings.note(f"{path} is lost at a reboot, and nothing makes it again", fix)
+        findings.note(f"{path} is deleted at a reboot, and nothing creates it again", fix)
     findings.ok(f"the engine accepts {path} as its state directory")
 
 
@@ -46,12 +46,14 @@ def check_it_stays(it: Inspection) -> None:
     if os.path.realpath(path) != os.path.realpath(probed):
         findings.problem("state.elsewhere", _mismatch(path, probed), _name_it(site, path))
     elif named and config_cache.is_behind(site.app, named):
-        message = f"the app names the state directory {named}, but its cached configuration {path}"
+        message = (
+            f"the app names the state directory {named}, but its cached configuration names {path}"
+        )
         findings.problem(
             "state.elsewhere", message, f"To move it, {state_dir.rebuild_caches(site, named)}."
         )
     elif not named and state_dir.named_by_app(site) and site.app.env_content:
-        message = f"only the cached configuration names {path}, so the next release may not"
+        message = f"only the cached configuration names {path}, so the next deploy may lose it"
         findings.note(message, f"Put `{env_line(path)}` back in {site.app.env_file}.")
 
 
@@ -67,8 +69,8 @@ def check_disk(it: Inspection) -> None:
 
 
 def _mismatch(told: str, probed: str) -> str:
-    return f"Laravel gives the master the state directory {told}, but we would look in {probed}"
+    return f"Laravel gives the master the state directory {told}, but `queen` looks in {probed}"
 
 
 def _name_it(site: Site, path: str) -> str:
-    return f"Put `{env_line(path)}` in {site.app.env_file}, and name no other in this shell."
+    return f"Put `{env_line(path)}` in {site.app.env_file}, and set no other state directory."

@@ -113,11 +113,11 @@ class Program(Service):
         """One bad file, be it another program's, keeps all of supervisord from starting again."""
         for file, error in self._whole.unread.items():
             if not isinstance(error, PermissionError):
-                message = f"supervisord may not start again, as {file} is bad: {text.cause(error)}"
+                message = f"supervisord may not start again, because of {file}: {text.cause(error)}"
                 yield Objection("unit.malformed", message, "Fix that file, or remove it.")
         for file, sections in self._whole.files.items():
             for key, folder in _missing_log_folders(file, sections):
-                message = f"supervisord will not start again, as {folder} does not exist"
+                message = f"supervisord will not start again, because {folder} does not exist"
                 fix = f"Make that folder again, or change {key} in {file}."
                 yield Objection("unit.log", message, fix)
         if self.files[0] in files.MAIN_FILES or len(self._whole.files) > 1:
@@ -128,7 +128,7 @@ class Program(Service):
         is_expected = "0" in re.split(r"[,\s]+", self.keys.get("exitcodes", "0"))
         if restart in TRUE or (restart == "unexpected" and not is_expected):
             return None
-        message = "it does not say to start a master again once the old one has exited"
+        message = "it is not set to start a master again once the old one has exited"
         return Objection("unit.restart", message, self._fix("autorestart=true"))
 
     def restart_delay(self, *, was_up: bool) -> float:

@@ -33,7 +33,7 @@ class Systemd(Manager):
             }
             shown = properties.show(*sorted(name for name in names if "@." not in name))
         except tool.ManagerFailed as error:
-            return Survey([], [f"systemd's units cannot be listed, as {error.message}"])
+            return Survey([], [f"systemd's units cannot be listed, because {error.message}"])
         units = {
             keys["Id"]: keys for keys in shown if keys.get("LoadState", "") not in ("", "not-found")
         }

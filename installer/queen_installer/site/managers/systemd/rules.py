@@ -22,7 +22,9 @@ def objections(keys: Properties, timing: Timing) -> Iterator[Objection]:
         yield Objection("unit.type", message, "Type=exec")
     if keys.get("WatchdogSec", "0") not in ("0", "infinity"):
         yield Objection(
-            "unit.type", "WatchdogSec kills a master, as it sends no pings", "WatchdogSec=0"
+            "unit.type",
+            "WatchdogSec kills the master, which sends no watchdog pings",
+            "WatchdogSec=0",
         )
     if (restart := keys.get("Restart", "no")) != "always":
         message = f"Restart is {quoted(restart)}, but the master must come back after any exit"
