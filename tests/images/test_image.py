@@ -170,10 +170,20 @@ def test_the_same_image_still_serves_the_web(site, workers):
 def test_compose_in_three_steps(site, checkout, workers):
     assert len(blocks(PAGE, "Compose")[0].splitlines()) == 3
     (checkout / ".env").write_text(workers.dotenv)
-    (spec,) = yaml.safe_load(site.follow("Compose", checkout).ok().out)["services"].values()
+    compose = yaml.safe_load(site.follow("Compose", checkout).ok().out)
+    (spec,) = compose["services"].values()
+    for name, volume in compose["volumes"].items():
+        options = (f"--opt={key}={value}" for key, value in volume["driver_opts"].items())
+        workers.podman("volume", "create", *options, name).ok()
     context = checkout / spec["build"]["context"]
     site.build("composed", context, (context / spec["build"]["dockerfile"]).read_text()).ok()
     (dotenv, *scratch), healthcheck = spec["volumes"], spec["healthcheck"]["test"]
+    volumes = [f"--volume={each['source']}:{each['target']}:nocopy" for each in scratch]
+    # The workers below get the test's own storage/logs instead.
+    touch = ("touch", *(f"{each['target']}/file" for each in scratch))
+    site.containers.run(
+        "--rm", *CONFINED, f"--user={spec['user']}", *volumes, "composed", *touch
+    ).ok()
     workers.start(
         "composed",
         *CONFINED,
@@ -185,7 +195,7 @@ def test_compose_in_three_steps(site, checkout, workers):
         f"--stop-timeout={spec['stop_grace_period'][:-1]}",
         f"--volume={checkout / dotenv['source']}:{dotenv['target']}:ro",
         *(f"--env={name}={value}" for name, value in spec["environment"].items()),
-        *(f"--tmpfs={each['target']}:mode={each['tmpfs']['mode']:o}" for each in scratch),
+        *volumes,
     )
     workers.pass_probes(healthcheck[1:])
     workers.finish_a_job_at_a_stop(33)
@@ -319,3 +329,4 @@ def test_a_buildpack_that_has_python_only_while_it_builds(site, checkout, worker
 
 def test_an_images_export_is_verified_outside_it(site, work):
     assert identity() in site.follow("Verify an image", work).ok().out
+    assert list(work.iterdir()) == []

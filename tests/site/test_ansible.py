@@ -59,3 +59,8 @@ def test_only_a_run_that_changes_something_says_so(host, developer):
     host.sh("systemctl stop queen-supervisor").ok()
     assert changed(finish(site.deploy("--check"))) == [service]
     assert host.sh("systemctl is-active queen-supervisor").out == "inactive\n"
+
+    # After a restart that failed, going back to the earlier commit must restart the workers too.
+    developer.commit()
+    assert "service.down" in finish(site.deploy()).out
+    assert not host.path(f"{site.site}/storage/app/queen.sum").exists()

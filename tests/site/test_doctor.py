@@ -293,7 +293,7 @@ def test_the_apps_configuration(app, doctor):
     app.write(".env", commands_in(doctor.last[0]["fix"])[0])
     assert doctor.problems() == []
     app.write("artisan", "<?php syntax error")
-    assert doctor.problems() == ["app.configuration"]
+    assert doctor.problems() == ["app.configuration"] and "--php PATH" in doctor.last[0]["fix"]
 
     saved = {"shutdown_grace": 80, "supervisors": {"slow": {"timeout": 70, "retry_after": 70}}}
     config = app.write("config.json", "\ufeff" + json.dumps(saved))

@@ -103,7 +103,13 @@ def loosen(app):
     app.path.chmod(0o775)
 
 
+def skip_composer(app):
+    app.write("artisan", "<?php require 'vendor/autoload.php';")
+    app.drop_client()
+
+
 BROKEN = [
+    (skip_composer, "app.configuration", "run `composer install` first"),
     (lambda app: app.write("artisan", "<?php return ["), "app.configuration", "Unclosed '['"),
     (lambda app: flip_a_byte(app.binary), "launcher.failed", "binary.mismatch"),
     (lambda app: shutil.rmtree(app.path / "vendor/bin"), "launcher.missing", "supervisor-install"),
@@ -221,6 +227,12 @@ def test_with_no_service_a_first_deploy_is_told_so(site):
     app.queen("supervisor", "restart").fails(3, "service.none", "service systemd --install")
     flip_a_byte(app.binary)
     app.queen("supervisor", "restart", "--dry-run").fails(1, "launcher.failed")
+
+
+def test_a_folder_that_is_no_app_does_not_pass_for_a_first_deploy(site, old, work):
+    for words in (["restart"], ["restart", "--dry-run"]):
+        old.queen("supervisor", *words, cwd=work).fails(1, "settings.app_dir", "--app-dir")
+    old.queen("supervisor", "status", cwd=work).fails(1, "state.missing", "--app-dir")
 
 
 def test_a_newer_engine_passes_and_warnings_and_maintenance_are_said(site, old):

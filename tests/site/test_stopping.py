@@ -72,9 +72,10 @@ def shop(host, master_release):
 def test_restart_under_systemd(shop):
     shop.unit(start=f"/bin/sh -c '{START}; exit'")
     shop.sh("queen supervisor restart").ok()
+    assert "is stopped" not in shop.sh("queen supervisor restart --dry-run").ok().err
     shop.sh("systemctl stop mine", "root").ok()
     by_hand = shop.by_hand()
-    shop.sh("queen supervisor restart --dry-run").ok()
+    assert "mine is stopped" in shop.sh("queen supervisor restart --dry-run").ok().err
     shop.sh("queen supervisor restart").fails(1, "service.down", "systemctl restart mine")
     shop.sh("queen supervisor restart --force --wait 1").fails(1, "check.not_ready", "No workers")
     finish(by_hand).ok()

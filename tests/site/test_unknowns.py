@@ -138,6 +138,10 @@ def test_a_master_whose_release_was_deleted_runs_an_old_one(host, developer):
     follow(site, problems(site)["check.needs_restart"])
     assert problems(site) == {}
 
+    finish(site.control("stop")).ok()  # This user has no sudo, but can read the log.
+    log_command = commands_in(problems(site, "forge")["service.down"])[-1]
+    assert "queen-supervisor started" in site.sh(log_command).ok().out
+
 
 def test_an_env_file_that_has_lost_our_line_is_given_it_back(host, site):
     site.sh(INSTALL, "root").ok()

@@ -6,7 +6,8 @@ from queen_installer.image import dockerfile
 from queen_installer.image.container import Container, flow, unexpanded
 
 _TEMPLATE = """\
-# From `queen service compose`
+# From `queen service compose`. Run it with `docker compose --env-file /dev/null`, because
+# Compose otherwise reads Laravel's .env, and prints part of any password that has a dollar sign.
 services:
   {name}:
 {origin}
@@ -26,6 +27,7 @@ services:
     stop_grace_period: {stop_timeout}s
     healthcheck:
       test: {readiness}
+      interval: 10s
       timeout: 10s
       start_period: 120s
     read_only: true
@@ -35,8 +37,12 @@ services:
       # Laravel reads this file itself, so uid {user.uid} must be able to read it.
       # Compose's env_file would change some values, such as a password with a dollar sign.
       - {{type: bind, source: ./.env, target: {dotenv}, read_only: true}}
+{mounts}
+# These are in memory. A plain tmpfs mount would not be writable under runc before 1.1.8.
+volumes:
 {volumes}
 """
+_IN_MEMORY = '{driver_opts: {type: tmpfs, device: tmpfs, o: "mode=1777,nosuid,nodev"}}'
 _BUILD = f"""\
     build:
       context: .
@@ -45,6 +51,7 @@ _BUILD = f"""\
 
 
 def render(container: Container, *, name: str, image: str | None) -> str:
+    scratch = {flow(f"{name}-scratch-{at}"): path for at, path in enumerate(container.scratch)}
     return _TEMPLATE.format(
         name=flow(name),
         origin=f"    image: {flow(image)}" if image else _BUILD,
@@ -58,8 +65,10 @@ def render(container: Container, *, name: str, image: str | None) -> str:
         ),
         stop_timeout=container.stop_timeout,
         readiness=unexpanded(["CMD", *container.probe("--check")]),
-        volumes="\n".join(
-            f"      - {{type: tmpfs, target: {unexpanded(path)}, tmpfs: {{mode: 01777}}}}"
-            for path in container.scratch
+        mounts="\n".join(
+            f"      - {{type: volume, source: {volume}, target: {unexpanded(path)}, "
+            "volume: {nocopy: true}}"
+            for volume, path in scratch.items()
         ),
+        volumes="\n".join(f"  {volume}: {_IN_MEMORY}" for volume in scratch),
     )

@@ -9,13 +9,13 @@ from queen_app.settings import STATE_DIR, Settings
 from queen_installer.master.errors import StateDenied
 from queen_installer.rights.hints import again_as
 from queen_installer.site.model import Wishes, resolve
-from queen_installer.site.releases import live_app_below
+from queen_installer.site.releases import wrong_folder
 from queen_manifests.errors import CheckFailed, QueenError
 
 
 def explained(caller: Settings, error: CheckFailed) -> CheckFailed:
-    if live := live_app_below(caller.app):
-        return CheckFailed(error.code, error.message, f"Run this in {live}.")
+    if not (caller.app.is_app or caller.given(STATE_DIR)):
+        return CheckFailed(error.code, error.message, wrong_folder(caller.app).hint)
     with suppress(QueenError, OSError):
         site = resolve(caller, Wishes()) if isinstance(error, StateDenied) else None
         # Only a user whom the rule for root gives too: a setting can name anyone's folder.

@@ -13,8 +13,8 @@ from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed
 
 CHECK_THE_BROKER = (
-    "Check the broker, and its address (QUEEN_URL) and credentials in .env. After you change "
-    "that file, deploy again, so that the cached configuration and the workers follow."
+    "Check the broker, and its address (QUEEN_URL) and credentials in .env. If that file has "
+    "changed since this release cached its configuration, cache it again, or deploy again."
 )
 _EXPORT = "queen:supervisor-config"
 _ENGINE_SAYS = "queen-supervisor: "
@@ -39,16 +39,15 @@ def require_launcher(runner: Runner, launcher: str) -> None:
         )
 
 
-def configuration(runner: Runner, other_php: str) -> Configuration:
-    """This form has no credentials. `other_php` says how to give the service another PHP."""
+def configuration(runner: Runner, advice: str) -> Configuration:
+    """This form has no credentials. `advice` is for an app that does not boot."""
     finished = runner.artisan(_EXPORT)
     line = shlex.join([runner.php, "artisan", _EXPORT])
     again = as_user(runner.user.uid, [runner.php, f"{runner.folder}/artisan", _EXPORT])
     hint = f"Fix that, and try `{again}`."
     if finished.exit_code:
         message = f"the app does not boot, or its configuration is wrong: {finished.summary}"
-        hint += f" If it needs another PHP than {runner.php}, {other_php}."
-        raise CheckFailed("app.configuration", message, hint)
+        raise CheckFailed("app.configuration", message, f"{hint} {advice}")
     try:
         return Configuration.parse(finished.out)
     except ValueError as error:

@@ -24,9 +24,11 @@ def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None
     if not manager.is_installed_as(plan):
         site.voice.show(manager.render(plan))
         if not changes.is_dry_run:
+            differs = f"{plan.name} differs from the program above, and only root can change it"
+            absent = "only root can install the program above"
             raise SettingsError(
                 "service.paste",
-                "one step is left: only root can install the program above",
+                f"one step is left: {differs if plan.existing else absent}",
                 "Paste it into Forge or your host's panel, and run this again to wait for the "
                 "workers. Or run this with sudo.",
             )

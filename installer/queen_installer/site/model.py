@@ -33,7 +33,6 @@ from queen_installer.site.services import Services
 from queen_installer.system.paths import unresolved
 from queen_installer.system.users import User, can_act_as, is_root
 from queen_installer.system.voice import SILENT, Voice
-from queen_manifests.errors import SettingsError
 
 _CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
 
@@ -160,10 +159,8 @@ def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
         caller = probe.as_found(named, caller.environ, caller.options)
     app = caller.app
     app.require()
-    if live := releases.live_app_below(app):
-        raise SettingsError(
-            "settings.app_dir", f"{app.path} is not the app", f"Run this in {live}."
-        )
+    if releases.live_app_below(app):
+        raise releases.wrong_folder(app)
     found = found or services.find(app)
     service = next((each for each in found.ours if _is_meant(each, wishes)), None)
     # A file may be meant for another host, where its paths are.

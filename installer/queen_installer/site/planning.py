@@ -106,7 +106,8 @@ def require_own_name(site: Site, plan: Plan, manager: Manager) -> None:
         raise SettingsError(
             "service.taken",
             f"this app has a service already: {other.name}, in {other.files[0]}",
-            "Keep that one, or remove it first with "
+            f"To change that one, run this with {other.manager} and --name {other.name}. "
+            "To replace it, first run "
             f"`sudo queen service {other.manager} --uninstall --name {other.name}`.",
         )
 

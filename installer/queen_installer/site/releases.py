@@ -106,6 +106,12 @@ def live_app_below(app: App) -> str | None:
     return live.as_given if live.is_app and not app.is_app else None
 
 
+def wrong_folder(app: App) -> SettingsError:
+    live = live_app_below(app)
+    hint = f"Run this in {live}." if live else "Run this in the app's folder, or pass --app-dir."
+    return SettingsError("settings.app_dir", f"{app.path} is not a Laravel app", hint)
+
+
 def other_releases(app: App) -> list[App]:
     """Return those that a rollback could make live: they have Queen's client."""
     release = _release(app.path) or Path(app.path)

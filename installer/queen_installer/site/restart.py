@@ -11,7 +11,7 @@ from typing import NamedTuple
 from queen_app.settings import Settings
 from queen_installer.master.errors import NoService, NotLive
 from queen_installer.master.operate import Master, Seen
-from queen_installer.site import checks, workers
+from queen_installer.site import checks, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Service
@@ -20,8 +20,8 @@ from queen_installer.system.voice import Voice
 from queen_manifests.errors import CheckFailed, QueenError
 
 _INSTALL = (
-    "Add the service in the live release, with `queen service systemd --install` or "
-    "`queen service supervisord --install`, as your deploy's page of the manual says."
+    "Add the service in the live release, with `sudo queen service systemd --install` or the "
+    "command that the manual gives for the way you deploy."
 )
 
 
@@ -40,6 +40,10 @@ def check_release(asked: Restart) -> Site:
         if _may_have_a_service(site, asked):
             checks.require(_inspection(site, asked), Purpose.RESTART)
             site.voice.step(f"Checked that {site.release} would start.")
+            if site.service and (down := _stopped(site.service)):
+                site.voice.note(
+                    f"the restart itself will fail, because {down.message}. {down.hint}"
+                )
         else:
             checks.require(_inspection(site, asked), Purpose.LAUNCHER)
             site.voice.step("The app has no service yet, so only its launcher was checked.")
@@ -85,6 +89,9 @@ def _stopping_nothing() -> Iterator[None]:
 
 
 def _site(asked: Restart) -> Site:
+    """Any other folder has no service either, and must not pass for a first deploy."""
+    if not asked.caller.app.is_app:
+        raise releases.wrong_folder(asked.caller.app)
     return as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
 
 
@@ -117,17 +124,22 @@ def _require_live(site: Site) -> None:
         )
 
 
+def _stopped(service: Service) -> CheckFailed | None:
+    if not ((activity := service.activity()) and activity.is_stopped):
+        return None
+    message = f"{service.name} is stopped, and would start no master"
+    return CheckFailed("service.down", message, f"Start it with `{service.start_command}`.")
+
+
 def _require_a_next_master(site: Site, service: Service, old: Master) -> None:
     """The definition restarts a master. But is this master the one whose exit it would notice?"""
-    activity, master = service.activity(), old.holder()
-    if activity and activity.is_stopped:
-        message = f"{service.name} is stopped, so it would start no master"
-        raise CheckFailed("service.down", message, f"Start it with `{service.start_command}`.")
-    if master and site.has_started(master):
+    if down := _stopped(service):
+        raise down
+    if (master := old.holder()) and site.has_started(master):
         is_noticed = service.command.runs_a_master or service.is_main_process(master)
         doubt = None if is_noticed else "it starts the master by a script that may outlive it"
     else:
-        is_unowned = activity is None and old.lock() is not None
+        is_unowned = service.activity() is None and old.lock() is not None
         doubt = "cannot tell whether it started the current one" if is_unowned else None
     if doubt:
         message = f"it is not certain that {service.name} would start the next master: {doubt}"

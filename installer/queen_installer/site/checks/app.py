@@ -25,8 +25,7 @@ def check_configuration(it: Inspection) -> None:
         it.findings.not_proved("the app was not booted. Fix the problems above first")
     else:
         started = time.monotonic()
-        other_php = f"run `{it.install_command} --php PATH` in the live release"
-        it.told = asking.configuration(it.site.runner, other_php)
+        it.told = asking.configuration(it.site.runner, _boot_advice(it))
         it.boot_seconds = time.monotonic() - started
         it.findings.ok("the app boots, and Queen's client accepts its configuration")
 
@@ -87,6 +86,13 @@ def check_timing(it: Inspection) -> None:
         findings.ok(f"each timeout is below its retry_after and shutdown_grace {grace}")
     else:
         findings.not_proved("neither the app nor a status gave the pools' timeouts")
+
+
+def _boot_advice(it: Inspection) -> str:
+    if not os.path.isdir(it.site.app.client):
+        return "Queen's client is not installed in this release, so run `composer install` first."
+    other_php = f"{it.install_command} --php PATH"
+    return f"If {it.site.php} is the wrong PHP, run `{other_php}` in the live release."
 
 
 def _live_master_has_a_depth(it: Inspection) -> bool:

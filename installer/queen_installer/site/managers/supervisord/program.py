@@ -61,7 +61,10 @@ class Program(Service):
         process = name if own == name and not group else f"{self._owner}:{own}"
         self._target = process if group else f"{name}:*"
         self.start_command = shlex.join(["sudo", "supervisorctl", "restart", self._target])
+        self._log = self.keys.get("stdout_logfile", "").replace(UNKNOWN, "00")
         self.log_command = shlex.join(["sudo", "supervisorctl", "tail", process])
+        if not is_root() and os.path.isabs(self._log) and os.access(self._log, os.R_OK):
+            self.log_command = shlex.join(["tail", "-n", "50", self._log])  # Forge has no sudo.
         update = shlex.join(["sudo", "supervisorctl", "update", self._owner])
         self.reload_steps = f"`queen supervisor pause --wait` to let jobs finish, and `{update}`"
 
@@ -162,7 +165,7 @@ class Program(Service):
 
     def log(self, since: float, user: User) -> list[str]:
         with acting_as(user):  # It may be in their home, and a symlink to a file of root's.
-            return last_lines(self.keys.get("stdout_logfile", "").replace(UNKNOWN, "00"), since)
+            return last_lines(self._log, since)
 
     def drains_at_a_stop(self, timing: Timing) -> bool:
         """supervisord goes by the stopwaitsecs that it once read, and does not tell which."""
