@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from queen_app.app import App
 from queen_app.given import Given
-from queen_app.settings import PIN, VERSION, Settings
+from queen_app.settings import VERSION, Settings
 from queen_host.files import read_optional
 from queen_launcher import release
 from queen_manifests import limits
@@ -20,15 +20,8 @@ Choice = release.Choice
 
 
 def resolve(settings: Settings) -> Wanted:
-    choice, lock = _choose(settings)
+    choice, lock = choose(settings)
     return wanted_as(settings.app, choice, lock, settings.pins())
-
-
-def resolve_at_launch(settings: Settings) -> Wanted:
-    """The app's own pins bind installs only. Releases share an env file, and must roll back."""
-    choice, lock = _choose(settings)
-    pin = settings.given(PIN)
-    return wanted_as(settings.app, choice, lock, [pin] if pin else [])
 
 
 def wanted_as(app: App, choice: Choice, lock: Lock | None, given: list[Given[Sha256]]) -> Wanted:
@@ -36,7 +29,7 @@ def wanted_as(app: App, choice: Choice, lock: Lock | None, given: list[Given[Sha
     return Wanted(*choice, lock, digests | {pin.origin: pin.value for pin in given})
 
 
-def _choose(settings: Settings) -> tuple[Choice, Lock | None]:
+def choose(settings: Settings) -> tuple[Choice, Lock | None]:
     app = settings.app
     app.require()
     given, lock = given_choice(settings), read_lock(app)

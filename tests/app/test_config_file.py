@@ -56,6 +56,7 @@ READ = {
     holding("( STRING )env('UNSET')"): "",
     holding("env('UNSET', (string) env('SET'))"): "from-env",
     "<?php $c = ['url' => 'a']; return $c;": "",
+    "<?php return ['other' => ['manifest_sha256' => 'a']];": "",
     "<?php return array_merge(['url' => 'a'], ['supervisor_binary' => []]);": "",
     "<?php $c = ['no_manifest_sha256' => 'a', 'require' => 1]; return $c;": "",
     "<?php $c = [/* 'manifest_sha256' => 'a' */]; // require 'x';\nreturn $c;": "",

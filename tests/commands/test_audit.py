@@ -210,6 +210,13 @@ def test_prune_shows_first_and_removes_only_with_yes(three):
     three.launch().ok()
 
 
+def test_an_audit_accepts_the_trusted_owner_below_a_folder_of_roots(signed):
+    needs.root()
+    chown_tree(signed.folder(), STRANGER)
+    signed.queen("verify").fails(73, "filesystem.owner")
+    signed.queen("verify", env={"QUEEN_SUPERVISOR_TRUSTED_OWNER": STRANGER}).ok()
+
+
 def test_prune_keeps_retained_apps_and_the_apps_own_pin_despite_an_override(three, new_app, work):
     retained = new_app("retained")
     retained.pin_client("0.9.0")
@@ -409,7 +416,7 @@ def test_a_receipt_that_names_queen_beside_anothers_signature_fails_under_a_pin(
 def test_a_proof_is_for_the_owners_that_are_asked_and_stops_at_an_unproved_link(installed):
     settings = Settings({"app_dir": str(installed.path)}, {})
     proof = prove(settings, resolve(settings), host_target())
-    assert "no signature" in proof.not_proved and proof.signer_not_proved is None
+    assert "no signature" in proof.first_link.message and proof.signer_not_proved is None
     with pytest.raises(WrongOwner):
         prove(settings, resolve(settings), host_target(), frozenset({STRANGER}))
 

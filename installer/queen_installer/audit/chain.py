@@ -47,10 +47,6 @@ class Proof(NamedTuple):
     # Under a lock or a pin, which need no signer: why none was proved.
     signer_not_proved: str | None = None
 
-    @property
-    def not_proved(self) -> str | None:
-        return self.first_link.message if self.first_link else None
-
     def required(self) -> Proof:
         if self.first_link:
             raise self.first_link

@@ -19,7 +19,6 @@ _LABELS = {
     "problem": ("PROBLEM", "red"),
     "note": ("note", "yellow"),
     "not_proved": ("not proved", "yellow"),
-    "skipped": ("skipped", None),
 }
 
 

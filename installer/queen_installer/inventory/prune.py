@@ -37,8 +37,8 @@ def prune(
 ) -> list[Fate]:
     require_proc()
     app, trees = settings.app, settings.trees()
-    wanted = versions.resolve_at_launch(settings)
-    needed = {wanted.version: f"wanted by {wanted.origin}"}
+    (version, origin), _ = versions.choose(settings)
+    needed = {version: f"wanted by {origin}"}
     for other in (app, *(App(path, settings.environ) for path in keep_apps)):
         needed |= _needed_by_named(other)
     user = root.writing_user(app)

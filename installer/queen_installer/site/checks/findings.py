@@ -16,7 +16,7 @@ from queen_manifests.errors import QueenError
 class Finding(NamedTuple):
     check: str
     # Only a problem fails the run. A note is a risk that stops nothing today.
-    status: Literal["ok", "problem", "note", "not_proved", "skipped"]
+    status: Literal["ok", "problem", "note", "not_proved"]
     message: str
     code: Code | None = None
     fix: str | None = None
@@ -49,12 +49,8 @@ class Findings:
         if not self.has_problem(self._check):
             self._add(Finding(self._check, "ok", message))
 
-    def skipped(self, message: str) -> None:
-        """There is nothing to check."""
-        self._add(Finding(self._check, "skipped", message))
-
     def not_proved(self, message: str, fix: str | None = None) -> None:
-        """There is, but it cannot be done from here."""
+        """It cannot be checked from here."""
         self._add(Finding(self._check, "not_proved", message, None, fix))
 
     def note(self, message: str, fix: str | None = None) -> None:
