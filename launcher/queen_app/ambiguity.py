@@ -22,8 +22,8 @@ def require_one_env_file(settings: Settings, used: tuple[Setting[object], ...]) 
     if app.environ.get("APP_ENV") or not _has_other_env_files(app):
         return
     environ = {**app.environ, "APP_ENV": app.from_env_file("APP_ENV")}
-    cached = Settings(settings.options, environ, default_app=app.path)
-    plain = Settings(settings.options, app.environ, default_app=app.path)
+    cached = Settings(settings.options, environ)
+    plain = Settings(settings.options, app.environ)
     theirs, ours = _values(cached, used), _values(plain, used)
     if differing := [name for name, values in theirs.items() if values - ours[name]]:
         raise SettingsError(

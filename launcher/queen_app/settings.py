@@ -74,7 +74,6 @@ class Settings:
         options: Mapping[str, str | None],
         environ: Mapping[str, str],
         *,
-        default_app: str = "",
         vet: Callable[[AppFile, str], None] = lambda *_: None,
         on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
@@ -87,7 +86,7 @@ class Settings:
         self._on_found = on_found
         self._seen: set[str] = set()
         app = self.given(APP_DIR)
-        self.app = App(app.value if app else default_app or ".", environ)
+        self.app = App(app.value if app else ".", environ)
 
     def get(self, setting: Setting[T]) -> Given[T] | None:
         return self.given(setting) or self._from_env_file(setting) or self._from_config(setting)

@@ -211,3 +211,12 @@ def test_an_install_by_a_pin_keeps_no_unchecked_bundle_from_it(app, deploy, rele
     deploy()
     app.install("--base-url", server.url, "--manifest-sha256", release.pin).ok()
     assert not (app.folder() / BUNDLE).exists()
+
+
+def test_an_install_by_a_lock_keeps_the_locks_bundle_though_the_manifest_is_cached(
+    app, deploy, release, server
+):
+    deploy()
+    app.queen("lock", *release.signed).ok()
+    app.install("--base-url", server.url).ok()
+    assert (app.folder() / BUNDLE).read_bytes() == release.bundle.read_bytes()

@@ -64,6 +64,23 @@ def test_root_refuses_where_the_owner_could_not_read_this_program(app, release, 
     app.write(".env", "QUEEN_SUPERVISOR_INSTALL_PATH=vendor/tree\n")
     chown_tree(app.path, WORKER)
     app.run(sys.executable, program, "prune").fails(78, "settings.dotenv_unsafe")
+    program.chmod(0o755)
+    assert f"acting as {WORKER}" in app.run(sys.executable, program, "prune", "--verbose").ok().err
+
+
+def test_another_users_token_or_pin_stops_no_command_that_uses_neither(installed):
+    lines = f"QUEEN_SUPERVISOR_MIRROR_TOKEN=theirs\nQUEEN_SUPERVISOR_MANIFEST_SHA256={'0' * 64}\n"
+    os.chown(installed.write(".env", lines), STRANGER, -1)
+    installed.queen("prune").ok()
+
+
+def test_a_second_pin_in_the_owners_file_is_held_as_the_owner(app, release):
+    app.write(".env", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={release.pin}\n")
+    pin = f"'manifest_sha256' => '{release.pin}'"
+    app.write("config/queen.php", f"<?php return ['supervisor_binary' => [{pin}]];")
+    for folder in ("config", "vendor"):
+        chown_tree(app.path / folder, WORKER)
+    assert f"acting as {WORKER}" in app.install(*release.signed, "--verbose").ok().err
 
 
 def test_whom_root_runs_the_app_as(app, work):
