@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import shutil
 
 import pytest
@@ -381,6 +382,13 @@ def test_a_colleague_who_may_write_in_the_app_locks_it_as_themselves(app, releas
     needs.commands_for_other_users()
     app.path.chmod(0o777)
     app.queen("lock", *release.pinned, user=needs.WORKER).ok()
+    assert app.lock.stat().st_uid == needs.WORKER
+
+
+def test_root_writes_the_lock_as_the_owner_of_the_app(app, release):
+    needs.root()
+    os.chown(app.path, needs.WORKER, -1)
+    app.queen("lock", *release.pinned).ok()
     assert app.lock.stat().st_uid == needs.WORKER
 
 

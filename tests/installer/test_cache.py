@@ -98,6 +98,15 @@ def test_a_spoiled_file_is_passed_over_and_replaced(deploy, cache, suffix, spoil
     assert deploy() == 0
 
 
+def test_nothing_of_a_longer_copy_is_left_in_the_archive_that_is_kept(app, deploy, cache, server):
+    deploy()
+    (cached,) = cache.glob("*.tar.gz")
+    genuine = cached.read_bytes()
+    cached.write_bytes(genuine + b"more")
+    app.install("--base-url", server.url).ok()
+    assert [path.read_bytes() for path in app.folder().glob("*.tar.gz")] == [genuine]
+
+
 @pytest.mark.parametrize("suffix", ["tar.gz", "manifest", "bundle"])
 def test_a_file_that_cannot_be_closed_fails_no_install(deploy, cache, suffix, work):
     needs.program("strace")

@@ -25,6 +25,11 @@ def test_prune_follows_no_storage_that_another_user_has_named(installed, work):
     installed.queen("prune", "--install-path", installed.tree).ok()
 
 
+def test_that_storage_stops_no_command_that_writes_nothing_there(app, release, work):
+    os.chown(app.write(".env", f"LARAVEL_STORAGE_PATH={work}/theirs\n"), STRANGER, -1)
+    app.install(*release.pinned).ok()
+
+
 def test_prune_follows_no_tree_that_another_users_launcher_records(app, release, work):
     app.install(*release.pinned, "--install-path", work / "tree").ok()
     app.queen("prune").ok()
