@@ -39,7 +39,7 @@ def pytest_configure(config):
 
 def pytest_xdist_auto_num_workers():
     """The tests of services and masters mostly wait."""
-    return 3 * (os.cpu_count() or 1)
+    return 2 * (os.cpu_count() or 1)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -225,7 +225,7 @@ def test_where_the_systems_python_cannot_run_it_another_does(app, release, work,
     app.install(*release.pinned, "--no-launcher").ok()
     wrap = with_system_python(work, prelude and python_after(work, prelude))
     arguments = (command, *(release.pinned if command != "vendor" else ()), "--json")
-    assert "as /usr/bin/python3 cannot run it" in queen_under(app, wrap, *arguments).ok().err
+    assert "because /usr/bin/python3 cannot run it" in queen_under(app, wrap, *arguments).ok().err
     for launcher in (app.vendored, app.service_launcher):
         assert app.run(launcher, "--tag", wrap=wrap).ok().out == "genuine\n"
     again = queen_under(app, wrap, *arguments).ok()

@@ -170,7 +170,7 @@ def test_a_wait_past_the_deadline_is_not_begun_and_the_error_says_so(
         handler.answer(code, **headers)
 
     server.on(MANIFEST, busy)
-    result = install().fails(75, "temporary.network", "wait 3600 s", "s left", "--timeout 3720")
+    result = install().fails(75, "temporary.network", "wait of 3600 s", "s left", "--timeout 3720")
     assert "within" not in result.err and len(server.requests) == 1
 
 
