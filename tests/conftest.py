@@ -22,9 +22,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.umask(0o022)
-# A shell has its background jobs ignore these two, and every command would inherit that.
+# A shell's background job, or nohup, ignores these, and every command would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
