@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 # These act on a descriptor alone and never reach a file system.
 _NOT_ON_DISK = ("lseek", "ioctl", "fcntl", "execve")
+# Only the text that these print, or read from /proc, names the folder.
+_ONLY_NAMES_IT = re.compile(r'write\(1<|readlink(at)?\([^"]*"/proc/')
 
 
 class Call(NamedTuple):
@@ -42,6 +44,6 @@ def calls_in(log, folder):
     for line in log.read_text().splitlines():
         name = line.partition("(")[0]
         counts[name] += 1
-        if str(folder) in line and name not in _NOT_ON_DISK and not line.startswith("write(1<"):
+        if str(folder) in line and name not in _NOT_ON_DISK and not _ONLY_NAMES_IT.match(line):
             calls.append(Call(name, counts[name], line))
     return calls
