@@ -11,7 +11,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from queen_installer.portable.archive import LIBRARIES
+from queen_installer.bin_queen.archive import LIBRARIES
 from support.app import snapshot
 from support.needs import PROJECT
 from support.source import commit_all, copy_of_the_source, make_dist

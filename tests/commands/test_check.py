@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from queen_app.settings import Settings
 from queen_installer import __version__
-from queen_installer.portable import committed, layout
+from queen_installer.bin_queen import layout
+from queen_installer.locking import check as committed
 from queen_manifests.errors import QueenError
 from support import needs, programs
 from support.app import App, edit_json
@@ -33,7 +34,7 @@ def check(app):
     """What the command runs, without the cost of a process."""
     environ = {name: str(value) for name, value in app.env.items()}
     found = Settings({"app_dir": str(app.path)}, environ)
-    return committed.check(found, lambda _: None)
+    return committed.check_committed(found, lambda _: None)
 
 
 def test_a_green_check_names_both_files_and_a_private_trust_root(app, program, publisher):

@@ -7,8 +7,8 @@ from importlib import metadata
 
 import pytest
 
-from queen_installer.portable import place
-from queen_installer.portable.archive import LIBRARIES
+from queen_installer.bin_queen import place
+from queen_installer.bin_queen.archive import LIBRARIES
 from queen_manifests.errors import QueenError
 from support import needs
 from support.app import chown_tree, finish, snapshot

@@ -4,7 +4,7 @@ from importlib.metadata import PathDistribution
 
 import pytest
 
-from queen_installer.portable import archive
+from queen_installer.bin_queen import archive
 from queen_manifests.errors import Unavailable
 
 

@@ -17,12 +17,12 @@ from jsonschema import Draft202012Validator
 from queen_app.config_file import lookup as config_lookup
 from queen_app.dotenv import lookup
 from queen_app.settings import INSTALL_PATH
+from queen_installer.bin_queen import layout
+from queen_installer.bin_queen.archive import written_by
 from queen_installer.master.health import Failing, Health
 from queen_installer.master.status import Status
 from queen_installer.master.timing import Timing
 from queen_installer.payload import archive, header
-from queen_installer.portable import layout
-from queen_installer.portable.archive import written_by
 from queen_manifests import documents
 from queen_manifests.errors import QueenError
 from queen_manifests.lock import Lock

@@ -8,16 +8,14 @@ from typing import NamedTuple
 PROJECT = Path(__file__).parents[2]
 TARGETS = (
     "launcher/*/*.py",
+    "installer/queen_app/*.py",
     "manifests/queen_manifests/*.py",
     *(
         f"installer/queen_installer/{name}.py"
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "supply/cache"),
             *("supply/obtain", "supply/usable", "inventory/listing", "disk/handover"),
-            *(
-                f"portable/{name}"
-                for name in ("lockfile", "place", "committed", "layout", "archive")
-            ),
+            *("locking/*", "bin_queen/place", "bin_queen/layout", "bin_queen/archive"),
             *("fetch/logins", "image/export", "system/child", "rights/root", "master/steady"),
             *("site/env_file", "site/restart", "site/switch"),
         )

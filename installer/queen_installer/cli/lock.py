@@ -9,8 +9,8 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, Verbatim, fail, progress, report, warn
 from queen_installer.disk.files import refusal
-from queen_installer.portable import committed
-from queen_installer.portable.lockfile import write_lock
+from queen_installer.locking.check import check_committed
+from queen_installer.locking.lockfile import write_lock
 from queen_installer.supply import config
 from queen_manifests.errors import QueenError
 
@@ -43,7 +43,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         options.refuse_with("--check", given, offline, {"--target": targets})
         settings = options.settings_to_look_with(given)
         try:
-            checked, program = committed.check(settings, warn)
+            checked, program = check_committed(settings, warn)
         except OSError as error:
             fail(refusal(error, f"cannot read {error.filename}"), as_json, CHECK_FAILED)
         except QueenError as error:

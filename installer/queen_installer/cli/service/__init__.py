@@ -6,29 +6,23 @@ import click
 
 from queen_installer.cli.command import Group
 
-_MODULES = {
-    "systemd": "service.systemd",
-    "supervisord": "service.supervisord",
-    "dockerfile": "service_dockerfile",
-    "compose": "service_compose",
-    "kubernetes": "service_kubernetes",
-}
+_COMMANDS = ("systemd", "supervisord", "dockerfile", "compose", "kubernetes")
 
 
 class _Lazy(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):  # click would cut the longer lines short.
-            formatter.write_dl([(name, _load(name).get_short_help_str(200)) for name in _MODULES])
+            formatter.write_dl([(name, _load(name).get_short_help_str(200)) for name in _COMMANDS])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _MODULES else None
+        return _load(cmd_name) if cmd_name in _COMMANDS else None
 
 
 def _load(name: str) -> click.Command:
-    found: click.Command = import_module(f"queen_installer.cli.{_MODULES[name]}").command
+    found: click.Command = import_module(f"{__package__}.{name}").command
     return found
 
 

@@ -8,9 +8,9 @@ import stat
 
 from queen_host.files import open_regular
 from queen_installer import __version__
+from queen_installer.bin_queen import archive
 from queen_installer.disk.files import exists
 from queen_installer.disk.output import OutputFolder
-from queen_installer.portable import archive
 from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, SettingsError
 from queen_manifests.values import Version

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from queen_app.given import Given
-from queen_installer.cli import container_options as shared
 from queen_installer.cli.command import subcommand
+from queen_installer.cli.service import container_options as shared
 from queen_installer.image import container, kubernetes, values
 from queen_installer.image.kubernetes import Deployment
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from queen_installer.cli import container_options as shared
 from queen_installer.cli.command import subcommand
+from queen_installer.cli.service import container_options as shared
 from queen_installer.image import compose, values
 
 

@@ -45,7 +45,7 @@ def start() -> None:
             "Install the package python3. Debian's python3-minimal is not enough.",
         )
     try:
-        from queen_installer.portable.importer import import_from_memory
+        from queen_installer.bin_queen.importer import import_from_memory
 
         import_from_memory(program)
     except Exception as error:  # zipimport, zipfile and zlib each have errors of their own.

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import click
 
-from queen_installer.cli import container_options as shared
 from queen_installer.cli.command import subcommand
+from queen_installer.cli.service import container_options as shared
 from queen_installer.image import dockerfile, values
 
 

@@ -59,7 +59,7 @@ def written_by(program: bytes) -> Version | None:
 
 
 def _members() -> Iterator[tuple[str, bytes]]:
-    entry = resources.files("queen_installer.portable").joinpath("entry.py")
+    entry = resources.files("queen_installer.bin_queen").joinpath("entry.py")
     yield "__main__.py", entry.read_bytes()
     yield from _description(metadata.distribution("queen-supervisor-installer"))
     for name, version in LIBRARIES.items():

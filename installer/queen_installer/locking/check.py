@@ -14,9 +14,9 @@ from queen_app.given import Given, Setting
 from queen_app.settings import PIN, Settings
 from queen_app.version import resolve
 from queen_installer import __version__
+from queen_installer.bin_queen import archive, layout, place
 from queen_installer.disk.files import exists
-from queen_installer.portable import archive, layout, place
-from queen_installer.portable.lockfile import Checked, check_lock
+from queen_installer.locking.lockfile import Checked, check_lock
 from queen_installer.supply import config
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests import limits
@@ -39,7 +39,7 @@ class _CallersTrust(Settings):
         return [pin] if pin else []
 
 
-def check(settings: Settings, warn: Callable[[str], None]) -> tuple[Checked, str | None]:
+def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Checked, str | None]:
     """Return the lock, and the path of bin/queen if the app has one."""
     if BIN_QUEEN:
         raise NoVerifier(

@@ -1,0 +1,1 @@
+"""`queen lock`: write the lock, and check it and bin/queen in CI."""
