@@ -10,8 +10,8 @@ from queen_app.app import App
 from queen_installer.rights.hints import as_user
 from queen_installer.site import config_cache, probe, state_dir
 from queen_installer.site.checks.launchers import install_command
-from queen_installer.site.env_file import EnvAddition
-from queen_installer.site.model import Wishes, resolve
+from queen_installer.site.model import SiteOptions, resolve
+from queen_installer.site.service.env_file import EnvAddition
 from queen_installer.system.paths import link_owners
 from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError
@@ -36,7 +36,7 @@ def model(app):
 
 
 def site_of(path):
-    return resolve(probe.as_found(str(path), {}), Wishes(user=str(WORKER)))
+    return resolve(probe.as_found(str(path), {}), SiteOptions(user=str(WORKER)))
 
 
 def give(path, uid, mode=None):

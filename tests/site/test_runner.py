@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from queen_installer.site import asking
+from queen_installer.site import preflight
 from queen_installer.site import runner as running
 from queen_installer.site.runner import AppFailed, in_brief
 from queen_installer.system.users import User
@@ -22,7 +22,7 @@ def runner(app, uid=None, php=None):
 
 
 def configuration(app, **how):
-    return asking.configuration(runner(app, **how), "name it")
+    return preflight.configuration(runner(app, **how), "name it")
 
 
 def test_the_configuration(app):

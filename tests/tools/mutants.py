@@ -14,15 +14,15 @@ TARGETS = (
         f"installer/queen_installer/{name}.py"
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "supply/cache"),
-            *("supply/obtain", "supply/usable", "inventory/listing", "disk/handover"),
+            *("supply/obtain", "supply/validate", "inventory/listing", "disk/handover"),
             *("locking/*", "bin_queen/place", "bin_queen/layout", "bin_queen/archive"),
             *("fetch/logins", "image/export", "system/child", "rights/root", "master/steady"),
-            *("site/env_file", "site/restart", "site/switch"),
+            *("site/service/env_file", "site/restart", "site/service/switch"),
         )
     ),
 )
 # Calls that decide nothing. Every descriptor is close-on-exec, and the process is short-lived.
-NO_CHECKS = (".close", "verbose.say", "job.tell", "voice.step")
+NO_CHECKS = (".close", "verbose.say", "job.tell", "reporter.step")
 
 
 class Mutant(NamedTuple):

@@ -8,9 +8,9 @@ from queen_app.settings import STATE_DIR
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import CHECK_FAILED, as_typed, report, safe, say
-from queen_installer.cli.voice import speaking
+from queen_installer.cli.reporter import reporting
 from queen_installer.site.doctor import examine
-from queen_installer.site.model import Wishes
+from queen_installer.site.model import SiteOptions
 from queen_installer.supply import config as known
 
 _FILE = click.Path(readable=False)
@@ -62,8 +62,8 @@ def command(
       sudo queen doctor
     """
     caller = options.settings_to_look_with(given)
-    with speaking(steps=False) as voice:
-        examined = examine(caller, Wishes(user, php, unit), config, shutdown_grace, voice)
+    with reporting(steps=False) as reporter:
+        examined = examine(caller, SiteOptions(user, php, unit), config, shutdown_grace, reporter)
     findings = [
         each._replace(message=safe(each.message), fix=each.fix and as_typed(safe(each.fix)))
         for each in examined

@@ -15,7 +15,7 @@ from queen_host.target import host_target
 from queen_installer.cli.command import Rare
 from queen_installer.rights import root
 from queen_installer.supply import config
-from queen_installer.supply.usable import usable_settings
+from queen_installer.supply.validate import validated_settings
 from queen_installer.system import verbose
 from queen_manifests.targets import BY_NAME, Target, parse_target
 
@@ -74,7 +74,7 @@ def following_the_app(
     may_change_user: bool = True,
     writes_in_storage: bool = False,
 ) -> Settings:
-    return usable_settings(
+    return validated_settings(
         partial(settings_from, options), uses, may_change_user, writes_in_storage
     )
 

@@ -27,7 +27,7 @@ from queen_installer.master.state import open_state
 from queen_installer.master.status import is_int
 from queen_installer.master.steady import Steady
 from queen_installer.master.timing import STOP_MARGIN, from_status
-from queen_installer.system.voice import SILENT, Voice
+from queen_installer.system.reporter import SILENT, Reporter
 from queen_manifests.documents import Document
 from queen_manifests.errors import CheckFailed
 
@@ -50,7 +50,7 @@ class Master(NamedTuple):
     state_dir: str
     # Is given the process at every look, and raises OtherApp if that is not the one we mean.
     require_ours: Callable[[Holder], None] = lambda _: None
-    voice: Voice = SILENT
+    reporter: Reporter = SILENT
 
     def look(self, instance: str | None = None) -> Seen:
         with open_state(self.state_dir) as state:
@@ -89,15 +89,15 @@ class Master(NamedTuple):
             except (NoStatus, StateBusy, StateMalformed, OtherInstance) as error:
                 if is_last:
                     raise
-                self.voice.waiting(error.message)
+                self.reporter.waiting(error.message)
                 continue
             health = seen.health
             reason = steady.why_not(health, time.monotonic()) if steady else check.why_not(health)
             if not reason:
                 break
-            self.voice.waiting(reason)
+            self.reporter.waiting(reason)
         for note in steady.notes if steady and not reason else ():
-            self.voice.note(note)
+            self.reporter.note(note)
         return seen, reason
 
     def request(self, command: str, instance: str | None, wait: float) -> control.Sent:
@@ -110,9 +110,9 @@ class Master(NamedTuple):
         for _ in attempts(deadline - time.monotonic()):
             if not (remaining := self._remaining(sent, drain)):
                 if harm := drain.harm():
-                    self.voice.note(harm)
+                    self.reporter.note(harm)
                 return sent
-            self.voice.waiting(remaining)
+            self.reporter.waiting(remaining)
         raise CheckFailed(
             "control.timeout",
             f"`{command}` has not taken full effect within {wait:g} s: {remaining}",
@@ -131,7 +131,7 @@ class Master(NamedTuple):
             except (NotLive, NoStatus, OtherInstance, StateMalformed):
                 if is_last or self._hangs():
                     raise
-                self.voice.waiting("the old master is still starting")
+                self.reporter.waiting("the old master is still starting")
 
     def default_wait(self, command: str) -> float:
         """Long enough for a drain, whatever the master's grace."""
@@ -159,7 +159,7 @@ class Master(NamedTuple):
             except (ControlPending, StateBusy) as error:
                 if time.monotonic() >= deadline:
                     raise
-                self.voice.waiting(error.message)
+                self.reporter.waiting(error.message)
             time.sleep(_PAUSE)
 
     def _remaining(self, sent: control.Sent, drain: Drain) -> str | None:

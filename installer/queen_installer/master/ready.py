@@ -54,13 +54,13 @@ def wait_until_ready(master: Master, expected: Expectation) -> Readiness:
             return Readiness(seen, f"the master runs {seen.holder.release_in_words}")
         if seen and not (cause := steady.why_not(seen.health, time.monotonic()) or ""):
             for note in steady.notes:
-                master.voice.note(note)
+                master.reporter.note(note)
             return Readiness(seen, None)
         if seen and steady.is_hopeless:
             return Readiness(seen, cause)
         if failure := arrival.failure(master, seen):
             return Readiness(None, failure)
-        master.voice.waiting(cause)
+        master.reporter.waiting(cause)
     return Readiness(seen, f"after {expected.limit:g} s, {cause}")
 
 

@@ -6,15 +6,15 @@ from queen_app.settings import Settings
 from queen_installer.site import checks
 from queen_installer.site.checks.findings import Findings
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.model import Wishes, resolve
-from queen_installer.system.voice import Voice
+from queen_installer.site.model import SiteOptions, resolve
+from queen_installer.system.reporter import Reporter
 
 
 def examine(
-    caller: Settings, wishes: Wishes, saved: str | None, grace: int | None, voice: Voice
+    caller: Settings, options: SiteOptions, saved: str | None, grace: int | None, reporter: Reporter
 ) -> Findings:
     findings = Findings()
     with findings.checking("app"):
-        site = resolve(caller, wishes, voice)
+        site = resolve(caller, options, reporter)
         checks.examine(Inspection(site, findings, saved=saved, grace=grace))
     return findings

@@ -31,13 +31,13 @@ from queen_installer.site.managers.tool import SERVICE_PATH
 from queen_installer.site.runner import Runner
 from queen_installer.site.services import Services
 from queen_installer.system.paths import unresolved
+from queen_installer.system.reporter import SILENT, Reporter
 from queen_installer.system.users import User, can_act_as, is_root
-from queen_installer.system.voice import SILENT, Voice
 
 _CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
 
 
-class Wishes(NamedTuple):
+class SiteOptions(NamedTuple):
     """What the user said. The rest comes from the app's service, and then from the app."""
 
     user: str | None = None
@@ -52,7 +52,7 @@ class Wishes(NamedTuple):
 @dataclass(frozen=True)
 class Site:
     caller: Settings
-    wishes: Wishes
+    options: SiteOptions
     # The real folder of the release that is being looked at. It need not be live.
     release: str
     services: Services
@@ -63,12 +63,12 @@ class Site:
     environ: dict[str, str]
     # As the definition names it. None if no definition says.
     named_launcher: str | None
-    voice: Voice
+    reporter: Reporter
 
     @property
     def is_installed(self) -> bool:
         """Is its service one of this host's, and not just a file?"""
-        return self.service is not None and not self.wishes.unit
+        return self.service is not None and not self.options.unit
 
     @cached_property
     def settings(self) -> Settings:
@@ -146,11 +146,11 @@ class Site:
         return service is not None and services.has_started(service, master)
 
     def _master_in(self, state_dir: str) -> Master:
-        return probe.master_in(state_dir, self.app, self.has_started, self.voice)
+        return probe.master_in(state_dir, self.app, self.has_started, self.reporter)
 
 
-def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
-    found = services.from_file(wishes.unit) if wishes.unit else None
+def resolve(caller: Settings, options: SiteOptions, reporter: Reporter = SILENT) -> Site:
+    found = services.from_file(options.unit) if options.unit else None
     named = found and found.ours[0].command.app
     is_here = bool(named and os.path.isdir(named))
     if found and named and is_here and not root.takes_from(found.ours[0].files):
@@ -162,26 +162,26 @@ def resolve(caller: Settings, wishes: Wishes, voice: Voice = SILENT) -> Site:
     if releases.live_app_below(app):
         raise releases.wrong_folder(app)
     found = found or services.find(app)
-    service = next((each for each in found.ours if _is_meant(each, wishes)), None)
+    service = next((each for each in found.ours if _is_meant(each, options)), None)
     # A file may be meant for another host, where its paths are.
-    here = service if not wishes.unit or is_here else None
+    here = service if not options.unit or is_here else None
 
     if here:
         # A service gets nothing of this shell's, and --state-dir only says where to look.
-        options = {**caller.options, STATE_DIR.name: None}
-        environ = here.environment | carried(probe.as_found(app.path, {}, options))
+        typed = {**caller.options, STATE_DIR.name: None}
+        environ = here.environment | carried(probe.as_found(app.path, {}, typed))
     else:
         environ = {"PATH": caller.environ.get("PATH", SERVICE_PATH)} | carried(caller)
         environ |= service.environment if service else {}
     defined = service.user if service and UNKNOWN not in service.user else None
-    if is_root() and (found.is_by_process or (wishes.unit and defined in ("root", "0"))):
+    if is_root() and (found.is_by_process or (options.unit and defined in ("root", "0"))):
         defined = None  # Neither a process, nor a file that is not in force, decides for root.
     as_service = probe.as_found(app.path, environ).app
-    user = root.app_user(as_service, wishes.user, defined, service.files if service else ())
-    php = wishes.php and (unresolved(wishes.php) if "/" in wishes.php else wishes.php)
+    user = root.app_user(as_service, options.user, defined, service.files if service else ())
+    php = options.php and (unresolved(options.php) if "/" in options.php else options.php)
     php = php or (here and here.command.php) or "php"
     launcher = here.command.launcher if here else None
-    return Site(caller, wishes, app.path, found, service, user, php, environ, launcher, voice)
+    return Site(caller, options, app.path, found, service, user, php, environ, launcher, reporter)
 
 
 def as_its_master_runs(site: Site) -> Site:
@@ -215,5 +215,5 @@ def carried(settings: Settings) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _is_meant(service: Service, wishes: Wishes) -> bool:
-    return wishes.manager in (None, service.manager) and wishes.name in (None, service.name)
+def _is_meant(service: Service, options: SiteOptions) -> bool:
+    return options.manager in (None, service.manager) and options.name in (None, service.name)

@@ -13,10 +13,10 @@ from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master
 from queen_installer.site import config_cache
 from queen_installer.site.releases import runs_app
-from queen_installer.system.voice import SILENT, Voice
+from queen_installer.system.reporter import SILENT, Reporter
 
 
-def master_of(caller: Settings, voice: Voice = SILENT) -> Master:
+def master_of(caller: Settings, reporter: Reporter = SILENT) -> Master:
     """The service managers are asked only what the app's files leave open."""
     app = caller.app
 
@@ -38,8 +38,8 @@ def master_of(caller: Settings, voice: Voice = SILENT) -> Master:
     ):
         path = state_directory(caller, environment())
     if caller.given(STATE_DIR) and not os.path.exists(f"{app.path}/artisan"):
-        return Master(path, voice=voice)  # Outside any app's folder, any master will do.
-    return master_in(path, app, is_started_by_its_service, voice)
+        return Master(path, reporter=reporter)  # Outside any app's folder, any master will do.
+    return master_in(path, app, is_started_by_its_service, reporter)
 
 
 def state_directory(caller: Settings, environ: Mapping[str, str], live: str = "") -> str:
@@ -58,7 +58,10 @@ def as_found(
 
 
 def master_in(
-    state_dir: str, app: App, is_started_by_its_service: Callable[[Holder], bool], voice: Voice
+    state_dir: str,
+    app: App,
+    is_started_by_its_service: Callable[[Holder], bool],
+    reporter: Reporter,
 ) -> Master:
     """The one answer to whose master it is."""
     accepted: set[int] = set()
@@ -74,4 +77,4 @@ def master_in(
             )
         accepted.add(master.pid)
 
-    return Master(state_dir, require_ours, voice)
+    return Master(state_dir, require_ours, reporter)

@@ -15,8 +15,8 @@ from queen_installer.site import checks, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Service
-from queen_installer.site.model import Site, Wishes, as_its_master_runs, resolve
-from queen_installer.system.voice import Voice
+from queen_installer.site.model import Site, SiteOptions, as_its_master_runs, resolve
+from queen_installer.system.reporter import Reporter
 from queen_manifests.errors import CheckFailed, QueenError
 
 _INSTALL = (
@@ -27,7 +27,7 @@ _INSTALL = (
 
 class Restart(NamedTuple):
     caller: Settings
-    voice: Voice
+    reporter: Reporter
     ignored: Collection[str]
     # The user vouches that something will start the next master.
     force: bool
@@ -39,14 +39,14 @@ def check_release(asked: Restart) -> Site:
         site = _site(asked)
         if _may_have_a_service(site, asked):
             checks.require(_inspection(site, asked), Purpose.RESTART)
-            site.voice.step(f"Checked that {site.release} would start.")
+            site.reporter.step(f"Checked that {site.release} would start.")
             if site.service and (down := _stopped(site.service)):
-                site.voice.note(
+                site.reporter.note(
                     f"the restart itself will fail, because {down.message}. {down.hint}"
                 )
         else:
             checks.require(_inspection(site, asked), Purpose.LAUNCHER)
-            site.voice.step("The app has no service yet, so only its launcher was checked.")
+            site.reporter.step("The app has no service yet, so only its launcher was checked.")
     return site
 
 
@@ -63,10 +63,10 @@ def restart(asked: Restart, limit: float | None) -> Seen:
         if site.service and not asked.force:
             _require_a_next_master(site, site.service, old)
         _require_live(site)  # Again: the check has taken seconds, and a later deploy may have won.
-    site.voice.step(f"Checked that {site.release} would start.")
+    site.reporter.step(f"Checked that {site.release} would start.")
     for _ in range(2):  # The service may have started the release before, just ahead of us.
         was_up = _drain(site, old, limit)
-        site.voice.step("Waiting for the service to start this release's workers.")
+        site.reporter.step("Waiting for the service to start this release's workers.")
         since = time.time()
         outcome = workers.wait(inspection, limit, was_up=was_up)
         if ready := outcome.ready:
@@ -92,7 +92,7 @@ def _site(asked: Restart) -> Site:
     """Any other folder has no service either, and must not pass for a first deploy."""
     if not asked.caller.app.is_app:
         raise releases.wrong_folder(asked.caller.app)
-    return as_its_master_runs(resolve(asked.caller, Wishes(), asked.voice))
+    return as_its_master_runs(resolve(asked.caller, SiteOptions(), asked.reporter))
 
 
 def _may_have_a_service(site: Site, asked: Restart) -> bool:
@@ -150,10 +150,10 @@ def _require_a_next_master(site: Site, service: Service, old: Master) -> None:
 def _drain(site: Site, old: Master, limit: float | None) -> bool:
     """Return whether there was a master."""
     if old.lock() is None:
-        site.voice.step("No master is running, so there is none to stop.")
+        site.reporter.step("No master is running, so there is none to stop.")
         return False
     was_paused = (seen := old.running()) and seen.health.status.state == "paused"
-    site.voice.step("Letting the old master's jobs finish.")
+    site.reporter.step("Letting the old master's jobs finish.")
     try:
         old.stop(limit)
     except NotLive as error:
@@ -161,5 +161,7 @@ def _drain(site: Site, old: Master, limit: float | None) -> bool:
         hint = f"Nothing was stopped. The old master hangs: restart its service {how}."
         raise NotLive(error.code, error.message, hint) from None
     if was_paused:
-        site.voice.note("the old master was paused. That pause has ended, and jobs will run again.")
+        site.reporter.note(
+            "the old master was paused. That pause has ended, and jobs will run again."
+        )
     return True

@@ -17,7 +17,6 @@ from queen_installer.master.directory import Flaw
 from queen_installer.rights import root
 from queen_installer.rights.hints import as_user
 from queen_installer.site import config_cache, probe, releases
-from queen_installer.site.env_file import env_line
 from queen_installer.site.model import Site
 from queen_installer.system.users import User, is_root, may
 from queen_manifests.errors import CheckFailed, QueenError
@@ -26,6 +25,12 @@ from queen_manifests.errors import CheckFailed, QueenError
 def is_ours(path: str) -> bool:
     """Only these can an app's files have root make, and give to the workers' user."""
     return re.fullmatch(r"/var/lib/queen-[\w.-]+", path, re.ASCII) is not None
+
+
+def env_line(path: str) -> str:
+    is_plain = re.fullmatch(r"[\w/.@+-]+", path, re.ASCII)
+    text = path if is_plain else '"' + re.sub(r'(["\\$])', r"\\\1", path) + '"'
+    return f"{STATE_DIR.variable}={text}"
 
 
 def own_name(site: Site) -> str:

@@ -9,9 +9,9 @@ import shlex
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
-from queen_installer.site.asking import CHECK_THE_BROKER
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
+from queen_installer.site.preflight import CHECK_THE_BROKER
 from queen_installer.site.runner import in_brief
 from queen_installer.system.logs import last_lines
 from queen_installer.system.users import acting_as
@@ -27,7 +27,7 @@ def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Readiness:
     site = it.site
     delay = site.service.restart_delay(was_up=was_up) if site.service else _UNKNOWN_DELAY
     start_seconds = _START_SECONDS + delay + 3 * it.boot_seconds
-    recycling = it.told.recycling if it.told else ()
+    recycling = it.app_config.recycling if it.app_config else ()
     return wait_until_ready(
         site.master, Expectation(site.release, start_seconds, recycling, it.ignored, limit)
     )
@@ -49,7 +49,7 @@ def show_cause(site: Site, outcome: Readiness, since: float) -> str:
         with acting_as(site.user):
             lines = _laravels_errors(site, since)
     for line in lines:
-        site.voice.note(f"from the log: {in_brief(line)}")
+        site.reporter.note(f"from the log: {in_brief(line)}")
     if service:
         return f"{'There may be more' if lines else 'The cause is'} in `{service.log_command}`."
     return "The service's log may have the cause."

@@ -10,13 +10,13 @@ from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
 from queen_installer.cli.output import report, say
+from queen_installer.cli.reporter import reporting
 from queen_installer.cli.supervisor.shared import limit
-from queen_installer.cli.voice import speaking
-from queen_installer.site import install as installing
-from queen_installer.site import uninstall as uninstalling
 from queen_installer.site.managers import MANAGERS
-from queen_installer.site.model import Wishes, resolve
-from queen_installer.site.planning import Design
+from queen_installer.site.model import SiteOptions, resolve
+from queen_installer.site.service import install as installing
+from queen_installer.site.service import uninstall as uninstalling
+from queen_installer.site.service.planning import ServiceOptions
 from queen_installer.supply import config
 
 _FOR_UNINSTALL = ("uninstall", "dry_run", "name", "as_json", APP_DIR.name)
@@ -79,17 +79,19 @@ def run(
 ) -> None:
     _refuse_unused(install, uninstall)
     caller, seconds = options.settings_to_look_with(given), limit(wait)
-    design = Design(MANAGERS[manager], launcher, shutdown_grace, hardened, writable)
-    with speaking(on_stderr=True) as voice:
+    asked = ServiceOptions(MANAGERS[manager], launcher, shutdown_grace, hardened, writable)
+    with reporting(on_stderr=True) as reporter:
         if uninstall:
-            names = uninstalling.uninstall(caller, design.manager, name, voice, is_dry_run=dry_run)
+            names = uninstalling.uninstall(
+                caller, asked.manager, name, reporter, is_dry_run=dry_run
+            )
             report(as_json, {"changed": bool(names), "removed": names, "dry_run": dry_run}, [])
             return
-        site = resolve(caller, Wishes(user, php, None, manager, name), voice)
+        site = resolve(caller, SiteOptions(user, php, None, manager, name), reporter)
         if not install:
-            installing.print_definition(site, design)
+            installing.print_definition(site, asked)
             return
-        plan, changed, seen = installing.install(site, design, seconds, is_dry_run=dry_run)
+        plan, changed, seen = installing.install(site, asked, seconds, is_dry_run=dry_run)
     if as_json:
         described = {key: getattr(plan, key) for key in ("name", "user", "app", "php", "state_dir")}
         report(as_json, {"changed": changed, "dry_run": dry_run, **described}, [])

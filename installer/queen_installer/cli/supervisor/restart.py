@@ -7,8 +7,8 @@ import click
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import report, say
+from queen_installer.cli.reporter import reporting
 from queen_installer.cli.supervisor import shared
-from queen_installer.cli.voice import speaking
 
 
 @subcommand("restart")
@@ -46,8 +46,8 @@ def command(
     if dry_run and wait:
         raise click.UsageError("--wait does nothing with --dry-run")
     limit = shared.limit(wait)
-    with speaking(steps=not as_json) as voice:
-        asked = Restart(options.settings_to_look_with(given), voice, ignored, force)
+    with reporting(steps=not as_json) as reporter:
+        asked = Restart(options.settings_to_look_with(given), reporter, ignored, force)
         if dry_run:
             site = check_release(asked)
             report(

@@ -12,7 +12,7 @@ from queen_app.settings import APP_DIR, STATE_DIR
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
-from queen_installer.cli.voice import speaking
+from queen_installer.cli.reporter import reporting
 from queen_installer.master.errors import NoStatus, StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
@@ -87,8 +87,8 @@ def patience(text: str | None) -> float:
 def master_of(given: Mapping[str, str | None], *, steps: bool = False) -> Iterator[Master]:
     caller = options.settings_to_look_with(given)
     try:
-        with speaking(steps=steps) as voice:
-            yield probe.master_of(caller, voice)
+        with reporting(steps=steps) as reporter:
+            yield probe.master_of(caller, reporter)
     except (NoStatus, StateDenied) as error:
         from queen_installer.site.access import explained  # A probe pays for every import.
 

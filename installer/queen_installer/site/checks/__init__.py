@@ -72,4 +72,4 @@ def require(inspection: Inspection, purpose: Purpose) -> None:
         for problem in findings.problems:
             raise CheckFailed(problem.code or "check.failed", problem.message, problem.fix or "")
     for note in (finding for finding in findings if finding.status == "note"):
-        inspection.site.voice.note(f"{note.message}. {note.fix or ''}".strip())
+        inspection.site.reporter.note(f"{note.message}. {note.fix or ''}".strip())

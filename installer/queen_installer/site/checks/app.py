@@ -10,7 +10,7 @@ from queen_installer.master.configuration import LIMIT, Configuration
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.timing import Timing
 from queen_installer.rights.hints import as_user
-from queen_installer.site import asking
+from queen_installer.site import preflight
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.system.inputs import read_named_file
 from queen_manifests import documents
@@ -19,44 +19,44 @@ from queen_manifests.errors import CheckFailed, quoted
 
 def check_configuration(it: Inspection) -> None:
     if it.saved:
-        it.told = _read_saved(it.saved, it.site.state_dir, it.site.release)
+        it.app_config = _read_saved(it.saved, it.site.state_dir, it.site.release)
         it.findings.not_proved(f"the app was not booted, because --config names {it.saved}")
     elif it.findings.has_problem("php") or not it.can_act:
         it.findings.not_proved("the app was not booted. Fix the problems above first")
     else:
         started = time.monotonic()
-        it.told = asking.configuration(it.site.runner, _boot_advice(it))
+        it.app_config = preflight.configuration(it.site.runner, _boot_advice(it))
         it.boot_seconds = time.monotonic() - started
         it.findings.ok("the app boots, and Queen's client accepts its configuration")
 
 
 def check_engines_verdict(it: Inspection) -> None:
-    if it.saved or not it.told:
+    if it.saved or not it.app_config:
         return
     if not it.started or it.findings.has_problem("disk"):
         it.findings.not_proved("the engine was not asked whether it accepts the configuration")
         return
-    for warning in asking.engines_verdict(it.site.runner, it.started):
+    for warning in preflight.engines_verdict(it.site.runner, it.started):
         it.findings.note(f"Queen warns: {warning.rstrip('.')}")
     it.findings.ok("the engine accepts the configuration too")
 
 
 def check_broker(it: Inspection) -> None:
     """While the broker is down for everyone, a deploy may be the very thing that mends it."""
-    if it.saved or not it.told or NO_DEPTH in it.ignored:
+    if it.saved or not it.app_config or NO_DEPTH in it.ignored:
         return
-    if not it.told.queues:
+    if not it.app_config.queues:
         it.findings.not_proved("the broker was not asked, because no queue is configured")
-    elif not (silence := asking.brokers_silence(it.site.runner, it.told.queues)):
+    elif not (silence := preflight.brokers_silence(it.site.runner, it.app_config.queues)):
         it.findings.ok("the broker answers with this release's settings")
     elif _live_master_has_a_depth(it):
         it.findings.problem(
             "app.broker",
             f"this release cannot reach the broker, though the running master can: {silence}",
-            f"{asking.CHECK_THE_BROKER} `restart` skips this check with --ignore {NO_DEPTH}.",
+            f"{preflight.CHECK_THE_BROKER} `restart` skips this check with --ignore {NO_DEPTH}.",
         )
     else:
-        it.findings.note(f"the broker does not answer: {silence}", asking.CHECK_THE_BROKER)
+        it.findings.note(f"the broker does not answer: {silence}", preflight.CHECK_THE_BROKER)
 
 
 def check_maintenance(it: Inspection) -> None:

@@ -36,7 +36,7 @@ def check_access(it: Inspection) -> None:
         it.findings.problem("state.denied", message, fix)
         return
     it.findings.app = site.release
-    is_overruled = service and site.is_installed and not site.wishes.user
+    is_overruled = service and site.is_installed and not site.options.user
     if service and is_overruled and service.uid not in (None, site.user.uid):
         message = (
             f"root will not run the app as the user named in {service.files[0]}, because "

@@ -31,7 +31,7 @@ class Inspection:
 
     # The launcher that was seen to start the engine, and what the app then said.
     started: str | None = None
-    told: Configuration | None = None
+    app_config: Configuration | None = None
     boot_seconds: float = 0
 
     @cached_property
@@ -40,9 +40,9 @@ class Inspection:
 
     @property
     def timing(self) -> Timing:
-        timing = self.told.timing if self.told else Timing()
+        timing = self.app_config.timing if self.app_config else Timing()
         with suppress(QueenError):
-            timing = timing if self.told else from_status(self.site.state_dir)
+            timing = timing if self.app_config else from_status(self.site.state_dir)
         if self.grace is None:
             return timing
         return timing._replace(shutdown_grace=self.grace, origin="--shutdown-grace")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from queen_app.app import App
 from queen_installer.rights.hints import as_user
-from queen_installer.site import asking, releases
+from queen_installer.site import preflight, releases
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
 from queen_installer.system.users import may
@@ -45,7 +45,7 @@ def check_start(it: Inspection) -> None:
     else:
         is_ours = vendor.occupant(path) == "ours"
         _require_runnable(site, path, vendor.interpreter_of(path) if is_ours else None)
-        asking.require_launcher(site.runner, path)
+        preflight.require_launcher(site.runner, path)
         it.started = path
         if is_ours:
             it.findings.ok(f"{path} starts the engine")

@@ -98,9 +98,9 @@ def check_master(it: Inspection) -> None:
         )
     # One status can catch a crash loop in the instant that its workers are up.
     if seen.health.status.live:
-        recycling = it.told.recycling if it.told and not it.saved else None
+        recycling = it.app_config.recycling if it.app_config and not it.saved else None
         master = site.master._replace(
-            voice=site.voice._replace(note=lambda n: findings.note(n.rstrip(".")))
+            reporter=site.reporter._replace(note=lambda n: findings.note(n.rstrip(".")))
         )
         cause = wait_until_ready(master, Expectation(None, 0, recycling)).cause
     else:

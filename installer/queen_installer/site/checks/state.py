@@ -8,8 +8,8 @@ from queen_app.settings import STATE_DIR
 from queen_installer.master import directory
 from queen_installer.site import config_cache, probe, state_dir
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.env_file import env_line
 from queen_installer.site.model import Site
+from queen_installer.site.state_dir import env_line
 from queen_manifests import limits
 
 # Room for a status and a lock.
@@ -19,7 +19,7 @@ _LEAST_FREE = 64 * limits.KIB
 def check(it: Inspection) -> None:
     site, findings = it.site, it.findings
     # The engine judges the path as Laravel writes it, symlinks and all.
-    path = it.told.state_directory if it.told else site.state_dir
+    path = it.app_config.state_directory if it.app_config else site.state_dir
     if not it.can_act:
         findings.not_proved(f"only {site.user.name} or root can look into {path}")
         return
@@ -39,9 +39,9 @@ def check(it: Inspection) -> None:
 def check_it_stays(it: Inspection) -> None:
     """Would a probe find it, and would the next release, whose cache is made from the env file?"""
     site, findings = it.site, it.findings
-    if not (it.told and it.can_act) or findings.has_problem("state"):
+    if not (it.app_config and it.can_act) or findings.has_problem("state"):
         return
-    path, probed = it.told.state_directory, probe.master_of(site.caller).state_dir
+    path, probed = it.app_config.state_directory, probe.master_of(site.caller).state_dir
     named = site.settings.get(STATE_DIR) and site.settings.state_dir()
     if os.path.realpath(path) != os.path.realpath(probed):
         findings.problem("state.elsewhere", _mismatch(path, probed), _name_it(site, path))

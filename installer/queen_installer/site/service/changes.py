@@ -11,8 +11,8 @@ from collections.abc import Callable
 from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
 from queen_installer.site.managers import text
+from queen_installer.system.reporter import Reporter
 from queen_installer.system.users import is_root
-from queen_installer.system.voice import Voice
 from queen_manifests.errors import FileSystemError
 
 _DONE = {
@@ -27,12 +27,12 @@ _DONE = {
 
 
 class Changes:
-    def __init__(self, voice: Voice, *, is_dry_run: bool, is_roots: bool) -> None:
+    def __init__(self, reporter: Reporter, *, is_dry_run: bool, is_roots: bool) -> None:
         """`is_roots` is false where the user will paste the definition into a panel."""
         if is_roots and not (is_dry_run or is_root()):
             hint = f"Run `{shlex.join(['sudo', *sys.argv])}`."
             raise FileSystemError("filesystem.denied", "only root can change a service", hint)
-        self._voice, self.is_dry_run, self.is_roots = voice, is_dry_run, is_roots
+        self._voice, self.is_dry_run, self.is_roots = reporter, is_dry_run, is_roots
         self.count = 0
 
     def make(self, verb: str, what: str, action: Callable[[], object]) -> None:

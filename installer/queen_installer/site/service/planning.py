@@ -23,7 +23,7 @@ from queen_manifests.errors import SettingsError, quoted
 DEFAULT_NAME = "queen-supervisor"
 
 
-class Design(NamedTuple):
+class ServiceOptions(NamedTuple):
     """What only `queen service` is told."""
 
     manager: Manager
@@ -33,7 +33,7 @@ class Design(NamedTuple):
     writable: tuple[str, ...] = ()
 
 
-def planned(site: Site, design: Design) -> Site:
+def planned(site: Site, options: ServiceOptions) -> Site:
     """Return the live release, as the new definition would start it."""
     service = site.service
     if service and not service.command.app:
@@ -44,18 +44,20 @@ def planned(site: Site, design: Design) -> Site:
     environ = (service.environment if service else {"PATH": SERVICE_PATH}) | carried(site.caller)
     site = replace(site, release=os.path.realpath(site.link), environ=environ, php=_php(site))
     site.settings.trees()  # Refuses what the launcher would.
-    launcher = unresolved(design.launcher) if design.launcher else site.app.service_launcher
+    launcher = unresolved(options.launcher) if options.launcher else site.app.service_launcher
     user = Given(site.user_name, "--user").parsed(_user)
     return replace(site, named_launcher=launcher, user_name=user)
 
 
-def plan_of(site: Site, design: Design, state: str, grace: int | None, *, is_by_root: bool) -> Plan:
+def plan_of(
+    site: Site, options: ServiceOptions, state: str, grace: int | None, *, is_by_root: bool
+) -> Plan:
     """`site` is a planned one, and `grace` the app's own."""
     variables: dict[str, str | None] = {**carried(site.caller)}
     if STATE_DIR.variable not in site.environ:
         variables[STATE_DIR.variable] = None
     launcher = str(site.named_launcher)
-    if not design.launcher:  # Through the live link, as a definition must not name one release.
+    if not options.launcher:  # Through the live link, as a definition must not name one release.
         launcher = os.path.normpath(
             os.path.join(site.link, os.path.relpath(launcher, site.release))
         )
@@ -64,7 +66,7 @@ def plan_of(site: Site, design: Design, state: str, grace: int | None, *, is_by_
         is_asked = site.caller.given(STATE_DIR) is not None
         root_may_make = state_dir.root_may_make(state, site.user, is_roots_choice=is_asked)
     plan = Plan(
-        name=site.service.name if site.service else _free_name(site, design.manager),
+        name=site.service.name if site.service else _free_name(site, options.manager),
         user=site.user_name,
         app=site.link,
         launcher=launcher,
@@ -73,9 +75,9 @@ def plan_of(site: Site, design: Design, state: str, grace: int | None, *, is_by_
         settings=site.settings,
         state_dir=state,
         root_may_make_state=root_may_make,
-        grace=max(design.grace or 0, grace or 0),
-        hardened=True if design.writable else design.hardened,
-        writable=design.writable,
+        grace=max(options.grace or 0, grace or 0),
+        hardened=True if options.writable else options.hardened,
+        writable=options.writable,
         existing=site.service,
         is_by_root=is_by_root,
     )
@@ -89,7 +91,7 @@ def plan_of(site: Site, design: Design, state: str, grace: int | None, *, is_by_
 def require_clear_php(site: Site) -> None:
     """Only the user knows which of several versions the site deploys with."""
     versions = installed_versions(site.caller.environ.get("PATH", ""))
-    if len(versions) > 1 and not (site.service or site.wishes.php):
+    if len(versions) > 1 and not (site.service or site.options.php):
         raise SettingsError(
             "settings.php",
             f"this host has several versions of PHP: {', '.join(versions)}",
@@ -114,15 +116,15 @@ def require_own_name(site: Site, plan: Plan, manager: Manager) -> None:
 
 def _php(site: Site) -> str:
     """By its full path, as the service's PATH is not the shell's."""
-    is_services = site.service and not site.wishes.php
+    is_services = site.service and not site.options.php
     found = shutil.which(site.php, path=site.environ["PATH"] if is_services else None)
     return site.php if "/" in site.php or not found else os.path.abspath(found)
 
 
 def _free_name(site: Site, manager: Manager) -> str:
     """A host's second site is named as its state directory is."""
-    if site.wishes.name:
-        return Given(site.wishes.name, "--name").parsed(_name)
+    if site.options.name:
+        return Given(site.options.name, "--name").parsed(_name)
     return state_dir.own_name(site) if _is_taken(site, manager, DEFAULT_NAME) else DEFAULT_NAME
 
 

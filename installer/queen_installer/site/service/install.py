@@ -12,15 +12,16 @@ from queen_installer.disk import files
 from queen_installer.master.operate import Seen
 from queen_installer.master.timing import from_status
 from queen_installer.rights import root
-from queen_installer.site import checks, in_force, planning, releases, workers
-from queen_installer.site.changes import Changes
+from queen_installer.site import checks, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Manager, Plan, foreign
 from queen_installer.site.model import Site
-from queen_installer.site.planning import Design
-from queen_installer.site.settle import settle_state_directory
-from queen_installer.site.switch import one_at_a_time
+from queen_installer.site.service import activate, planning
+from queen_installer.site.service.changes import Changes
+from queen_installer.site.service.planning import ServiceOptions
+from queen_installer.site.service.state_setup import set_up_state_directory
+from queen_installer.site.service.switch import one_at_a_time
 from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed, QueenError, SettingsError
 
@@ -32,14 +33,14 @@ class Result(NamedTuple):
     seen: Seen | None
 
 
-def print_definition(site: Site, design: Design) -> None:
+def print_definition(site: Site, options: ServiceOptions) -> None:
     """Print it even where it would not start: the app may be deployed later, or elsewhere."""
-    site = planning.planned(site, design)
+    site = planning.planned(site, options)
     state, grace = site.settings.state_dir(site.link), None
     with suppress(QueenError):
         grace = from_status(state).shutdown_grace
-    plan = planning.plan_of(site, design, state, grace, is_by_root=False)
-    inspection = Inspection(site, will_make_state=design.manager.makes_state(plan))
+    plan = planning.plan_of(site, options, state, grace, is_by_root=False)
+    inspection = Inspection(site, will_make_state=options.manager.makes_state(plan))
     problem = None
     try:
         checks.require(inspection, Purpose.DEFINITION)
@@ -47,39 +48,41 @@ def print_definition(site: Site, design: Design) -> None:
     except QueenError as error:
         problem = f"this service may not start, because {error.message}. {error.hint}"
     grace = max(plan.grace, inspection.timing.shutdown_grace or 0)
-    site.voice.show(design.manager.render(plan._replace(grace=grace)))
+    site.reporter.show(options.manager.render(plan._replace(grace=grace)))
     for note in filter(None, (problem, _stays_with_one_release(site))):
-        site.voice.note(note)
+        site.reporter.note(note)
 
 
-def install(site: Site, design: Design, limit: float | None, *, is_dry_run: bool) -> Result:
+def install(
+    site: Site, options: ServiceOptions, limit: float | None, *, is_dry_run: bool
+) -> Result:
     """Whatever can be refused is, before anything changes."""
-    manager, site = design.manager, planning.planned(site, design)
+    manager, site = options.manager, planning.planned(site, options)
     is_by_root = is_root() or not manager.takes_a_paste
-    changes = Changes(site.voice, is_dry_run=is_dry_run, is_roots=is_by_root)
+    changes = Changes(site.reporter, is_dry_run=is_dry_run, is_roots=is_by_root)
     # A draft, as the state directory and the app's grace are not settled yet.
     state = site.settings.state_dir(site.link)
-    plan = planning.plan_of(site, design, state, None, is_by_root=is_by_root)
+    plan = planning.plan_of(site, options, state, None, is_by_root=is_by_root)
     _require_installable(site, plan, manager)
 
-    with one_at_a_time(plan.name, site.voice) if is_root() and not is_dry_run else nullcontext():
-        inspection = Inspection(site, is_forced=site.wishes.name is not None)
+    with one_at_a_time(plan.name, site.reporter) if is_root() and not is_dry_run else nullcontext():
+        inspection = Inspection(site, is_forced=site.options.name is not None)
         checks.require(inspection, Purpose.INSTALL)
-        site, state = settle_state_directory(site, changes)
+        site, state = set_up_state_directory(site, changes)
         if not (is_dry_run and changes.count):
             checks.require(inspection := Inspection(site), Purpose.DEFINITION)
         if note := _stays_with_one_release(site):
-            site.voice.note(note)
+            site.reporter.note(note)
         grace = inspection.timing.shutdown_grace
-        plan = planning.plan_of(site, design, state, grace, is_by_root=is_by_root)
+        plan = planning.plan_of(site, options, state, grace, is_by_root=is_by_root)
         since = time.time()
         if is_by_root:
-            site = in_force.as_root(site, plan, manager, changes)
+            site = activate.as_root(site, plan, manager, changes)
         else:
-            in_force.by_paste(site, plan, manager, changes)
+            activate.by_paste(site, plan, manager, changes)
     if is_dry_run:
         if not changes.count:
-            site.voice.step(f"Nothing would change: {plan.name} is running as it should.")
+            site.reporter.step(f"Nothing would change: {plan.name} is running as it should.")
         return Result(plan, changes.count > 0, None)
     return Result(
         plan, changes.count > 0, _wait(replace(inspection, site=site), plan, limit, since)

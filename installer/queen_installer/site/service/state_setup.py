@@ -13,26 +13,26 @@ from typing import NamedTuple
 from queen_app.settings import STATE_DIR
 from queen_installer.master import directory
 from queen_installer.site import probe, state_dir
-from queen_installer.site.changes import Changes
-from queen_installer.site.env_file import EnvAddition
 from queen_installer.site.model import Site
+from queen_installer.site.service.changes import Changes
+from queen_installer.site.service.env_file import EnvAddition
 from queen_installer.system.users import acting_as
 from queen_manifests.errors import SettingsError
 
 
-class Settled(NamedTuple):
+class StateSetup(NamedTuple):
     site: Site
     # As the app will name it.
     path: str
 
 
-def settle_state_directory(site: Site, changes: Changes) -> Settled:
+def set_up_state_directory(site: Site, changes: Changes) -> StateSetup:
     is_roots_choice = site.caller.given(STATE_DIR) is not None
     asked = site.settings.state_dir(site.link) if STATE_DIR.variable in site.environ else None
     site = replace(site, environ={k: v for k, v in site.environ.items() if k != STATE_DIR.variable})
     path, is_new = _choose(site, asked)
     addition = EnvAddition(site.app, path) if is_new else None
-    probe.master_in(path, site.app, site.has_started, site.voice).running()  # Refuses another's.
+    probe.master_in(path, site.app, site.has_started, site.reporter).running()  # Refuses another's.
     if shared := state_dir.sharer(site, path):
         raise shared
     _make(site, path, changes, is_roots_choice)
@@ -40,7 +40,7 @@ def settle_state_directory(site: Site, changes: Changes) -> Settled:
         changes.make(
             "add", f"`{addition.line}` to {os.path.realpath(addition.file)}", addition.write
         )
-        site.voice.step("If a deploy tool writes that file, give the tool that line too.")
+        site.reporter.step("If a deploy tool writes that file, give the tool that line too.")
     is_in_env_file = addition or site.app.from_env_file(STATE_DIR.variable)
     if is_in_env_file and (steps := state_dir.rebuild_caches(site, path)):
         if not changes.is_dry_run:
@@ -51,7 +51,7 @@ def settle_state_directory(site: Site, changes: Changes) -> Settled:
                 f"First {steps}. Then run this again.",
             )
         changes.make("stop", f"until you {steps}", lambda: None)
-    return Settled(replace(site), path)  # A copy, which reads the app's files afresh.
+    return StateSetup(replace(site), path)  # A copy, which reads the app's files afresh.
 
 
 def _choose(site: Site, asked: str | None) -> tuple[str, bool]:

@@ -14,21 +14,21 @@ from queen_manifests.errors import ForeignSetting
 Uses = tuple[Setting[object], ...]
 
 
-def usable_settings(
+def validated_settings(
     read: Callable[[], Settings], uses: Uses, may_change_user: bool, writes_in_storage: bool
 ) -> Settings:
     """If one is in a file that another user can change, root goes on as the release's owner."""
     settings = read()
     settings.app.require()
     try:
-        _require_usable(settings, uses)
+        _validate(settings, uses)
         if writes_in_storage and not settings.get(INSTALL_PATH):
             settings.require_believed_storage()
     except ForeignSetting as refusal:
         if not may_change_user:
             raise
         root.become_owner(settings.app, refusal)
-        _require_usable(settings := read(), uses)
+        _validate(settings := read(), uses)
         if config.CA_BUNDLE in uses and _would_send_roots_token(settings):
             raise
     return settings
@@ -39,7 +39,7 @@ def _would_send_roots_token(settings: Settings) -> bool:
     return is_apps_source and settings.given(config.MIRROR_TOKEN) is not None
 
 
-def _require_usable(settings: Settings, uses: Uses) -> None:
+def _validate(settings: Settings, uses: Uses) -> None:
     for setting in (*uses, *([config.MIRROR_TOKEN] if config.CA_BUNDLE in uses else [])):
         settings.get(setting)
     if PIN in uses:

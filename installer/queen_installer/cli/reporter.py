@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from queen_installer.cli.output import as_typed, say, warn
-from queen_installer.system.voice import Voice
+from queen_installer.system.reporter import Reporter
 from queen_manifests.errors import printable
 
 # With no terminal, as in a deploy's log, a wait says so after this long, and then now and then.
@@ -18,7 +18,7 @@ _FIRST_SECONDS, _NEXT_SECONDS = 10, 30
 
 
 @contextmanager
-def speaking(*, steps: bool = True, on_stderr: bool = False) -> Iterator[Voice]:
+def reporting(*, steps: bool = True, on_stderr: bool = False) -> Iterator[Reporter]:
     """Notes always go to stderr. Steps and waits go where `on_stderr` says, if they are wanted."""
     progress = _Progress(steps, on_stderr)
 
@@ -35,7 +35,7 @@ def speaking(*, steps: bool = True, on_stderr: bool = False) -> Iterator[Voice]:
         click.echo(definition, nl=False, err=_is_json())
 
     try:
-        yield Voice(step, note, progress.waiting, show)
+        yield Reporter(step, note, progress.waiting, show)
     finally:
         progress.clear()
 

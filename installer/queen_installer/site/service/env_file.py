@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 
 from queen_app.app import App
 from queen_app.dotenv import lookup
 from queen_app.settings import STATE_DIR
 from queen_installer.disk import files
 from queen_installer.rights import root
+from queen_installer.site.state_dir import env_line
 from queen_installer.system.users import acting_as, is_root, may
 from queen_manifests.errors import SettingsError
-
-
-def env_line(path: str) -> str:
-    is_plain = re.fullmatch(r"[\w/.@+-]+", path, re.ASCII)
-    text = path if is_plain else '"' + re.sub(r'(["\\$])', r"\\\1", path) + '"'
-    return f"{STATE_DIR.variable}={text}"
 
 
 class EnvAddition:

@@ -18,17 +18,17 @@ from queen_installer.master.timing import Timing, stop_deadline
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.tool import SECONDS
 from queen_installer.system.detached import run_detached
-from queen_installer.system.voice import SILENT, Voice
+from queen_installer.system.reporter import SILENT, Reporter
 from queen_manifests.errors import QueenError
 
 
 @contextmanager
-def one_at_a_time(name: str, voice: Voice) -> Iterator[None]:
+def one_at_a_time(name: str, reporter: Reporter) -> Iterator[None]:
     """The child of a run that was cut short holds this lock until it has finished."""
     fd = os.open(f"/run/queen-service-{name}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         while not try_flock(fd):
-            voice.waiting(f"an earlier run is still changing {name}")
+            reporter.waiting(f"an earlier run is still changing {name}")
             time.sleep(0.1)
         yield
     finally:
@@ -40,7 +40,7 @@ def switch(service: Service, master: Master | None, act: Callable[[float], None]
     if not (master and (seen := master.running()) and seen.health.status.live):
         run_detached(lambda: act(stop_deadline(0) + SECONDS), lambda: None)
         return
-    status, voice, quiet = seen.health.status, master.voice, master._replace(voice=SILENT)
+    status, reporter, quiet = seen.health.status, master.reporter, master._replace(reporter=SILENT)
     instance, timing = str(status.instance_id), Timing.of(status.configuration, "its status")
     is_gentle = (
         seen.holder and service.is_main_process(seen.holder) and service.drains_at_a_stop(timing)
@@ -63,9 +63,11 @@ def switch(service: Service, master: Master | None, act: Callable[[float], None]
     def watch() -> None:
         with suppress(QueenError):
             drain.take(master.look().health.status)
-        voice.waiting(drain.waiting_for())
+        reporter.waiting(drain.waiting_for())
 
-    voice.step("Letting the running jobs finish. That goes on even if you interrupt this command.")
+    reporter.step(
+        "Letting the running jobs finish. That goes on even if you interrupt this command."
+    )
     run_detached(work, watch)
     if harm := drain.harm():
-        voice.note(harm)
+        reporter.note(harm)

@@ -11,29 +11,29 @@ from queen_installer.disk.output import OutputFolder
 from queen_installer.master import holder
 from queen_installer.master.operate import Master
 from queen_installer.site import services
-from queen_installer.site.changes import Changes, name_to_keep
 from queen_installer.site.managers import text
 from queen_installer.site.managers.interface import Manager, Service
 from queen_installer.site.managers.tool import ManagerFailed
-from queen_installer.site.switch import one_at_a_time, switch
-from queen_installer.system.voice import Voice
+from queen_installer.site.service.changes import Changes, name_to_keep
+from queen_installer.site.service.switch import one_at_a_time, switch
+from queen_installer.system.reporter import Reporter
 
 
 def uninstall(
-    caller: Settings, manager: Manager, name: str | None, voice: Voice, *, is_dry_run: bool
+    caller: Settings, manager: Manager, name: str | None, reporter: Reporter, *, is_dry_run: bool
 ) -> list[str]:
     """Return the names of the services that were, or would be, removed."""
-    changes = Changes(voice, is_dry_run=is_dry_run, is_roots=True)
+    changes = Changes(reporter, is_dry_run=is_dry_run, is_roots=True)
     found = _meant(caller, manager, name)
     for service in found:
         service.require_own_file()
         what = f"{service.name} after its jobs, and its definition {service.files[0]}"
-        changes.make("remove", what, partial(_remove, service, voice))
+        changes.make("remove", what, partial(_remove, service, reporter))
     if found:
-        voice.step("The engine, the state directory and .env stay as they are.")
+        reporter.step("The engine, the state directory and .env stay as they are.")
     else:
         named = f" named {name}" if name else ""
-        voice.step(
+        reporter.step(
             f"{caller.app.path} has no {manager.name} service{named}, so nothing was changed."
         )
     return [service.name for service in found]
@@ -51,7 +51,7 @@ def _meant(caller: Settings, manager: Manager, name: str | None) -> list[Service
     return [each for each in named if each.manager == manager.name and each.command.runs_a_master]
 
 
-def _remove(service: Service, voice: Voice) -> None:
+def _remove(service: Service, reporter: Reporter) -> None:
     def stop_and_remove(seconds: float) -> None:
         """The file goes last, so that a run that failed finds the service again."""
         service.stop(seconds)
@@ -67,9 +67,11 @@ def _remove(service: Service, voice: Voice) -> None:
                     files.discard(output.fd, name)
         service.forget()
 
-    with one_at_a_time(service.name, voice):
+    with one_at_a_time(service.name, reporter):
         own = (each for each in holder.all_visible() if services.has_started(service, each))
-        master = next((Master(each.state_dir, voice=voice) for each in own), None)
+        master = next((Master(each.state_dir, reporter=reporter) for each in own), None)
         switch(service, master, stop_and_remove)
     if files.exists(service.files[0]):
-        voice.note(f"{service.files[0]} was not installed by this tool, so it was only disabled.")
+        reporter.note(
+            f"{service.files[0]} was not installed by this tool, so it was only disabled."
+        )

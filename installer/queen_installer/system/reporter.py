@@ -10,7 +10,7 @@ def _nothing(_: str) -> None:
     pass
 
 
-class Voice(NamedTuple):
+class Reporter(NamedTuple):
     step: Callable[[str], None] = _nothing
     # What the user should know, though it fails nothing.
     note: Callable[[str], None] = _nothing
@@ -20,4 +20,4 @@ class Voice(NamedTuple):
     show: Callable[[str], None] = _nothing
 
 
-SILENT = Voice()
+SILENT = Reporter()

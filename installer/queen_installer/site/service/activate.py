@@ -9,20 +9,20 @@ from functools import partial
 from queen_installer.disk import files
 from queen_installer.disk.output import write_file
 from queen_installer.master.directory import MASTER_LOCK
-from queen_installer.site.changes import Changes
 from queen_installer.site.managers import text
 from queen_installer.site.managers.interface import Manager, Plan, Service
 from queen_installer.site.managers.tool import ManagerFailed
 from queen_installer.site.model import Site
-from queen_installer.site.switch import switch
-from queen_installer.system.voice import SILENT
+from queen_installer.site.service.changes import Changes
+from queen_installer.site.service.switch import switch
+from queen_installer.system.reporter import SILENT
 from queen_manifests.errors import QueenError, SettingsError
 
 
 def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None:
     """Without root, as on Forge, the user hands the definition to the host's panel."""
     if not manager.is_installed_as(plan):
-        site.voice.show(manager.render(plan))
+        site.reporter.show(manager.render(plan))
         if not changes.is_dry_run:
             differs = f"{plan.name} differs from the program above, and only root can change it"
             absent = "only root can install the program above"
@@ -34,7 +34,7 @@ def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None
             )
         changes.make("stop", "for you to paste that into your host's panel", lambda: None)
         return
-    site.voice.step(f"{manager.name} has {plan.name}. `queen doctor` checks its settings.")
+    site.reporter.step(f"{manager.name} has {plan.name}. `queen doctor` checks its settings.")
     for old in site.masters_elsewhere():
         changes.make(
             "stop", f"the master in {old.state_dir} after its jobs", partial(old.stop, None)
@@ -46,7 +46,7 @@ def as_root(site: Site, plan: Plan, manager: Manager, changes: Changes) -> Site:
     file, definition = manager.file_for(plan), manager.render(plan)
     is_current = _is_up_to_date(site)
     if changes.is_dry_run:
-        site.voice.show(definition)
+        site.reporter.show(definition)
     else:
         manager.prepare(plan)
     for path, content in manager.companions(plan).items():
@@ -59,7 +59,7 @@ def as_root(site: Site, plan: Plan, manager: Manager, changes: Changes) -> Site:
         return site
     service = _load(plan, manager, file, before)
     if is_current:
-        site.voice.step(f"{plan.name} is running already, and {file} is unchanged.")
+        site.reporter.step(f"{plan.name} is running already, and {file} is unchanged.")
         return replace(site, service=service)
     try:
         changes.make("start", f"{plan.name} as {plan.user}", lambda: _start(site, service))
@@ -105,12 +105,12 @@ def _start(site: Site, service: Service) -> None:
     if old.lock() is None or (master and site.has_started(master)):
         switch(service, old, service.restart)
         return
-    site.voice.step(
+    site.reporter.step(
         "Stopping the master that runs outside the service, once its jobs have finished."
     )
 
     def take_over(seconds: float) -> None:
-        old._replace(voice=SILENT).stop(None)
+        old._replace(reporter=SILENT).stop(None)
         service.restart(seconds)
 
     switch(service, None, take_over)
