@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from queen_installer.master.errors import AS_THE_WORKERS, StateDenied
 from queen_installer.system import child, verbose
@@ -61,8 +61,7 @@ class Runner(NamedTuple):
 
     def run(self, command: Sequence[str]) -> Finished:
         line, name = shlex.join(command), self.user.name
-        verbose.say(f"running {line} in {self.folder} as {name}")
-        process = self._start(command)
+        process = self.start(command)
         try:
             out, err = child.finish(process, SECONDS, OUTPUT)
         except child.Overran as error:
@@ -70,21 +69,16 @@ class Runner(NamedTuple):
             raise AppFailed("app.run", f"`{line}` {error}", hint) from None
         return Finished(process.returncode, out, err)
 
-    def _start(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
+    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Start a program and return at once. `options` are those of `child.start`."""
+        verbose.say(f"running {shlex.join(command)} in {self.folder} as {self.user.name}")
         if not can_act_as(self.user):
             raise StateDenied(
                 "state.denied", f"the workers run as {self.user.name}", AS_THE_WORKERS
             )
         try:
-            return subprocess.Popen(
-                command,
-                cwd=self.folder,
-                env=self.environ,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,  # It must not reach the caller's terminal.
-                **run_options(self.user),  # The child gives up root for good.
+            return child.start(
+                command, self.folder, self.environ, **options, **run_options(self.user)
             )
         except OSError as error:
             message = f"{self.user.name} cannot run {command[0]}: {error.strerror}"
