@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from queen_app.app import App
-from queen_installer.rights import root
+from queen_installer.gate import root
 from queen_installer.system.users import User, acting_as
 from support import needs
 from support.app import chown_tree
@@ -54,7 +54,7 @@ def test_roots_token_stops_only_a_command_that_would_send_it(installed):
 def test_root_becomes_the_owner_for_good_and_leaves_its_own_folders_behind(app):
     chown_tree(app.path, WORKER)
     script = (
-        "import os; from queen_app.app import App; from queen_installer.rights import root\n"
+        "import os; from queen_app.app import App; from queen_installer.gate import root\n"
         "root.become_owner(App('.', {}), root.ForeignSetting('settings.dotenv_unsafe', '', ''))\n"
         "print(*os.getresuid(), os.environ['HOME'], os.environ.get('XDG_CACHE_HOME'))"
     )

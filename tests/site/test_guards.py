@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from queen_app.app import App
-from queen_installer.rights.hints import as_user
+from queen_installer.gate.hints import as_user
 from queen_installer.site import config_cache, probe, state_dir
 from queen_installer.site.checks.launchers import install_command
 from queen_installer.site.model import SiteOptions, resolve

@@ -7,8 +7,8 @@ from queen_installer.bin_queen import archive, layout, place
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
+from queen_installer.gate.root import writing_user
 from queen_installer.locking.lockfile import write_lock
-from queen_installer.rights.root import writing_user
 from queen_installer.supply import config
 from queen_installer.system.users import acting_as
 

@@ -13,7 +13,7 @@ from queen_app.given import Given, Setting
 from queen_app.settings import APP_DIR, Settings
 from queen_host.target import host_target
 from queen_installer.cli.command import Rare
-from queen_installer.rights import root
+from queen_installer.gate import root
 from queen_installer.supply import config
 from queen_installer.supply.validate import validated_settings
 from queen_installer.system import verbose

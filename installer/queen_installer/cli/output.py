@@ -14,7 +14,7 @@ import click
 
 from queen_host.ownership import shell_word
 from queen_host.target import require_posix
-from queen_installer.rights.hints import as_user
+from queen_installer.gate.hints import as_user
 from queen_installer.system import verbose
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable

@@ -9,7 +9,7 @@ from queen_app.settings import APP_DIR, INSTALL_PATH, TRUSTED_OWNER, Settings
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, report, warn
-from queen_installer.rights.root import writing_user
+from queen_installer.gate.root import writing_user
 from queen_installer.system.users import User
 from queen_installer.vendoring.decide import decide
 from queen_installer.vendoring.single_file import Choices

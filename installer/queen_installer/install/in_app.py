@@ -9,7 +9,7 @@ from queen_app.ambiguity import require_usual_storage
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.ownership import shell_word
 from queen_installer.disk.tree import Tree
-from queen_installer.rights.root import writing_user
+from queen_installer.gate.root import writing_user
 from queen_installer.supply import config
 from queen_installer.supply.cache import Cache
 from queen_installer.system.home import own_folder

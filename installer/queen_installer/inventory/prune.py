@@ -16,10 +16,10 @@ from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
+from queen_installer.gate import root
 from queen_installer.inventory.listing import Installed, inventory, passing_over_an_old_tree
 from queen_installer.inventory.neighbours import ASK_A_RELEASE, needed_by_neighbours
 from queen_installer.master.processes import require_proc
-from queen_installer.rights import root
 from queen_installer.supply import config
 from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError, SettingsError, UnknownClient, Unreadable

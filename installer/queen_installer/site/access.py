@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 
 from queen_app.settings import STATE_DIR, Settings
+from queen_installer.gate.hints import again_as
 from queen_installer.master.errors import StateDenied
-from queen_installer.rights.hints import again_as
 from queen_installer.site.model import SiteOptions, resolve
 from queen_installer.site.releases import wrong_folder
 from queen_manifests.errors import CheckFailed, QueenError

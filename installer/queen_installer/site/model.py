@@ -19,11 +19,11 @@ from queen_app.settings import (
     VERSION,
     Settings,
 )
+from queen_installer.gate import root
 from queen_installer.master import holder
 from queen_installer.master.errors import AS_THE_WORKERS, StateDenied
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master
-from queen_installer.rights import root
 from queen_installer.site import probe, releases, services
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.text import UNKNOWN

@@ -6,8 +6,8 @@ import os
 import shlex
 import tempfile
 
+from queen_installer.gate.hints import as_user
 from queen_installer.master.configuration import Configuration
-from queen_installer.rights.hints import as_user
 from queen_installer.site.runner import AppFailed, Runner, in_brief
 from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed

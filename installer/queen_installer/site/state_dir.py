@@ -12,10 +12,10 @@ from pathlib import Path
 from queen_app.app import STATE_NAME
 from queen_app.settings import STATE_DIR
 from queen_installer.disk import files
+from queen_installer.gate import root
+from queen_installer.gate.hints import as_user
 from queen_installer.master import directory
 from queen_installer.master.directory import Flaw
-from queen_installer.rights import root
-from queen_installer.rights.hints import as_user
 from queen_installer.site import config_cache, probe, releases
 from queen_installer.site.model import Site
 from queen_installer.system.users import User, is_root, may

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Setting
 from queen_app.settings import INSTALL_PATH, PIN, Settings
-from queen_installer.rights import root
+from queen_installer.gate import root
 from queen_installer.supply import config
 from queen_manifests.errors import ForeignSetting
 

@@ -6,10 +6,10 @@ import os
 import time
 
 from queen_app.given import Given
+from queen_installer.gate.hints import as_user
 from queen_installer.master.configuration import LIMIT, Configuration
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.timing import Timing
-from queen_installer.rights.hints import as_user
 from queen_installer.site import preflight
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.system.inputs import read_named_file

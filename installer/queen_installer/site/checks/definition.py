@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from queen_installer.rights import hints
+from queen_installer.gate import hints
 from queen_installer.site import releases
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Objection, Service

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from queen_app.app import App
-from queen_installer.rights.hints import as_user
+from queen_installer.gate.hints import as_user
 from queen_installer.site import preflight, releases
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site

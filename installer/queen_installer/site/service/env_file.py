@@ -8,7 +8,7 @@ from queen_app.app import App
 from queen_app.dotenv import lookup
 from queen_app.settings import STATE_DIR
 from queen_installer.disk import files
-from queen_installer.rights import root
+from queen_installer.gate import root
 from queen_installer.site.state_dir import env_line
 from queen_installer.system.users import acting_as, is_root, may
 from queen_manifests.errors import SettingsError

@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from queen_installer.disk import files
+from queen_installer.gate import root
 from queen_installer.master.operate import Seen
 from queen_installer.master.timing import from_status
-from queen_installer.rights import root
 from queen_installer.site import checks, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection

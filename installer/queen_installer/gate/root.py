@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from queen_app.app import App
 from queen_host.files import AppFile
 from queen_host.ownership import SUPERUSER, require_only_root_writes, require_only_writers
-from queen_installer.rights import web_server
+from queen_installer.gate import web_server
 from queen_installer.system import verbose
 from queen_installer.system.origin import BIN_QUEEN
 from queen_installer.system.paths import link_owners
