@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 
+from queen_app.beliefs import ANYTHING, Beliefs
 from queen_app.composer import Composer
 from queen_app.dotenv import lookup
 from queen_host.files import AppFile, read_optional
@@ -28,7 +29,10 @@ STATE_NAME = "queen-supervisor"
 
 
 class App:
-    def __init__(self, as_given: str, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, as_given: str, environ: Mapping[str, str], beliefs: Beliefs = ANYTHING
+    ) -> None:
+        self.beliefs = beliefs
         self.as_given = as_given
         self.environ = environ
         self.path = real_folder(as_given)
@@ -44,7 +48,13 @@ class App:
 
     @cached_property
     def composer(self) -> Composer:
-        return Composer(self.path, self.environ)
+        composer = Composer(self.path, self.environ, self.beliefs.resolve)
+        is_inside = all(
+            each.startswith(f"{self.path}/") for each in (composer.vendor, composer.bin)
+        )
+        if composer.mover and not is_inside:
+            self.beliefs.vet(composer.mover, "COMPOSER_VENDOR_DIR")
+        return composer
 
     @property
     def vendor(self) -> str:
@@ -69,7 +79,7 @@ class App:
 
     @property
     def owner(self) -> int:
-        return release_owner(self.path, self.vendor)
+        return release_owner(self.path)
 
     @property
     def storage_as_written(self) -> str:
@@ -98,7 +108,19 @@ class App:
 
     @cached_property
     def env_content(self) -> AppFile | None:
-        return read_optional(self.env_file, limits.DOTENV)
+        return None if self.lacks_env_file else read_optional(self.env_file, limits.DOTENV)
+
+    @property
+    def lacks_env_file(self) -> bool:
+        """Say whether we go without an env file that we may not read, as Laravel does."""
+        if self.beliefs.needs_env_file or not os.path.exists(self.config_cache):
+            return False
+        return os.path.lexists(self.env_file) and not os.access(self.env_file, os.R_OK)
+
+    @property
+    def config_cache(self) -> str:
+        named = self.environ.get("APP_CONFIG_CACHE")
+        return os.path.join(self.path, named or "bootstrap/cache/config.php")
 
     @cached_property
     def config_content(self) -> AppFile | None:

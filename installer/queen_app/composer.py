@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from queen_host.files import read_optional
+from queen_host.files import AppFile, read_optional
 from queen_manifests import documents, limits
 from queen_manifests.errors import SettingsError, quoted
 
 
 class Composer:
-    def __init__(self, app: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, app: str, environ: Mapping[str, str], resolve: Callable[[str], str]) -> None:
         self._environ = environ
         self.json = os.path.join(app, environ.get("COMPOSER", "").strip() or "composer.json")
         self.lock = self.json.removesuffix(".json") + ".lock"
-        self._configs = {path: _config(path) for path in (self.json, *self._global_file())}
+        files = (
+            read_optional(path, limits.COMPOSER_JSON) for path in (self.json, *self._global_file())
+        )
+        self._configs = {file: _config(file) for file in files if file}
+        # The file that has moved one of the two folders, if any has.
+        self.mover: AppFile | None = None
         self.vendor_as_written = self._folder("vendor-dir", "vendor", "")
-        self.vendor = os.path.realpath(os.path.join(app, self.vendor_as_written))
-        bin_as_written = self._folder("bin-dir", "{$vendor-dir}/bin", self.vendor)
-        self.bin = os.path.realpath(os.path.join(app, bin_as_written))
+        self.vendor = resolve(os.path.join(app, self.vendor_as_written))
+        self.bin_as_written = self._folder("bin-dir", "{$vendor-dir}/bin", self.vendor_as_written)
+        self.bin = resolve(os.path.join(app, self.bin_as_written))
 
     def _global_file(self) -> list[str]:
         get = self._environ.get
@@ -29,15 +34,16 @@ class Composer:
             if any(name.startswith("XDG_") for name in self._environ) or os.path.isdir("/etc/xdg"):
                 homes.insert(0, f"{get('XDG_CONFIG_HOME') or home + '/.config'}/composer")
         files = [f"{home}/config.json" for home in homes if os.path.isdir(home)][:1]
-        return [file for file in files if os.access(file, os.R_OK, effective_ids=True)]
+        return [file for file in files if os.access(file, os.R_OK)]
 
     def _folder(self, key: str, default: str, vendor: str) -> str:
         variable = f"COMPOSER_{key.upper().replace('-', '_')}"
         places = [
             (variable, self._environ.get(variable) or None),
-            *((path, config.get(key)) for path, config in self._configs.items()),
+            *((file.path, config.get(key)) for file, config in self._configs.items()),
         ]
         where, value = next((place for place in places if place[1] is not None), ("", default))
+        self.mover = self.mover or next((f for f in self._configs if f.path == where), None)
         if not isinstance(value, str) or not value or not value.isprintable():
             raise _unusable(where, f"its {key} is not the name of a folder")
         head, slash, rest = (value.replace("{$vendor-dir}", vendor) if vendor else value).partition(
@@ -54,14 +60,13 @@ class Composer:
         return head + slash + rest
 
 
-def _config(path: str) -> documents.Document:
-    found = read_optional(path, limits.COMPOSER_JSON)
+def _config(file: AppFile) -> documents.Document:
     try:
         # As in Composer, the last of two equal keys counts.
-        document = documents.load(found.data, limits.COMPOSER_JSON, unique=False) if found else {}
+        document = documents.load(file.data, limits.COMPOSER_JSON, unique=False)
         return documents.as_object(document.get("config") or {}, 'its "config"')
     except ValueError as error:
-        raise _unusable(path, str(error)) from None
+        raise _unusable(file.path, str(error)) from None
 
 
 def _unusable(where: str, reason: str) -> SettingsError:

@@ -51,18 +51,12 @@ class Given(Generic[T]):
     """`origin` is for people to read. Code asks `source`."""
 
     def __init__(
-        self,
-        value: T,
-        origin: str,
-        source: Place = Place.OPTION,
-        folder: str = "",
-        editor: int | None = None,
+        self, value: T, origin: str, source: Place = Place.OPTION, folder: str = ""
     ) -> None:
         self.value = value
         self.origin = origin
         self.source = source
         self.folder = folder
-        self.editor = editor  # who owns the env file that it came from
 
     @property
     def path(self) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from queen_app.app import STATE_NAME, App
+from queen_app.beliefs import ANYTHING, Beliefs
 from queen_app.config_file import lookup
 from queen_app.given import Given, Place, Setting
-from queen_app.record import record_of
-from queen_host.files import AppFile, read_optional
+from queen_app.record import record_in, record_of
+from queen_host.files import read_optional
 from queen_host.ownership import Owners, parse_uid
 from queen_launcher.start import (
     STORAGE_VARIABLE,
@@ -73,20 +74,16 @@ class Settings:
         self,
         options: Mapping[str, str | None],
         environ: Mapping[str, str],
-        *,
-        vet: Callable[[AppFile, str], None] = lambda *_: None,
+        beliefs: Beliefs = ANYTHING,
         on_found: Callable[[Setting[object], Given[object]], None] = lambda *_: None,
     ) -> None:
-        """`vet` is given each of the app's files that a value is taken from, with the name of the
-        variable that could stand in for it, and raises to refuse it.
-        """
         self.options = options
         self.environ = environ
-        self._vet = vet
+        self._vet = beliefs.vet
         self._on_found = on_found
         self._seen: set[str] = set()
         app = self.given(APP_DIR)
-        self.app = App(app.value if app else ".", environ)
+        self.app = App(app.value if app else ".", environ, beliefs)
 
     def get(self, setting: Setting[T]) -> Given[T] | None:
         return self.given(setting) or self._from_env_file(setting) or self._from_config(setting)
@@ -114,7 +111,9 @@ class Settings:
         folder = "" if given.source is Place.OPTION else self.app.path
         path = given.parsed(lambda install_path: tree_at(folder, install_path))
         if given.source is Place.CONFIG:  # storage_path() may lead through a deploy tool's link.
-            return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+            return os.path.join(
+                self.app.beliefs.resolve(os.path.dirname(path)), os.path.basename(path)
+            )
         return path
 
     def trees(self) -> list[str]:
@@ -144,7 +143,7 @@ class Settings:
         if not (file and text):
             return None
         origin = f"{setting.variable} in {file.path}"
-        given = Given(text, origin, Place.ENV_FILE, self.app.path, file.status.st_uid)
+        given = Given(text, origin, Place.ENV_FILE, self.app.path)
         if setting.not_in_env_file:
             hint = f"Remove that line. If you need the setting, pass {setting.option}."
             raise given.invalid(f"it cannot be set there, because {setting.not_in_env_file}", hint)
@@ -169,17 +168,28 @@ class Settings:
         origin = f"{setting.config_key} in {file.path}"
         return self._typed(setting, Given(text, origin, Place.CONFIG, self.app.path))
 
-    def require_believed_storage(self) -> None:
-        """For a command that writes in a tree that the env file, or the launcher, can move."""
-        path = self.app.service_launcher
-        if self.recorded_tree() and (launcher := read_optional(path, limits.LAUNCHER)):
-            self._vet(launcher, TREE_VARIABLE)
-        file = None if self.environ.get(STORAGE_VARIABLE) else self.app.env_content
-        if file and self.app.from_env_file(STORAGE_VARIABLE):
+    def believed_trees(self) -> list[str]:
+        """Return `trees`, for a command that changes them. The launcher or storage can move one."""
+        if self.get(INSTALL_PATH):
+            return self.trees()
+        launcher = read_optional(self.app.service_launcher, limits.LAUNCHER)
+        if not (launcher and (path := (record_in(launcher.data) or {}).get(TREE_VARIABLE))):
+            is_there = os.path.lexists(self.app.queens_tree)
+            return [self.app.release_tree, *([self.believed_queens_tree()] if is_there else [])]
+        self._vet(launcher, TREE_VARIABLE)
+        return [self._tree_at(Given(path, launcher.path, Place.VARIABLE))]
+
+    def believed_queens_tree(self) -> str:
+        """Return the tree in storage, for a command that changes it."""
+        app = self.app
+        file = None if self.environ.get(STORAGE_VARIABLE) else app.env_content
+        if file and app.from_env_file(STORAGE_VARIABLE):
             self._vet(file, STORAGE_VARIABLE)
+        storage = app.beliefs.resolve(os.path.join(app.path, app.storage_as_written))
+        return os.path.join(storage, TREE_NAME)
 
     def _typed(self, setting: Setting[T], text: Given[str]) -> Given[T]:
         if text.origin not in self._seen:
             self._seen.add(text.origin)
             self._on_found(setting, text)
-        return Given(text.parsed(setting.parse), text.origin, text.source, text.folder, text.editor)
+        return Given(text.parsed(setting.parse), text.origin, text.source, text.folder)

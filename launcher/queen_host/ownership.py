@@ -37,17 +37,6 @@ def require_private_ancestors(path: str, owners: Owners) -> None:
         require_private(status, folder, owners)
 
 
-def require_only_writers(status: os.stat_result, path: str, owners: Owners) -> None:
-    """Refuse a file that another user can edit, or replace by its name or at a link's far end."""
-    require_private(status, path, owners)
-    require_private_ancestors(path, owners)
-    require_private_ancestors(os.path.realpath(path), owners)
-
-
-def require_only_root_writes(status: os.stat_result, path: str) -> None:
-    require_only_writers(status, path, SUPERUSER)
-
-
 def ancestors(path: str, owners: Owners) -> list[tuple[os.stat_result, str]]:
     """Return the folders above `path` that must be private."""
     found = []

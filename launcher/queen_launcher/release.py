@@ -40,10 +40,10 @@ def is_app(folder: str) -> bool:
     return any(os.path.lexists(os.path.join(folder, name)) for name in names)
 
 
-def release_owner(app: str, vendor: str) -> int:
-    """Until there is a vendor folder, it is the owner of the app's folder."""
+def release_owner(app: str) -> int:
+    """Return who owns the entry `vendor`, which is not followed, or else the app's folder."""
     try:
-        return os.stat(vendor).st_uid
+        return os.lstat(os.path.join(app, "vendor")).st_uid
     except (FileNotFoundError, NotADirectoryError):
         return os.stat(app).st_uid
 

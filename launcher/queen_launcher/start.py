@@ -48,7 +48,7 @@ class Start:
 
     def owners(self, uid: int, launcher: str) -> Owners:
         """Return whose tree the user `uid` accepts, when it runs the file `launcher`."""
-        owner = release_owner(self._app, self._vendor)
+        owner = release_owner(self._app)
         return accepted_owners(uid, owner, self._get(OWNER_VARIABLE, parse_uid), launcher)
 
     def _folder(self, variable: str, default: str) -> str:

@@ -15,6 +15,7 @@ from queen_app.settings import (
 from queen_installer.cli import options
 from queen_installer.cli.command import Group
 from queen_installer.cli.output import run
+from queen_installer.gate.decide import Gate
 from queen_installer.supply import config
 from queen_installer.system.inputs import read_named_file
 from queen_manifests import limits
@@ -141,7 +142,7 @@ def rehearse(dist: str | None, **given: str | None) -> None:
 
     if dist is None and any(given.values()):
         raise click.UsageError("Trust options need a DIST: the sample brings its own key.")
-    settings = options.settings_from(given)
+    settings = Gate(given).settings()
     trust, variables = [], {}
     for setting in (PIN, *config.SIGNER):
         if found := settings.given(setting):

@@ -5,12 +5,14 @@ import sys
 import click
 
 from queen_app.settings import STATE_DIR
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import CHECK_FAILED, as_typed, report, safe, say
 from queen_installer.cli.reporter import reporting
+from queen_installer.gate.decide import Gate
 from queen_installer.site.doctor import examine
-from queen_installer.site.model import SiteOptions
+from queen_installer.site.setup import SiteOptions
 from queen_installer.supply import config as known
 
 _FILE = click.Path(readable=False)
@@ -61,9 +63,9 @@ def command(
     Example:
       sudo queen doctor
     """
-    caller = options.settings_to_look_with(given)
+    gate = Gate(given, preload.code_and_trust)
     with reporting(steps=False) as reporter:
-        examined = examine(caller, SiteOptions(user, php, unit), config, shutdown_grace, reporter)
+        examined = examine(gate, SiteOptions(user, php, unit), config, shutdown_grace, reporter)
     findings = [
         each._replace(message=safe(each.message), fix=each.fix and as_typed(safe(each.fix)))
         for each in examined

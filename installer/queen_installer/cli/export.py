@@ -5,21 +5,15 @@ from functools import partial
 
 import click
 
-from queen_app.ambiguity import require_usual_places
-from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION
-from queen_app.version import require_lock, resolve
+from queen_app.settings import APP_DIR, INSTALL_PATH, VERSION
 from queen_installer.audit.chain import prove_engine
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
-from queen_installer.disk.tree import Tree
 from queen_installer.image import sbom
 from queen_installer.image.export import export
-from queen_installer.install.in_app import cache_for
-from queen_installer.install.job import Job
+from queen_installer.install.in_app import job_for, own_tree
 from queen_installer.supply import config
-from queen_installer.supply.cache import Cache
-from queen_installer.supply.obtain import Supply
 from queen_manifests.receipt import BINARY_NAME
 
 _USES = (APP_DIR, VERSION, *config.RELEASE, config.CACHE_DIR)
@@ -54,17 +48,9 @@ def command(
         options.refuse_with("--no-cache", given, (config.CACHE_DIR,))
     path, platform = os.path.abspath(folder), options.chosen_target(target)
     given[INSTALL_PATH.name] = path
-    # Root itself chose the place, so the release's owner has no say in what goes there.
-    settings = options.following_the_app(given, _USES, may_change_user=False)
-    wanted = resolve(settings)
-    if locked:
-        require_lock(settings.app, wanted)
-    if not (wanted.lock or settings.given(PIN)):
-        require_usual_places(settings)
-    supply = Supply.of(settings, wanted, progress, warn)
-    cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
-    tree = Tree(settings.install_path(), None)
-    job = Job(supply, platform, tree, config.lock_seconds(settings), cache)
+    settings = options.through_the_gate(given, _USES, path)
+    job = job_for(settings, platform, own_tree, progress, warn, locked=locked, no_cache=no_cache)
+    supply, wanted = job.supply, job.supply.policy.wanted
     proof, changed = export(job, partial(prove_engine, settings, wanted, platform), force=force)
 
     signature, trusted_by = proof.release.signature, supply.policy.trusted_by

@@ -7,10 +7,8 @@ from queen_installer.bin_queen import archive, layout, place
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
-from queen_installer.gate.root import writing_user
 from queen_installer.locking.lockfile import write_lock
 from queen_installer.supply import config
-from queen_installer.system.users import acting_as
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """
@@ -34,14 +32,14 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     Example:
       queen init
     """
-    settings = options.following_the_app(given, _USES)
+    members = archive.members()  # Before the gate, as only root may be able to read this program.
+    settings = options.through_the_gate(given, _USES)
     app = settings.app
     # Whatever could stop bin/queen is found before the lock changes.
     place.require_free(app.path)
-    content = layout.pack(archive.HEAD, archive.members())
+    content = layout.pack(archive.HEAD, members)
     checked, lock_changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
-    with acting_as(writing_user(app)):
-        program_changed, attributes_changed = place.write(app.path, content)
+    program_changed, attributes_changed = place.write(app.path, content)
 
     document = {
         "changed": lock_changed or program_changed or attributes_changed,

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from queen_app.settings import STATE_DIR
 from queen_app.version import resolve
 from queen_host.folder import Folder
+from queen_installer import preload
 from queen_installer.audit.chain import auditing_owners
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import describe, report, table, warn
 from queen_installer.disk.files import exists
+from queen_installer.gate.decide import Gate
 from queen_installer.inventory.listing import (
     Installed,
     Standing,
@@ -34,7 +36,7 @@ def command(as_json: bool, **given: str | None) -> None:
     Example:
       queen list --json
     """
-    settings = options.settings_to_look_with(given)
+    settings = (gate := Gate(given, preload.code_and_trust)).for_release(gate.named_tree)
     wanted, trees = resolve(settings), settings.trees()
     found: list[tuple[Installed, Standing]] = []
     for path in filter(exists, trees):

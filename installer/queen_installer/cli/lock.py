@@ -4,11 +4,12 @@ import click
 
 from queen_app.settings import APP_DIR, VERSION
 from queen_app.version import resolve
-from queen_installer import __version__
+from queen_installer import __version__, preload
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, Verbatim, fail, progress, report, warn
 from queen_installer.disk.files import refusal
+from queen_installer.gate.decide import Gate
 from queen_installer.locking.check import check_committed
 from queen_installer.locking.lockfile import write_lock
 from queen_installer.supply import config
@@ -41,7 +42,8 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
     if check:
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check", given, offline, {"--target": targets})
-        settings = options.settings_to_look_with(given)
+        (gate := Gate(given, preload.code_and_trust)).for_release()
+        settings = gate.caller  # The app's files can only add to this check, whoever wrote them.
         try:
             checked, program = check_committed(settings, warn)
         except OSError as error:
@@ -49,7 +51,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         except QueenError as error:
             fail(error, as_json, CHECK_FAILED)
     else:
-        settings = options.following_the_app(given, _USES)
+        settings = options.through_the_gate(given, _USES)
         checked, changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
         try:
             resolve(settings)

@@ -61,7 +61,7 @@ def queen() -> None:
     \b
     On a new host, after composer install:
       queen supervisor-install
-      sudo queen service systemd --install
+      sudo queen service systemd --install --user www-data
 
     \b
     At each deploy:

@@ -9,6 +9,7 @@ from queen_app.ambiguity import require_one_env_file
 from queen_app.given import Given
 from queen_app.settings import APP_DIR, VERSION
 from queen_host.ownership import shell_word
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import (
@@ -20,6 +21,7 @@ from queen_installer.cli.output import (
     show_error,
     warn,
 )
+from queen_installer.gate.decide import Gate
 from queen_installer.mirroring.checking import check_release
 from queen_installer.mirroring.copying import copy_release
 from queen_installer.mirroring.mirror import Copy, Mirror
@@ -60,7 +62,7 @@ def command(
         options.refuse_with("--check, which reads only DIR", given, offline)
     if "://" in folder:
         raise click.UsageError("DIR must be a local folder. Give the source URL with --base-url.")
-    settings = options.settings_from(given)
+    settings = Gate(given, preload.code_and_trust).for_release(folder)
     require_one_env_file(settings, config.TRUST if check else config.RELEASE)
     mirror = Mirror(settings, folder, options.chosen_targets(targets), warn)
     named = [Given(text, "--supervisor-version") for text in dict.fromkeys(versions) if text]

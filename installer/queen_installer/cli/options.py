@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import TypeVar
 
 import click
@@ -12,11 +10,11 @@ import click
 from queen_app.given import Given, Setting
 from queen_app.settings import APP_DIR, Settings
 from queen_host.target import host_target
+from queen_installer import preload
 from queen_installer.cli.command import Rare
-from queen_installer.gate import root
+from queen_installer.gate.decide import Gate
 from queen_installer.supply import config
-from queen_installer.supply.validate import validated_settings
-from queen_installer.system import verbose
+from queen_installer.supply.validate import validated
 from queen_manifests.targets import BY_NAME, Target, parse_target
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -57,26 +55,13 @@ def target_option(text: str, *, multiple: bool = False) -> Callable[[F], F]:
     )
 
 
-def settings_from(options: Mapping[str, str | None]) -> Settings:
-    """Root takes none from a file that another user can change."""
-    return Settings(options, os.environ, vet=root.require_roots_setting, on_found=_show_source)
-
-
-def settings_to_look_with(options: Mapping[str, str | None]) -> Settings:
-    """For a command that writes nothing by them, and runs nothing as root."""
-    return Settings(options, os.environ, on_found=_show_source)
-
-
-def following_the_app(
-    options: Mapping[str, str | None],
+def through_the_gate(
+    given: Mapping[str, str | None],
     uses: tuple[Setting[object], ...],
-    *,
-    may_change_user: bool = True,
-    writes_in_storage: bool = False,
+    destination: str | None = None,
 ) -> Settings:
-    return validated_settings(
-        partial(settings_from, options), uses, may_change_user, writes_in_storage
-    )
+    """Return the checked settings of a command on the release's files, as the user for it."""
+    return validated(Gate(given, preload.code_and_trust).for_release(destination), uses)
 
 
 def refuse_with(
@@ -97,8 +82,3 @@ def chosen_target(text: str | None) -> Target:
 
 def chosen_targets(texts: tuple[str, ...]) -> list[Target]:
     return list(dict.fromkeys(Given(text, "--target").parsed(parse_target) for text in texts))
-
-
-def _show_source(setting: Setting[object], given: Given[object]) -> None:
-    """Not the value: a token, a URL's query or a key pasted for its path would be a secret."""
-    verbose.say(f"setting {setting.option[2:]} comes from {given.origin}")

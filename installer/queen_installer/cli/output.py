@@ -14,12 +14,20 @@ import click
 
 from queen_host.ownership import shell_word
 from queen_host.target import require_posix
-from queen_installer.gate.hints import as_user
+from queen_installer.gate import hints
 from queen_installer.system import verbose
 from queen_installer.system.origin import BIN_QUEEN
-from queen_manifests.errors import CheckFailed, QueenError, UsageError, printable
+from queen_manifests.errors import (
+    AccessRefused,
+    CheckFailed,
+    FileSystemError,
+    QueenError,
+    UsageError,
+    printable,
+)
 
 CHECK_FAILED = CheckFailed.exit_code
+_OWN_COPY = "For `queen`, give root a copy of bin/queen that only you can change."
 
 
 class Verbatim(str):
@@ -46,20 +54,7 @@ def run(command: click.Command, name: str) -> NoReturn:
 
         fail(refusal(error, f"cannot use {error.filename or 'a file'}"), as_json)
     except Exception as error:
-        if verbose.listeners:
-            import traceback
-
-            for line in traceback.format_exc().splitlines():
-                click.echo(safe(line), err=True)
-        message = f"{type(error).__name__}: {error}"
-        fail(
-            QueenError(
-                "internal.error",
-                message,
-                "This is a bug. Please report it, with what the command prints under --verbose.",
-            ),
-            as_json,
-        )
+        fail(verbose.bug(error), as_json)
 
 
 def fail(error: QueenError, as_json: bool, exit_code: int | None = None) -> NoReturn:
@@ -79,7 +74,8 @@ def show_error(error: QueenError) -> None:
 
 
 def describe(error: QueenError) -> dict[str, str]:
-    hint = as_typed(safe(error.hint))
+    is_refusal = isinstance(error, FileSystemError | AccessRefused) and "denied" in error.message
+    hint = as_typed(safe(hints.change_of_user() * is_refusal + error.hint))
     return {"code": error.code, "message": safe(error.message), "hint": hint}
 
 
@@ -139,9 +135,13 @@ def as_typed(hint: str) -> str:
     those commands need the same sudo. `bin/queen` cannot write a lock, so it is not named for that.
     """
     same_sudo = r"`queen(?= (?:supervisor|doctor|trust-update)[ `])"
-    hint = re.sub(same_sudo, lambda _: f"`{as_user(os.geteuid(), ['queen'])}", hint)
-    command = r"(`(?:sudo (?:-u \S+ )?)?)queen(?= (?!lock|init))"
-    return re.sub(command, lambda found: found[1] + program(), hint)
+    hint = re.sub(same_sudo, lambda _: f"`{hints.as_now(['queen'])}", hint)
+    command = r"`((?:sudo (?:-u \S+ )?)?)queen(?= (?!lock|init))"
+    hint = re.sub(
+        command, lambda at: f"`{at[1]}{program() if hints.is_fit_for(at[1]) else 'queen'}", hint
+    )
+    is_unnamed = BIN_QUEEN and re.search(command, hint)
+    return f"{hint} {_OWN_COPY}" if is_unnamed else hint
 
 
 def be_verbose() -> None:

@@ -3,12 +3,15 @@ from __future__ import annotations
 import click
 
 from queen_app.settings import STATE_DIR
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import report, table, warn
+from queen_installer.gate.decide import Gate
 from queen_installer.inventory.listing import place_of
 from queen_installer.inventory.prune import prune
 from queen_installer.supply import config
+from queen_installer.supply.validate import validated
 
 
 @subcommand("prune")
@@ -30,7 +33,7 @@ def command(keep_apps: tuple[str, ...], yes: bool, as_json: bool, **given: str |
     Example:
       queen prune --yes
     """
-    settings = options.following_the_app(given, config.APP, writes_in_storage=True)
+    settings = validated(Gate(given, preload.code).for_existing_tree(), config.APP)
     fates = prune(settings, keep_apps, warn, remove=yes)
     places = [f"in {place_of(settings, fate.installed)}" for fate in fates]
     rows, kept, unneeded = [], [], []

@@ -1,29 +1,25 @@
 from __future__ import annotations
 
-import os
-from functools import partial
-
 import click
 
-from queen_app.ambiguity import require_usual_places
 from queen_app.given import Given
-from queen_app.settings import INSTALL_PATH, PIN, TRUSTED_OWNER, VERSION, Settings
-from queen_app.version import require_lock, resolve
+from queen_app.settings import INSTALL_PATH, TRUSTED_OWNER, VERSION, Settings
 from queen_host.ownership import shell_word
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
+from queen_installer.gate.decide import Gate
 from queen_installer.install import install
 from queen_installer.install.in_app import (
-    cache_for,
-    has_current_launchers,
-    tree_for,
+    Launchers,
+    job_for,
+    own_tree,
+    queens_tree,
     write_launchers,
 )
-from queen_installer.install.job import Job
 from queen_installer.supply import config
-from queen_installer.supply.cache import Cache
-from queen_installer.supply.obtain import Supply
+from queen_installer.supply.validate import validated
 from queen_installer.system.users import User
 from queen_manifests.wanted import Wanted
 
@@ -69,26 +65,22 @@ def command(
     """
     if no_cache:
         options.refuse_with("--no-cache", given, (config.CACHE_DIR,))
-    receiver, platform = _owner(owner), options.chosen_target(target)
-    # Where root itself chose the place, the release's owner has no say in what goes there.
-    is_roots = receiver or given[INSTALL_PATH.name] or os.environ.get(INSTALL_PATH.variable)
-    uses = _USES if no_launcher or receiver else (*_USES, TRUSTED_OWNER)
-    settings = options.following_the_app(given, uses, may_change_user=not is_roots)
-    app, wanted = settings.app, resolve(settings)
-    if locked:
-        require_lock(app, wanted)
-    if not (wanted.lock or settings.given(PIN)):
-        require_usual_places(settings)
-    supply = Supply.of(settings, wanted, progress, warn)
-    cache = Cache if no_cache else partial(cache_for, settings, wanted.version, platform)
-    job = Job(supply, platform, tree_for(settings, receiver), config.lock_seconds(settings), cache)
-    outcome = install(job, force=force, dry_run=dry_run)
-    leaves_launcher = no_launcher or receiver or not app.is_app
-    launcher, is_new = None, False
-    if dry_run and not leaves_launcher:
-        is_new = not has_current_launchers(settings, warn)
-    elif not leaves_launcher:
-        launcher, is_new = write_launchers(settings, warn)
+    platform, gate = options.chosen_target(target), Gate(given, preload.code_and_trust)
+    if owner:
+        receiver = Given(owner, "--owner").parsed(User.parse)
+        settings = gate.for_owner(
+            receiver, None if dry_run else lambda found: queens_tree(found).path
+        )
+    else:
+        settings = gate.for_release(gate.named_tree)
+    leaves_launcher = no_launcher or owner or not settings.app.is_app
+    validated(settings, _USES if leaves_launcher else (*_USES, TRUSTED_OWNER))
+    tree = queens_tree if owner else own_tree
+    job = job_for(settings, platform, tree, progress, warn, locked=locked, no_cache=no_cache)
+    outcome, wanted = install(job, force=force, dry_run=dry_run), job.supply.policy.wanted
+    launcher, is_new = (
+        Launchers() if leaves_launcher else write_launchers(gate, settings, warn, dry_run=dry_run)
+    )
 
     if outcome.replaced_because:
         was = "would be" if dry_run else "was"
@@ -96,7 +88,7 @@ def command(
     if outcome.changed and not as_json:
         _remind_of_launcher_settings(settings, wanted, is_recorded=not leaves_launcher)
     verb = ("Would install" if dry_run else "Installed") if outcome.changed else "Already have"
-    trusted_by = supply.policy.trusted_by
+    trusted_by = job.supply.policy.trusted_by
     document = {
         **outcome._asdict(),
         "changed": outcome.changed or is_new,
@@ -114,17 +106,6 @@ def command(
     if outcome.trust_root:
         said += f", according to the trust root {outcome.trust_root}"
     report(as_json, document, [f"{said}.", *[wrote] * is_new, Verbatim(job.binary)])
-
-
-def _owner(name: str | None) -> User | None:
-    if not name:
-        return None
-    given = Given(name, "--owner")
-    if os.geteuid() != 0:
-        raise given.invalid(
-            "only root can install for another user", "Run as root, or leave it out."
-        )
-    return given.parsed(User.parse)
 
 
 def _remind_of_launcher_settings(settings: Settings, wanted: Wanted, *, is_recorded: bool) -> None:

@@ -9,6 +9,7 @@ from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, report, warn
 from queen_installer.disk.output import write_file
+from queen_installer.gate.decide import Gate
 from queen_installer.supply import config
 from queen_installer.trust.verifiers import loading_verifier
 
@@ -34,7 +35,7 @@ def command(output: str | None, as_json: bool, **given: str | None) -> None:
     with loading_verifier():
         from queen_installer.trust_root.refresh import refresh
 
-    settings = options.settings_from(given)
+    settings = Gate(given).settings()
     choice = config.tuf_choice(settings)
     fresh = refresh(choice, config.network(settings, warn), config.lock_seconds(settings))
     if output:

@@ -6,11 +6,11 @@ import click
 
 from queen_app.given import Given
 from queen_app.settings import APP_DIR, INSTALL_PATH, TRUSTED_OWNER, Settings
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, report, warn
-from queen_installer.gate.root import writing_user
-from queen_installer.system.users import User
+from queen_installer.gate.decide import Gate
 from queen_installer.vendoring.decide import decide
 from queen_installer.vendoring.single_file import Choices
 from queen_installer.vendoring.vendor import DEFAULT_PYTHON, Launcher, interpreter, kept_choices
@@ -50,15 +50,14 @@ def command(
     python = python and Given(python, "--python").parsed(interpreter)
     if output:
         options.refuse_with("--output", given, (APP_DIR, INSTALL_PATH))
-        user, paths, choices = User.of(os.geteuid()), [os.path.abspath(output)], Choices({})
+        Gate(given, preload.code).for_release(output)
+        paths, choices = [os.path.abspath(output)], Choices({})
     else:
-        uses = (INSTALL_PATH, TRUSTED_OWNER)
-        settings = options.following_the_app(given, uses)
-        user, app = writing_user(settings.app), settings.app
-        paths, choices = [app.launcher, app.service_launcher], _choices(settings, user)
+        settings = options.through_the_gate(given, (INSTALL_PATH, TRUSTED_OWNER))
+        paths, choices = [settings.app.launcher, settings.app.service_launcher], _choices(settings)
     if python:
         choices = choices._replace(python=python, is_named=True)
-    launcher = Launcher(choices, user, force=force)
+    launcher = Launcher(choices, force=force)
     written = [launcher.write(path) for path in paths]
     if launcher.notice:
         warn(launcher.notice)
@@ -78,9 +77,9 @@ def command(
     report(as_json, document, [f"{summary}.", Verbatim(first.path)])
 
 
-def _choices(settings: Settings, user: User) -> Choices:
+def _choices(settings: Settings) -> Choices:
     """This moves no engine, so with no install path the launcher keeps the tree that it has."""
-    kept, record = kept_choices(settings.app, user), decide(settings, warn)
+    kept, record = kept_choices(settings.app), decide(settings, warn)
     if TREE_VARIABLE in kept.record and TREE_VARIABLE not in record:
         record[TREE_VARIABLE] = kept.record[TREE_VARIABLE]
         del record[STORAGE_VARIABLE]

@@ -8,16 +8,19 @@ import click
 
 from queen_app.settings import STATE_DIR, TRUSTED_OWNER, Settings
 from queen_app.version import resolve, wanted_as
-from queen_installer import __version__
+from queen_installer import __version__, preload
 from queen_installer.audit.chain import Proof, prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import CHECK_FAILED, describe, report, say, show_error
+from queen_installer.gate.decide import Gate
 from queen_installer.image import export, sbom
-from queen_installer.master.running import compare_running
-from queen_installer.site.probe import master_of
+from queen_installer.master.running import Running, hash_running
+from queen_installer.site import probe
 from queen_installer.supply import config
-from queen_manifests.errors import CheckFailed, NoVersion
+from queen_installer.supply.validate import validated
+from queen_installer.system.reporter import SILENT
+from queen_manifests.errors import CheckFailed, NoVersion, QueenError
 
 _USES = (*config.APP, *config.SOURCE, *config.TRUST)
 
@@ -43,7 +46,9 @@ def command(
         options.refuse_with("--sbom", given, (), {"--running": running, "--json": as_json})
     if not running:
         options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
-    settings = options.following_the_app(given, (*_USES, TRUSTED_OWNER))
+    gate = Gate(given, preload.code_and_trust)
+    master = _running(gate) if running else None
+    settings = validated(gate.for_release(gate.named_tree), (*_USES, TRUSTED_OWNER))
     proof, is_export = _prove(settings, target)
     if as_sbom:
         click.echo(sbom.render(proof), nl=False)
@@ -60,15 +65,22 @@ def command(
         "verified_at": _utc(time.time()),
         "installer_version": __version__,
     }
-    if running:
-        ours = master_of(settings)
-        master = compare_running(ours, proof.binary, proof.binary_sha256)
-        evidence["running"] = master._asdict()
-        if master.needs_restart:
+    if isinstance(master, QueenError):
+        raise master
+    if master:
+        found = master.sha256_to_match(proof.binary)
+        needs_restart = found != proof.binary_sha256
+        evidence["running"] = {
+            "pid": master.pid,
+            "instance_id": master.instance_id,
+            "binary_sha256": found,
+            "needs_restart": needs_restart,
+        }
+        if needs_restart:
             error = CheckFailed(
                 "check.needs_restart",
                 f"the master (PID {master.pid}) runs another engine, with SHA-256 "
-                f"{master.binary_sha256}, and needs a restart",
+                f"{found}, and needs a restart",
                 "Run `queen supervisor restart`.",
             )
             _report(as_json, proof, evidence | {"error": describe(error)}, lines)
@@ -76,6 +88,16 @@ def command(
             sys.exit(CHECK_FAILED)
         lines.append(f"The live master (PID {master.pid}) runs that engine.")
     _report(as_json, proof, evidence, lines)
+
+
+def _running(gate: Gate) -> Running | QueenError:
+    """Look at the master as its own user. A fault of the engine on disk is to be told first."""
+    try:
+        path, owner = probe.locate_with_owner(gate)
+        master = probe.master_of(gate.caller, path)
+        return gate.run_as(owner, lambda _: hash_running(master), Running.parse, SILENT)
+    except QueenError as error:
+        return error
 
 
 def _prove(settings: Settings, target: str | None) -> tuple[Proof, bool]:

@@ -11,6 +11,7 @@ from typing import IO
 from queen_host.files import open_regular
 from queen_installer.disk import files
 from queen_installer.disk.flock import flock
+from queen_installer.gate.as_root import open_folder
 
 LOCK_SECONDS = 120
 
@@ -30,7 +31,7 @@ class OutputFolder:
         Pass `follow=False` for a name that we chose, which someone else may have made a link.
         """
         with files.writing_in(path):
-            fd = _open_or_make(os.path.abspath(path), 0 if follow else os.O_NOFOLLOW)
+            fd = _open_or_make(os.path.abspath(path), follow=follow)
             try:
                 flock(fd, path, LOCK_SECONDS)
                 yield cls(fd, path)
@@ -70,11 +71,11 @@ def write_file(path: str, data: bytes, mode: int = 0o644) -> bool:
         return output.write(name, data, mode)
 
 
-def _open_or_make(path: str, flags: int = 0) -> int:
+def _open_or_make(path: str, *, follow: bool = True) -> int:
     if not files.exists(path):
         parent = _open_or_make(os.path.dirname(path))
         try:
             files.make_folder(parent, os.path.basename(path))
         finally:
             os.close(parent)
-    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | flags)
+    return open_folder(path, follow=follow)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 
 from queen_host.folder import Folder
-from queen_host.ownership import Owners
 from queen_installer.disk import layout
+from queen_installer.gate.as_root import open_folder
 from queen_installer.system.users import User
 from queen_manifests.errors import FileSystemError, WrongOwner
 
 
 class Tree:
-    def __init__(self, path: str, owner: User | None, *, makes_parent: bool = False) -> None:
-        """`owner` is the user that root installs for."""
+    """It belongs to whoever changes it."""
+
+    def __init__(self, path: str, *, makes_parent: bool = False) -> None:
         self.path = path
-        self.owner = owner
         self.makes_parent = makes_parent
+        self.owners = frozenset({os.geteuid()})
 
     def require_parent(self) -> None:
         parent = os.path.dirname(self.path)
@@ -32,30 +32,27 @@ class Tree:
                 "Run this in the app's folder, or use --app-dir or --install-path.",
             )
 
-    def owners(self) -> Owners:
-        """Until its top is handed over, a tree may be partly root's and partly the owner's."""
-        if self.owner and self.is_handed_over():
-            return frozenset({self.owner.uid})
-        return frozenset({os.geteuid(), self.owner.uid if self.owner else os.geteuid()})
-
-    def is_handed_over(self) -> bool:
-        with suppress(FileNotFoundError):
-            return self.owner is not None and os.lstat(self.path).st_uid == self.owner.uid
-        return False
-
     def open(self) -> Folder:
         try:
-            return Folder(self.path, self.owners())
+            top = Folder(self.path, self.owners)
         except WrongOwner as error:
-            error.hint += f" Or run this as {User.of(os.lstat(self.path).st_uid).name}."
-            raise
+            theirs = User.of(os.lstat(self.path).st_uid).name
+            hint = f"Run this as {theirs}, or as root with `--owner {theirs}`. {error.hint}"
+            raise WrongOwner(error.code, error.message, hint) from None
+        checked = open_folder(self.path, follow=False)
+        try:
+            if os.path.samestat(os.fstat(checked), os.fstat(top.fd)):
+                return top
+        finally:
+            os.close(checked)
+        top.close()
+        message = f"{self.path} was replaced while it was being opened"
+        raise FileSystemError("filesystem.not_real", message, "Run this again.")
 
     def is_settled(self) -> bool:
-        """Is there nothing to finish: no leftovers of a killed run, no hand-over to make?"""
+        """Say whether it is there, with no leftovers of a killed run."""
         try:
             with self.open() as top:
-                if list(layout.leftovers(top)):
-                    return False
+                return not list(layout.leftovers(top))
         except FileNotFoundError:
             return False
-        return self.owner is None or self.is_handed_over()

@@ -18,7 +18,7 @@ from queen_installer.disk.exchange import exchange
 from queen_installer.disk.flock import flock
 from queen_installer.disk.output import OutputFolder
 from queen_installer.disk.tree import Tree
-from queen_installer.system.users import User, acting_as
+from queen_installer.gate.as_root import open_folder
 from queen_manifests.targets import Target
 from queen_manifests.values import Version
 
@@ -29,13 +29,11 @@ class Staging:
     def __init__(self, versions: Folder) -> None:
         self.versions = versions
         self.name = _scratch_name()
-        with _as_owner_of(versions):
-            files.make_folder(versions.fd, self.name)
+        files.make_folder(versions.fd, self.name)
         self.folder = versions.child(self.name)
 
     def new_file(self, name: str, mode: int = 0o644) -> AbstractContextManager[IO[bytes]]:
-        with _as_owner_of(self.folder):
-            return files.synced(files.create_file(self.folder.fd, name, mode), mode)
+        return files.synced(files.create_file(self.folder.fd, name, mode), mode)
 
     def write(self, name: str, data: bytes) -> None:
         with self.new_file(name) as file:
@@ -65,8 +63,7 @@ class TreeWriter:
     @contextmanager
     def stage(self, version: Version) -> Iterator[Staging]:
         try:
-            with _as_owner_of(self.top):
-                files.make_folder(self.top.fd, version)
+            files.make_folder(self.top.fd, version)
             with self.top.child(version) as versions:
                 staging = Staging(versions)
                 with staging.folder:
@@ -80,23 +77,22 @@ class TreeWriter:
     def publish(self, staging: Staging, target: Target) -> None:
         versions = staging.versions
         files.sync_folder(staging.folder.fd)
-        with _as_owner_of(versions):
-            if target.name not in versions.names():
-                _rename(versions, staging.name, target.name)
-            elif exchange(versions.fd, staging.name, target.name):
-                files.sync_folder(versions.fd)
-            else:
-                # The launcher prefers a successor, so this rename publishes it. _tidy then
-                # gives it the proper name.
-                _rename(versions, staging.name, target.successor)
+        if target.name not in versions.names():
+            _rename(versions, staging.name, target.name)
+        elif exchange(versions.fd, staging.name, target.name):
+            files.sync_folder(versions.fd)
+        else:
+            # The launcher prefers a successor, so this rename publishes it. _tidy then
+            # gives it the proper name.
+            _rename(versions, staging.name, target.successor)
 
     def remove(self, version: Version, target: Target) -> None:
-        with self.top.child(version) as versions, _as_owner_of(versions):
+        with self.top.child(version) as versions:
             _retire(versions, target.name)
         self._tidy(version)
 
     def _tidy(self, version: Version) -> None:
-        with self.top.child(version) as versions, _as_owner_of(versions):
+        with self.top.child(version) as versions:
             for name in versions.names():
                 if target := layout.SUCCESSORS.get(name):
                     if target.name in versions.names():
@@ -109,35 +105,29 @@ class TreeWriter:
                         files.remove_tree(versions.fd, name)
             is_empty = not versions.names()
         if is_empty:
-            with _as_owner_of(self.top):
-                os.rmdir(version, dir_fd=self.top.fd)
+            os.rmdir(version, dir_fd=self.top.fd)
 
 
 def _make_top(tree: Tree) -> None:
-    """In the owner's own folder it is made as them. Elsewhere root makes it, and hands it over."""
     parent, name = os.path.split(tree.path)
-    myself = User.of(os.geteuid())
     if tree.makes_parent and not files.exists(parent):
-        with acting_as(tree.owner or myself), OutputFolder.create(parent):
+        with OutputFolder.create(parent):
             pass
-    fd = os.open(parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    fd = open_folder(parent, follow=False)
     try:
-        is_theirs = tree.owner and os.fstat(fd).st_uid == tree.owner.uid
-        with acting_as(tree.owner if tree.owner and is_theirs else myself):
-            if not files.make_folder(fd, name):
-                os.rmdir(name, dir_fd=fd)
-                raise ignores_modes(parent)
+        if not files.make_folder(fd, name):
+            os.rmdir(name, dir_fd=fd)
+            raise ignores_modes(parent)
     finally:
         os.close(fd)
 
 
 def _open_lock_file(top: Folder) -> int:
-    with _as_owner_of(top):
-        with suppress(FileExistsError):
-            files.create_file(top.fd, layout.LOCK_FILE, 0o600).close()
-        top.open(layout.LOCK_FILE).close()  # Refuses one that is not real and private.
-        # For writing, because NFS grants an exclusive lock to nothing less.
-        return os.open(layout.LOCK_FILE, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=top.fd)
+    with suppress(FileExistsError):
+        files.create_file(top.fd, layout.LOCK_FILE, 0o600).close()
+    top.open(layout.LOCK_FILE).close()  # Refuses one that is not real and private.
+    # For writing, because NFS grants an exclusive lock to nothing less.
+    return os.open(layout.LOCK_FILE, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=top.fd)
 
 
 def _retire(versions: Folder, name: str) -> None:
@@ -156,8 +146,3 @@ def _rename(folder: Folder, old: str, new: str) -> None:
 
 def _scratch_name() -> str:
     return layout.SCRATCH_PREFIX + os.urandom(8).hex()
-
-
-def _as_owner_of(folder: Folder) -> AbstractContextManager[None]:
-    """Root changes another user's folder only as that user."""
-    return acting_as(User.of(os.fstat(folder.fd).st_uid))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from base64 import b64encode
 from typing import NamedTuple
 
-from queen_app.given import Given
 from queen_installer.fetch import netrc
 from queen_installer.fetch.location import Url
 from queen_installer.fetch.network import Network
@@ -38,13 +36,10 @@ def _mirror_login(network: Network, mirror: Url) -> Login | None:
         if not (token.value.isascii() and token.value.isprintable()):
             raise token.invalid("the token may contain only printable ASCII characters")
         return Login(f"Bearer {token.value}", token.origin)
-    named = network.environ.get("NETRC", "").strip()
-    path = named or os.path.expanduser("~/.netrc")
-    if not named and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+    if not (file := network.netrc):
         return None
-    data = read_named_file(Given(path, "NETRC" if named else "netrc"), NETRC_LIMIT)
-    entry = netrc.login_for(mirror.origin[0], data)
-    return Login(basic_header(*entry), path) if entry else None
+    entry = netrc.login_for(mirror.origin[0], read_named_file(file, NETRC_LIMIT))
+    return Login(basic_header(*entry), file.path) if entry else None
 
 
 def basic_header(user: bytes, password: bytes) -> str:

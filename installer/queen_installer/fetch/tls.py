@@ -7,7 +7,7 @@ import truststore
 
 from queen_app.given import Given
 from queen_installer.fetch.network import Network
-from queen_installer.system.inputs import require_regular_if_apps
+from queen_installer.system.inputs import openable, require_regular_if_apps
 
 
 def tls_context(network: Network) -> ssl.SSLContext:
@@ -20,7 +20,8 @@ def tls_context(network: Network) -> ssl.SSLContext:
     if certificate:
         try:
             # The empty password makes an encrypted key an error, where OpenSSL would prompt.
-            context.load_cert_chain(certificate.path, key.path if key else None, password=b"")
+            with openable(certificate.path) as chain, openable((key or certificate).path) as secret:
+                context.load_cert_chain(chain, secret, password=b"")
         except OSError as error:
             raise certificate.invalid(
                 f"cannot load the client certificate and its key: {error.strerror}",
@@ -45,7 +46,8 @@ def _authorities(network: Network) -> ssl.SSLContext:
 
 def _private_authorities(file: Given[str], folder: str | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=file.path, capath=folder)
+        with openable(file.path) as path:
+            return ssl.create_default_context(cafile=path, capath=folder)
     except OSError as error:
         raise file.invalid(
             f"cannot load certificates from {file.path}: {error.strerror}",

@@ -67,7 +67,7 @@ def examine(job: Job) -> Found:
 
 def launchable(job: Job) -> Engine:
     """Make the launcher's own checks, so that "installed" means "will start"."""
-    engine = open_engine(job.tree.path, job.tree.owners(), job.supply.policy.wanted, job.target)
+    engine = open_engine(job.tree.path, job.tree.owners, job.supply.policy.wanted, job.target)
     if job.is_native:
         require_exec_mount(engine.folder)
     return engine

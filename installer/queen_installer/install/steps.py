@@ -7,8 +7,6 @@ import tempfile
 from functools import partial
 
 from queen_host.files import sha256, sha256_of_file
-from queen_installer.disk.files import exists
-from queen_installer.disk.handover import hand_over, require_only_ours
 from queen_installer.disk.writer import Staging, TreeWriter
 from queen_installer.fetch.location import Url
 from queen_installer.install.job import Job, Outcome, examine, launchable
@@ -18,25 +16,17 @@ from queen_installer.supply.cache import NO_CACHE
 from queen_installer.supply.obtain import obtain, obtain_cached, receive_archive
 from queen_installer.trust.decision import Release
 from queen_launcher.become import require_exec_mount
-from queen_manifests.errors import FileSystemError, QueenError, Unreadable, Untrusted
+from queen_manifests.errors import FileSystemError, Unreadable, Untrusted
 from queen_manifests.manifest import BUNDLE_NAME, MANIFEST_NAME
 from queen_manifests.receipt import BINARY_NAME, RECEIPT_NAME, Receipt
 from queen_manifests.values import Sha256
 
 
 def install_anew(job: Job, force: bool) -> Outcome:
-    _require_fit_to_hand_over(job)
-    is_new = not exists(job.tree.path)
     with TreeWriter.acquire(job.tree, job.lock_seconds) as writer:
-        try:
-            found = examine(job)  # Another installer may have done the work while we waited.
-            changed = force or found.proved is None
-            trust_root = _replace(writer, job, force).trust_root if changed else found.trust_root
-        except QueenError:
-            if is_new:  # An empty tree of root's would bar the owner from their own folder.
-                _hand_over(writer, job)
-            raise
-        changed |= _hand_over(writer, job)
+        found = examine(job)  # Another installer may have done the work while we waited.
+        changed = force or found.proved is None
+        trust_root = _replace(writer, job, force).trust_root if changed else found.trust_root
         with launchable(job) as engine:
             digests = engine.receipt.manifest_sha256, engine.receipt.binary_sha256
             return Outcome(changed, *digests, found.fault, trust_root)
@@ -44,7 +34,6 @@ def install_anew(job: Job, force: bool) -> Outcome:
 
 def dry_run(job: Job, fault: str | None) -> Outcome:
     """Trust the manifest and check the source's archive against it, keeping neither."""
-    _require_fit_to_hand_over(job)
     release = obtain(job.supply, dry_run=True)
     artifact = release.manifest.artifact(job.target)
     if release.lock:  # Only the archive can prove the lock's digest of the engine.
@@ -77,7 +66,7 @@ def _replace(writer: TreeWriter, job: Job, force: bool) -> Release:
             digests[name] = sha256(data)
         # Only now, with every digest held and the file closed for writing, does it run.
         if job.is_native:
-            probe.require_version(staging.folder, release.manifest.version, job.tree.owner)
+            probe.require_version(staging.folder, release.manifest.version)
             _require_untouched(staging, digests)
         writer.publish(staging, job.target)
         if was_downloaded or isinstance(job.supply.source.manifest_at, Url):
@@ -109,7 +98,7 @@ def _records(job: Job, release: Release, binary: VerifiedBinary) -> dict[str, by
 
 
 def _require_untouched(staging: Staging, digests: dict[str, Sha256]) -> None:
-    """Unless root installs for itself, the binary ran as the user who owns this folder."""
+    """Refuse what the binary changed. It may have run as the user who owns this folder."""
     try:
         named = os.lstat(staging.name, dir_fd=staging.versions.fd)
         found = {}
@@ -127,17 +116,3 @@ def _require_untouched(staging: Staging, digests: dict[str, Sha256]) -> None:
         f"the release's `{BINARY_NAME} --version` changed the files that were being installed",
         "Nothing was installed. Tell the release's publisher.",
     )
-
-
-def _hand_over(writer: TreeWriter, job: Job) -> bool:
-    if job.tree.owner is None or job.tree.is_handed_over():
-        return False
-    hand_over(writer, job.tree.owner)
-    return True
-
-
-def _require_fit_to_hand_over(job: Job) -> None:
-    """Refuse before writing anything, even the lock file, in a folder such as /opt."""
-    if job.tree.owner and exists(job.tree.path):
-        with job.tree.open() as top:
-            require_only_ours(top, job.tree.owner)

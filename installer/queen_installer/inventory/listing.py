@@ -20,7 +20,7 @@ from queen_installer.master.errors import StateDenied
 from queen_installer.master.processes import running_versions
 from queen_installer.master.state import open_state
 from queen_installer.master.status import observe
-from queen_installer.site.probe import master_of
+from queen_installer.site.probe import locate
 from queen_launcher.engine import Engine
 from queen_manifests.errors import FileSystemError, NoVerifier, QueenError, UnknownRoot
 from queen_manifests.targets import TARGETS, Target
@@ -97,7 +97,7 @@ def _running(settings: Settings, tree: str) -> set[str] | None:
     versions = running_versions(tree)
     # A master in another container is not in our /proc, but it may share the state directory.
     try:
-        state_dir = master_of(settings).state_dir
+        state_dir = locate(settings)
         with open_state(state_dir) as state:
             status = observe(state)
     except QueenError as error:

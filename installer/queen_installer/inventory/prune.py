@@ -5,23 +5,21 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from queen_app import version as versions
 from queen_app.app import App
-from queen_app.settings import INSTALL_PATH, Settings
+from queen_app.settings import Settings
 from queen_host.folder import Folder
 from queen_installer.disk import layout
 from queen_installer.disk.files import exists
 from queen_installer.disk.tree import Tree
 from queen_installer.disk.writer import TreeWriter
-from queen_installer.gate import root
 from queen_installer.inventory.listing import Installed, inventory, passing_over_an_old_tree
 from queen_installer.inventory.neighbours import ASK_A_RELEASE, needed_by_neighbours
 from queen_installer.master.processes import require_proc
 from queen_installer.supply import config
-from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError, SettingsError, UnknownClient, Unreadable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Version
@@ -36,31 +34,18 @@ def prune(
     settings: Settings, keep_apps: Collection[str], warn: Callable[[str], None], *, remove: bool
 ) -> list[Fate]:
     require_proc()
-    app, trees = settings.app, settings.trees()
+    app, trees = settings.app, settings.believed_trees()
     (version, origin), _ = versions.choose(settings)
     needed = {version: f"wanted by {origin}"}
     for other in (app, *(App(path, settings.environ) for path in keep_apps)):
         needed |= _needed_by_named(other)
-    user = root.writing_user(app)
     fates = []
     for path in filter(exists, trees):
         is_own = os.path.realpath(path).startswith(f"{app.path}/")
         shared = {} if is_own else dict(needed_by_neighbours(settings, path, warn))
-        with passing_over_an_old_tree(trees, path, warn), _as_who_may(settings, path, user):
+        with passing_over_an_old_tree(trees, path, warn):
             fates += _prune_tree(settings, path, shared | needed, remove)
     return fates
-
-
-def _as_who_may(settings: Settings, tree: str, owner: User) -> AbstractContextManager[None]:
-    """Unless root itself named the tree, `storage` may be a symlink to another user's."""
-    if settings.given(INSTALL_PATH):
-        return nullcontext()
-    app = settings.app
-    is_in_storage = tree == app.queens_tree
-    root.require_owners_choice(
-        os.path.join(app.path, app.storage_as_written) if is_in_storage else tree, app
-    )
-    return acting_as(owner)
 
 
 def _needed_by_named(app: App) -> dict[Version, str]:
@@ -80,7 +65,7 @@ def _needed_by_named(app: App) -> dict[Version, str]:
 def _prune_tree(
     settings: Settings, path: str, needed: dict[Version, str], remove: bool
 ) -> list[Fate]:
-    tree = Tree(path, User.of(os.lstat(path).st_uid) if os.geteuid() == 0 else None)
+    tree = Tree(path)
     with ExitStack() as stack:
         writer = None
         top = stack.enter_context(tree.open())
@@ -122,9 +107,8 @@ def _is_being_executed(folder: Folder) -> bool:
     only of an engine that is about to be removed.
     """
     try:
-        with acting_as(User.of(os.fstat(folder.fd).st_uid)):
-            flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            os.close(os.open(BINARY_NAME, flags, dir_fd=folder.fd))
+        flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        os.close(os.open(BINARY_NAME, flags, dir_fd=folder.fd))
     except OSError as error:
         return error.errno == errno.ETXTBSY
     return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +22,6 @@ from queen_installer.payload import archive
 from queen_installer.payload.binary import verified_binary
 from queen_installer.supply import config
 from queen_installer.supply.obtain import Supply, obtain
-from queen_installer.system.users import User, acting_as
 from queen_installer.trust.bundle import Signature
 from queen_installer.trust.decision import Evidence, Release, trust
 from queen_manifests import limits
@@ -86,9 +84,7 @@ def write_lock(
     if len(data := lock.encode()) > limits.LOCK:
         message = limits.too_large("the lock, with this manifest and bundle in it,", limits.LOCK)
         raise Untrusted("manifest.too_large", message, "Tell the release's publisher.")
-    writer = os.stat(app.path).st_uid if os.geteuid() == 0 else os.geteuid()
-    with acting_as(User.of(writer)):
-        return Checked(lock, release.signature, list(wanted.digests)), write_file(app.lock, data)
+    return Checked(lock, release.signature, list(wanted.digests)), write_file(app.lock, data)
 
 
 def check_lock(settings: Settings) -> Checked:

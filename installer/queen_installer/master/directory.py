@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from queen_installer.system.paths import MOST_LINKS
-from queen_installer.system.users import User, can_act_as, may
+from queen_installer.system.users import User
 from queen_manifests.errors import CheckFailed
 
 STATUS, CONTROL = "status.json", "control.json"
@@ -32,7 +32,7 @@ class Flaw(NamedTuple):
 def flaws(path: str, user: User) -> list[Flaw]:
     """Judge `path` as artisan writes it: the engine checks the symlinks in it as well.
 
-    Call this as that user or as root. Nobody else can see into the directory.
+    Call this as that user. Nobody else can see into the directory.
     """
     if not path.startswith("/") or ".." in path.split("/") or len(_levels(path)) == 1:
         return [Flaw("it must be an absolute path below /, with no '..'")]
@@ -41,7 +41,7 @@ def flaws(path: str, user: User) -> list[Flaw]:
         if above := flaw_above(path, user.uid):
             return [above]
         nearest = next(filter(os.path.lexists, reversed(_levels(path)[:-1])))
-        if not _may(user, os.X_OK, nearest):
+        if not os.access(nearest, os.X_OK):
             return [Flaw(f"{user.name} may not enter {nearest}")]
         if os.statvfs(path if os.path.exists(path) else nearest).f_flag & os.ST_RDONLY:
             return [Flaw("it is on a read-only file system")]
@@ -116,7 +116,7 @@ def _absent(path: str, nearest: str, user: User) -> Iterator[Flaw]:
     parents = _levels(path)[len(_levels(nearest)) : -1]
     if any(os.path.basename(parent).startswith("~") for parent in parents):
         yield Flaw("Laravel does not expand ~ to a home folder")
-    elif not _may(user, os.W_OK, nearest):
+    elif not os.access(nearest, os.W_OK):
         yield Flaw(f"it does not exist, and {user.name} cannot create it", is_absent=True)
     elif parents:
         yield Flaw(f"{parents[0]} does not exist", ("mkdir", "-m", "0755", *parents), True)
@@ -148,8 +148,3 @@ def _flaw_of_file(file: str, user: User) -> Flaw | None:
         return None
     command = ("chmod", "0600", file) if is_own else ("mv", file, f"{file}.old")
     return Flaw(f"{name} in it {reason}", command)
-
-
-def _may(user: User, access: int, path: str) -> bool:
-    """Root in a rootless container has nobody else to be, and is refused nothing."""
-    return not can_act_as(user) or may(user, access, path)

@@ -21,6 +21,7 @@ class Holder(NamedTuple):
     parent: int
     # Its real user. The owner of /proc/PID would be root for any setuid program.
     uid: int
+    gid: int
     state_dir: str
     # The real folder of the release that it was started in.
     release: str | None
@@ -69,11 +70,12 @@ def find(pid: int, lock_path: str) -> Holder | None:
         if holds(pid, os.lstat(lock_path)):
             options = dict(pairwise(read(f"{pid}/cmdline").split("\0")))
             entries = (entry.partition("=") for entry in read(f"{pid}/environ").split("\0"))
-            numbers = dict(re.findall(r"(?m)^(PPid|Uid):\t(\d+)", read(f"{pid}/status")))
+            numbers = dict(re.findall(r"(?m)^(PPid|Uid|Gid):\t(\d+)", read(f"{pid}/status")))
             return Holder(
                 pid,
                 int(numbers["PPid"]),
                 int(numbers["Uid"]),
+                int(numbers["Gid"]),
                 os.path.dirname(lock_path),
                 *_release(pid, options.get("--artisan", "artisan")),
                 options.get("--php"),

@@ -27,7 +27,7 @@ from queen_installer.master.errors import (
     StateDenied,
     StateMalformed,
 )
-from queen_installer.system.users import User, acting_as
+from queen_installer.system.users import User
 from queen_manifests import documents, limits
 from queen_manifests.codes import Code
 from queen_manifests.errors import CheckFailed, QueenError
@@ -47,12 +47,12 @@ def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> Non
 
 @contextmanager
 def open_state(path: str) -> Iterator[State]:
-    """Inside, root is the directory's owner, so it cannot create a file that stops the master."""
+    """Open the directory as its owner. A file that anyone else made would stop the master."""
     with ExitStack() as stack:
         try:
             status = os.lstat(path)
             owner = status.st_uid
-            if os.geteuid() not in (0, owner):
+            if os.geteuid() != owner:
                 message = f"the state directory {path} belongs to {User.of(owner).name}"
                 raise StateDenied("state.denied", message, AS_THE_WORKERS)
             _require_private_directory(status, path)
@@ -62,8 +62,6 @@ def open_state(path: str) -> Iterator[State]:
             if flaw := directory.flaw_above(os.path.realpath(path), owner):
                 message = f"the engine refuses a state directory at {path}: {flaw.reason}"
                 raise CheckFailed("state.unsafe", message, _MEND)
-            with _recoded(StateDenied, "state.denied"):
-                stack.enter_context(acting_as(User.of(owner)))
             yield State(fd, path, owner)
         except FileNotFoundError:
             raise missing(path) from None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import subprocess
 
 from queen_host.folder import Folder
+from queen_installer.gate.as_root import unprivileged
 from queen_installer.system import child, verbose
-from queen_installer.system.users import User, nobody, run_options
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, Untrusted, quoted
 from queen_manifests.receipt import BINARY_NAME
@@ -16,9 +16,9 @@ SECONDS = 5
 OUTPUT = 8 * limits.KIB
 
 
-def require_version(folder: Folder, version: Version, owner: User | None) -> None:
+def require_version(folder: Folder, version: Version) -> None:
     expected = f"{BINARY_NAME} {version}\n"
-    process = _start(folder, owner or nobody())
+    process = _start(folder)
     try:
         output = child.finish(process, SECONDS, OUTPUT)[0].decode(errors="replace")
     except child.Overran as error:
@@ -30,22 +30,16 @@ def require_version(folder: Folder, version: Version, owner: User | None) -> Non
     verbose.say(f"check: the engine calls itself {version}")
 
 
-def _start(folder: Folder, user: User) -> subprocess.Popen[bytes]:
-    rights = run_options(user)
-    if "extra_groups" in rights:
-        rights["extra_groups"] = []
+def _start(folder: Folder) -> subprocess.Popen[bytes]:
     try:
-        return subprocess.Popen(
+        return child.start(
             [BINARY_NAME, "--version"],
+            "/",
+            {"PATH": "/usr/local/bin:/usr/bin:/bin"},
             executable=folder.held_path(BINARY_NAME),
             pass_fds=[folder.fd],
-            cwd="/",
-            env={"PATH": "/usr/local/bin:/usr/bin:/bin"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
-            **rights,
+            **unprivileged(),
         )
     except OSError as error:
         raise _failed(f"could not be started: {error.strerror}") from None

@@ -5,24 +5,27 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from queen_app.settings import STATE_DIR, Settings
+from queen_app.settings import STATE_DIR
+from queen_installer.gate.decide import Gate
 from queen_installer.gate.hints import again_as
-from queen_installer.master.errors import StateDenied
-from queen_installer.site.model import SiteOptions, resolve
+from queen_installer.master.errors import AS_THE_WORKERS, StateDenied
+from queen_installer.site import probe
 from queen_installer.site.releases import wrong_folder
+from queen_installer.site.setup import SiteOptions, resolve
 from queen_manifests.errors import CheckFailed, QueenError
 
 
-def explained(caller: Settings, error: CheckFailed) -> CheckFailed:
+def explained(gate: Gate, error: CheckFailed) -> CheckFailed:
+    caller = gate.caller
     if not (caller.app.is_app or caller.given(STATE_DIR)):
         return CheckFailed(error.code, error.message, wrong_folder(caller.app).hint)
+    if not isinstance(error, StateDenied) or gate.is_privileged:
+        return error
     with suppress(QueenError, OSError):
-        site = resolve(caller, SiteOptions()) if isinstance(error, StateDenied) else None
-        # Only a user whom the rule for root gives too: a setting can name anyone's folder.
-        if site and site.user.uid == os.lstat(site.state_dir).st_uid != os.geteuid():
-            hint = f"Run it as that user: `{again_as(site.user.uid, caller)}`."
+        user = resolve(gate, SiteOptions()).user
+        # Only the user that the service names: a setting can name anyone's folder.
+        if user.uid == os.lstat(probe.locate(caller)).st_uid and not user.is_me:
+            hint = f"Run it as that user: `{again_as(user.uid, caller)}`."
             return CheckFailed(error.code, error.message, hint)
-    if isinstance(error, StateDenied):
-        hint = f"{error.hint} If it is another site's, change {STATE_DIR.variable} in .env."
-        return CheckFailed(error.code, error.message, hint)
-    return error
+    hint = f"{AS_THE_WORKERS} If it is another site's, change {STATE_DIR.variable} in .env."
+    return CheckFailed(error.code, error.message, hint)

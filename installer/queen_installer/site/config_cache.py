@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 
 from queen_app.app import App
+from queen_app.settings import STATE_DIR
 from queen_host.files import read_optional
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, SettingsError
@@ -17,15 +18,9 @@ _SECTION = b"\n  'queen' =>"
 _LINE = re.compile(rb"\n      'state_directory' => '([^'\\]*(?:\\.[^'\\]*)*)',")
 
 
-def file_of(app: App) -> str:
-    return os.path.join(
-        app.path, app.environ.get("APP_CONFIG_CACHE") or "bootstrap/cache/config.php"
-    )
-
-
 def state_directory(app: App) -> str | None:
     """Return None if there is no cache, or if Queen has no part in it."""
-    if not (cache := read_optional(file_of(app), LIMIT)):
+    if not (cache := read_optional(app.config_cache, LIMIT)):
         return None
     if len(cache.data) > LIMIT:
         hint = "Name the state directory with --state-dir, or deploy with no cached configuration."
@@ -33,6 +28,7 @@ def state_directory(app: App) -> str | None:
     section = cache.data.replace(b"\r", b"\n").partition(_SECTION)[2].partition(b"\n  )")[0]
     if not (found := _LINE.search(section)):
         return None
+    app.beliefs.vet(cache, STATE_DIR.variable)
     path = os.fsdecode(re.sub(rb"\\(.)", rb"\1", found[1]))
     return os.path.normpath(os.path.join(app.path, path)) if path.isprintable() and path else None
 

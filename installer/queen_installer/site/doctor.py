@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from queen_app.settings import Settings
-from queen_installer.site import checks
+from queen_installer.gate.decide import Gate
+from queen_installer.master.configuration import LIMIT
+from queen_installer.site import checks, releases
 from queen_installer.site.checks.findings import Findings
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.model import SiteOptions, resolve
+from queen_installer.site.model import Site, as_workers
+from queen_installer.site.setup import SiteOptions, resolve
+from queen_installer.system import inputs
 from queen_installer.system.reporter import Reporter
+from queen_manifests.documents import Document
 
 
 def examine(
-    caller: Settings, options: SiteOptions, saved: str | None, grace: int | None, reporter: Reporter
+    gate: Gate, options: SiteOptions, saved: str | None, grace: int | None, reporter: Reporter
 ) -> Findings:
+    def run_checks(site: Site) -> Document:
+        checks.examine(inspection := Inspection(site, saved=saved, grace=grace))
+        return inspection.findings.document()
+
     findings = Findings()
     with findings.checking("app"):
-        site = resolve(caller, options, reporter)
-        checks.examine(Inspection(site, findings, saved=saved, grace=grace))
+        gate.caller.app.require()
+        if not (options.unit or gate.caller.app.is_app):
+            raise releases.wrong_folder(gate.caller.app)
+        if saved:
+            inputs.hold(saved, LIMIT)
+        return as_workers(resolve(gate, options), run_checks, Findings.parse, reporter)
     return findings

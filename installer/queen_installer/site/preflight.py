@@ -6,10 +6,9 @@ import os
 import shlex
 import tempfile
 
-from queen_installer.gate.hints import as_user
+from queen_installer.gate.hints import as_user, from_the_app
 from queen_installer.master.configuration import Configuration
 from queen_installer.site.runner import AppFailed, Runner, in_brief
-from queen_installer.system.users import is_root
 from queen_manifests.errors import CheckFailed
 
 CHECK_THE_BROKER = (
@@ -32,7 +31,7 @@ def require_launcher(runner: Runner, launcher: str) -> None:
     """`--version` goes through all of the launcher's checks, and into the engine."""
     if (finished := runner.run([launcher, "--version"])).exit_code:
         said, hint = finished.launcher_error
-        hint = "" if is_root() else hint  # The app could have it tell root to run anything.
+        hint = from_the_app(hint)
         message = f"the user {runner.user.name} cannot start the engine: {said}"
         raise CheckFailed(
             "launcher.failed", message, hint or "`queen doctor` lists all that is wrong."

@@ -7,9 +7,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from queen_app.app import STORAGE_VARIABLE, App
+from queen_app.app import App
 from queen_installer.master.holder import Holder
-from queen_installer.system.paths import link_owners, unresolved
+from queen_installer.system.paths import ROOT, Trail, trail, unresolved
 from queen_manifests.errors import QueenError, SettingsError
 
 RELEASES, CURRENT = "releases", "current"
@@ -17,34 +17,37 @@ RELEASES, CURRENT = "releases", "current"
 _PLOI_SUFFIX = "-deploy"
 # Deployer's link to the release that is being built.
 _UNFINISHED = "release"
+# Deployer's mark on a release that failed, or was rolled back from.
+_BAD_MARK = "BAD_RELEASE"
 # An app may be this far below its release's folder, as in a monorepo.
 _DEPTH = 2
 
 
-def is_same_app(one: App, other: App) -> bool:
-    if one.path == other.path:
-        return True
+def is_same_app(named: str, app: str) -> bool:
+    """Say whether the path `named` leads to a release of the app in the real folder `app`.
+
+    This is the one test of that, and it opens no file, so that root can make it.
+    """
     with suppress(OSError):
-        if _are_in_one_deploy_folder(one, other):
+        way = trail(named)
+        if way.real == app:
             return True
-        # Anyone can link their own app to another's storage, so the owners must agree too.
-        same_owner = os.stat(one.path).st_uid == os.stat(other.path).st_uid
-        shares = same_owner and os.path.realpath(one.storage) == os.path.realpath(other.storage)
-        return shares and _has_owners_storage(one) and _has_owners_storage(other)
+        # Whoever can move only our folder could otherwise pass it off as the other for a moment.
+        if not trail(app).redirectors <= way.writers | ROOT:
+            return False
+        if _are_in_one_deploy_folder(named, way.real, app) or _share(way.real, app, "storage"):
+            return True
+        # Storage may be named in an env file that releases share, as may the apps of a monorepo.
+        is_beside = os.path.dirname(way.real) == os.path.dirname(app)
+        return os.path.basename(named) == CURRENT and is_beside and _share(way.real, app, ".env")
     return False
 
 
-def runs_app(master: Holder, app: App) -> bool | None:
-    """Does this master run some release of the app? Return None if that cannot be told."""
+def runs_app(master: Holder, app: str) -> bool | None:
+    """Say whether a master runs some release of the app. Return None if that cannot be told."""
     if master.release is None:
         return None
-    folder = os.path.dirname(app.path)
-    if folder == os.path.dirname(master.release) and os.path.basename(folder) == RELEASES:
-        return True
-    with suppress(QueenError):
-        is_same = is_same_app(App(master.release, master.environ), app)
-        return is_same or (None if master.is_release_deleted else False)
-    return None
+    return is_same_app(master.release, app) or (None if master.is_release_deleted else False)
 
 
 def live_path(app: App, *, is_declared: bool) -> str:
@@ -59,7 +62,7 @@ def live_path(app: App, *, is_declared: bool) -> str:
     release = _release(app.path) or Path(app.path)
     below = Path(app.path).relative_to(release)
     links = [link for folder in release.parents[:2] for link in _links_in(folder)]
-    links = [link for link in links if _leads_to(link, release, below, app)]
+    links = [link for link in links if _leads_to(link, release, below, app.path)]
     links = [link for link in links if link.name == CURRENT] or links
     if len(links) == 1:
         return str(links[0] / below)
@@ -71,10 +74,9 @@ def live_path(app: App, *, is_declared: bool) -> str:
     return typed
 
 
-def is_sites_own(path: str, app: App) -> bool:
-    """Was each symlink on the way made by someone who can replace the app in any case?"""
-    owners = {folder.stat().st_uid for folder in (Path(app.path), *Path(app.path).parents)}
-    return link_owners(path) <= owners
+def is_sites_own(way: Trail, app: str) -> bool:
+    """Say whether each symlink on a way was made by someone who can replace the app anyway."""
+    return {*way.links.values()} <= {each.st_uid for each in trail(app).entries.values()}
 
 
 def live_link(path: str) -> Path | None:
@@ -113,15 +115,16 @@ def wrong_folder(app: App) -> SettingsError:
 
 
 def other_releases(app: App) -> list[App]:
-    """Return those that a rollback could make live: they have Queen's client."""
+    """Return those that a rollback could make live: they have Queen's client, and no bad mark."""
     release = _release(app.path) or Path(app.path)
     below = Path(app.path).relative_to(release)
     found = []
     for folder in sorted(release.parent.glob("*")):
         with suppress(QueenError, OSError):  # An abandoned release may be damaged.
-            other = App(str(folder / below), app.environ)
+            other = App(str(folder / below), app.environ, app.beliefs)
             is_beside = not folder.is_symlink() and other.path != app.path
-            if is_beside and is_same_app(app, other) and os.path.isdir(other.client):
+            is_fit = is_beside and not os.path.lexists(folder / _BAD_MARK)
+            if is_fit and is_same_app(other.path, app.path) and os.path.isdir(other.client):
                 found.append(other)
     return found
 
@@ -136,29 +139,31 @@ def _release(path: str) -> Path | None:
     return None
 
 
-def _are_in_one_deploy_folder(one: App, other: App) -> bool:
+def _are_in_one_deploy_folder(named: str, one: str, other: str) -> bool:
     """This holds even for a release that has been deleted, or that has its own storage."""
-    release, others = _release(one.path), _release(other.path)
+    release, others = _release(one), _release(other)
     if not (release and others and release.parent == others.parent):
         return False
     folder = release.parent
-    is_same_place = others / Path(one.path).relative_to(release) == Path(other.path)
+    is_same_place = others / Path(one).relative_to(release) == Path(other)
     if not is_same_place or folder.stat().st_mode & stat.S_IWOTH:
         return False
     # A folder that merely has that name may hold unrelated apps. A deploy tool's is linked into.
-    if folder.name != RELEASES or live_link(one.as_given) or (folder.parent / CURRENT).is_symlink():
+    if folder.name != RELEASES or (folder.parent / CURRENT).is_symlink():
         return True
-    return any(Path(os.path.realpath(link)).parent == folder for link in _links_in(folder.parent))
+    links = {*filter(None, [live_link(named)]), *_links_in(folder.parent)}
+    targets = {Path(os.path.realpath(link)) for link in links}
+    # One link for each of two folders makes them two sites.
+    return len([each for each in targets if each.parent == folder]) == 1
 
 
-def _has_owners_storage(app: App) -> bool:
-    """The workers of one site could otherwise pass it off as another site of the same owner."""
-    file = None if app.environ.get(STORAGE_VARIABLE) else app.env_content
-    if file and app.from_env_file(STORAGE_VARIABLE):
-        is_owners = file.status.st_uid in (0, os.stat(app.path).st_uid)
-        if file.status.st_mode & 0o022 or not (is_owners and is_sites_own(file.path, app)):
-            return False
-    return is_sites_own(os.path.join(app.path, app.storage_as_written), app)
+def _share(one: str, other: str, name: str) -> bool:
+    """Anyone can link their own app to another's files, so the owners must agree too."""
+    ways = {app: trail(os.path.join(app, name)) for app in (one, other)}
+    ends = {
+        (way.real, way.entries.get(app) and way.entries[app].st_uid) for app, way in ways.items()
+    }
+    return len(ends) == 1 and all(is_sites_own(way, app) for app, way in ways.items())
 
 
 def _links_in(folder: Path) -> list[Path]:
@@ -169,15 +174,11 @@ def _links_in(folder: Path) -> list[Path]:
     return []
 
 
-def _leads_to(link: Path, release: Path, below: Path, app: App) -> bool:
+def _leads_to(link: Path, release: Path, below: Path, app: str) -> bool:
     """It may lead to a sibling, while this release is not live yet."""
-    if Path(os.path.realpath(link)).parent != release.parent:
-        return False
-    with suppress(QueenError):
-        return is_sites_own(str(link), app) and is_same_app(
-            App(str(link / below), app.environ), app
-        )
-    return False
+    way = trail(str(link))
+    is_beside = Path(way.real).parent == release.parent
+    return is_beside and is_sites_own(way, app) and is_same_app(str(link / below), app)
 
 
 def _sibling_that_shares(release: Path, below: Path) -> Path | None:

@@ -6,54 +6,89 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
-from queen_app.settings import Settings
+from queen_installer.gate.decide import Gate
 from queen_installer.master.errors import NoService, NotLive
-from queen_installer.master.operate import Master, Seen
+from queen_installer.master.operate import Master
 from queen_installer.site import checks, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.managers.interface import Service
-from queen_installer.site.model import Site, SiteOptions, as_its_master_runs, resolve
+from queen_installer.site.managers.interface import Activity, Service
+from queen_installer.site.model import Site, as_workers
+from queen_installer.site.setup import Setup, SiteOptions, resolve
+from queen_installer.site.turn import Turn
 from queen_installer.system.reporter import Reporter
+from queen_manifests.documents import Document, as_object, field
 from queen_manifests.errors import CheckFailed, QueenError
 
 _INSTALL = (
-    "Add the service in the live release, with `sudo queen service systemd --install` or the "
-    "command that the manual gives for the way you deploy."
+    "Add the service in the live release, with `sudo queen service systemd --install --user USER` "
+    "or the command that the manual gives for the way you deploy."
 )
 
 
 class Restart(NamedTuple):
-    caller: Settings
+    gate: Gate
     reporter: Reporter
     ignored: Collection[str]
     # The user vouches that something will start the next master.
     force: bool
 
 
-def check_release(asked: Restart) -> Site:
-    """`--dry-run`. The release need not be live, and today's workers need not be up."""
-    with _stopping_nothing():
-        site = _site(asked)
-        if _may_have_a_service(site, asked):
-            checks.require(_inspection(site, asked), Purpose.RESTART)
-            site.reporter.step(f"Checked that {site.release} would start.")
-            if site.service and (down := _stopped(site.service)):
-                site.reporter.note(
-                    f"the restart itself will fail, because {down.message}. {down.hint}"
-                )
-        else:
-            checks.require(_inspection(site, asked), Purpose.LAUNCHER)
-            site.reporter.step("The app has no service yet, so only its launcher was checked.")
-    return site
+class Ready(NamedTuple):
+    # What `status --json` would print.
+    status: Document
+    pid: int
+    workers: int
+
+    @classmethod
+    def parse(cls, reply: Document) -> Ready:
+        status = as_object(reply.get("status"), "its status")
+        return cls(status, field(status, "pid", int), field(reply, "workers", int))
 
 
-def restart(asked: Restart, limit: float | None) -> Seen:
-    """`limit` holds for the drain, and then for the wait for workers."""
+def check_release(asked: Restart) -> Setup:
+    """Check a release for `--dry-run`. It need not be live, and today's workers need not be up."""
     with _stopping_nothing():
-        site = _site(asked)
+        setup = _look(asked)
+        as_workers(setup, partial(_check_release, asked), dict, asked.reporter)
+    return setup
+
+
+def restart(asked: Restart, limit: float | None) -> Ready:
+    """Restart the workers. `limit` holds for each wait: our turn, the drain and the new workers."""
+    with Turn(asked.reporter, limit) as turn:
+        with _stopping_nothing():
+            setup = turn.take(partial(_look, asked))
+        return as_workers(setup, partial(_restart, asked, limit), Ready.parse, asked.reporter)
+
+
+def _check_release(asked: Restart, site: Site) -> Document:
+    if site.service or asked.force:
+        checks.require(_inspection(site, asked), Purpose.RESTART)
+        site.reporter.step(f"Checked that {site.release} would start.")
+        if site.service and (down := _stopped(site.service, site.service.activity())):
+            site.reporter.note(f"the restart itself will fail, because {down.message}. {down.hint}")
+        return {}
+    checks.require(inspection := _inspection(site, asked), Purpose.LAUNCHER)
+    for reason in site.services.unknowns:
+        site.reporter.note(f"the app may have a service that was not checked: {reason}.")
+    found = (
+        "No service of the app's was found"
+        if site.services.unknowns
+        else "The app has no service yet"
+    )
+    checked = (
+        "only its launcher was checked" if inspection.started else "root ran none of its programs"
+    )
+    site.reporter.step(f"{found}, so {checked}.")
+    return {}
+
+
+def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
+    with _stopping_nothing():
         if not _may_have_a_service(site, asked):
             raise _no_service(site)
         _require_live(site)
@@ -70,7 +105,7 @@ def restart(asked: Restart, limit: float | None) -> Seen:
         since = time.time()
         outcome = workers.wait(inspection, limit, was_up=was_up)
         if ready := outcome.ready:
-            return ready
+            return {"status": ready.document(), "workers": ready.health.workers}
         _require_live(site)
         if not workers.runs_another_release(site, outcome):
             break
@@ -88,11 +123,11 @@ def _stopping_nothing() -> Iterator[None]:
         raise CheckFailed(error.code, error.message, f"Nothing was stopped. {error.hint}") from None
 
 
-def _site(asked: Restart) -> Site:
+def _look(asked: Restart) -> Setup:
     """Any other folder has no service either, and must not pass for a first deploy."""
-    if not asked.caller.app.is_app:
-        raise releases.wrong_folder(asked.caller.app)
-    return as_its_master_runs(resolve(asked.caller, SiteOptions(), asked.reporter))
+    if not (app := asked.gate.caller.app).is_app:
+        raise releases.wrong_folder(app)
+    return resolve(asked.gate, SiteOptions())
 
 
 def _may_have_a_service(site: Site, asked: Restart) -> bool:
@@ -104,7 +139,7 @@ def _inspection(site: Site, asked: Restart) -> Inspection:
 
 
 def _no_service(site: Site) -> QueenError:
-    if not site.master_in_charge().running():
+    if not (site.masters() or (site.can_act and site.master.running())):
         message = "the app has no service yet, and no master is running"
         return NoService("service.none", message, f"That is normal at a first deploy. {_INSTALL}")
     return CheckFailed(
@@ -124,8 +159,8 @@ def _require_live(site: Site) -> None:
         )
 
 
-def _stopped(service: Service) -> CheckFailed | None:
-    if not ((activity := service.activity()) and activity.is_stopped):
+def _stopped(service: Service, activity: Activity | None) -> CheckFailed | None:
+    if not (activity and activity.is_stopped):
         return None
     message = f"{service.name} is stopped, and would start no master"
     return CheckFailed("service.down", message, f"Start it with `{service.start_command}`.")
@@ -133,13 +168,13 @@ def _stopped(service: Service) -> CheckFailed | None:
 
 def _require_a_next_master(site: Site, service: Service, old: Master) -> None:
     """The definition restarts a master. But is this master the one whose exit it would notice?"""
-    if down := _stopped(service):
+    if down := _stopped(service, activity := service.activity()):
         raise down
     if (master := old.holder()) and site.has_started(master):
         is_noticed = service.command.runs_a_master or service.is_main_process(master)
         doubt = None if is_noticed else "it starts the master by a script that may outlive it"
     else:
-        is_unowned = service.activity() is None and old.lock() is not None
+        is_unowned = activity is None and old.lock() is not None
         doubt = "cannot tell whether it started the current one" if is_unowned else None
     if doubt:
         message = f"it is not certain that {service.name} would start the next master: {doubt}"

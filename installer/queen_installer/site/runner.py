@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from queen_installer.master.errors import AS_THE_WORKERS, StateDenied
 from queen_installer.system import child, verbose
-from queen_installer.system.users import User, can_act_as, run_options
+from queen_installer.system.users import User
 from queen_manifests import limits
 from queen_manifests.errors import CheckFailed
 
@@ -51,7 +51,7 @@ class Finished(NamedTuple):
 
 class Runner(NamedTuple):
     folder: str
-    # The rule in rights/root.py has chosen it.
+    # This process is that user already, or runs nothing.
     user: User
     php: str
     environ: Mapping[str, str]
@@ -72,14 +72,12 @@ class Runner(NamedTuple):
     def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         """Start a program and return at once. `options` are those of `child.start`."""
         verbose.say(f"running {shlex.join(command)} in {self.folder} as {self.user.name}")
-        if not can_act_as(self.user):
+        if not self.user.is_me:
             raise StateDenied(
                 "state.denied", f"the workers run as {self.user.name}", AS_THE_WORKERS
             )
         try:
-            return child.start(
-                command, self.folder, self.environ, **options, **run_options(self.user)
-            )
+            return child.start(command, self.folder, self.environ, **options)
         except OSError as error:
             message = f"{self.user.name} cannot run {command[0]}: {error.strerror}"
             hint = (

@@ -7,19 +7,19 @@ import os
 import re
 import stat
 from contextlib import suppress
-from pathlib import Path
 
 from queen_app.app import STATE_NAME
 from queen_app.settings import STATE_DIR
-from queen_installer.disk import files
-from queen_installer.gate import root
+from queen_installer.gate import hints
 from queen_installer.gate.hints import as_user
 from queen_installer.master import directory
 from queen_installer.master.directory import Flaw
 from queen_installer.site import config_cache, probe, releases
 from queen_installer.site.model import Site
-from queen_installer.system.users import User, is_root, may
-from queen_manifests.errors import CheckFailed, QueenError
+from queen_installer.site.setup import Setup
+from queen_installer.system.paths import ROOT, trail, writers_of
+from queen_installer.system.users import User
+from queen_manifests.errors import CheckFailed, QueenError, SettingsError
 
 
 def is_ours(path: str) -> bool:
@@ -33,11 +33,11 @@ def env_line(path: str) -> str:
     return f"{STATE_DIR.variable}={text}"
 
 
-def own_name(site: Site) -> str:
+def own_name(setup: Setup) -> str:
     """Return a name for this site alone. It is the same for each of its releases."""
-    storage = os.path.realpath(site.app.storage)
-    if storage.startswith(f"{site.release}/") and releases.is_one_release(site.release):
-        storage = os.path.join(os.path.dirname(site.release), "storage")
+    storage = os.path.realpath(f"{setup.release}/storage")
+    if storage.startswith(f"{setup.release}/") and releases.is_one_release(setup.release):
+        storage = os.path.join(os.path.dirname(setup.release), "storage")
     names = [
         name for name in storage.split("/") if name not in ("", "shared", "releases", "storage")
     ]
@@ -47,50 +47,49 @@ def own_name(site: Site) -> str:
 
 def own_place(site: Site) -> str:
     """A user who is the workers' user, and has no root, gets one in their home."""
-    if site.user.uid == os.geteuid() != 0:
+    if site.user.uid == hints.typist() and not site.gate.is_privileged:
         in_home = os.path.join(site.user.home, f".{own_name(site)}")
         if not directory.flaws(in_home, site.user):
             return in_home
     return f"/var/lib/{own_name(site)}"
 
 
-def named_by_app(site: Site) -> str | None:
+def named_by_app(site: Site, base: str = "") -> str | None:
     """Return what the env file or config/queen.php names, else what only the cache still does."""
     if site.settings.get(STATE_DIR):
-        return site.settings.state_dir()
+        return site.settings.state_dir(base)
     cached = config_cache.state_directory(site.app)
     default = os.path.realpath(os.path.join(site.app.storage, STATE_NAME))
     return cached if cached and os.path.realpath(cached) != default else None
 
 
-def root_may_make(path: str, user: User, *, is_roots_choice: bool) -> bool:
-    """Whoever can edit the app's .env must not choose which folder root gives away."""
+def root_may_make(path: str, setup: Setup) -> bool:
+    """Say whether root may make it for the workers. The app's .env must not choose just any."""
+    above = trail(os.path.dirname(path))
     # A sticky folder will not do: after a reboot, anyone may be first to make a name in it.
-    is_below_tmp = any(
-        up.exists() and up.stat().st_mode & stat.S_IWOTH for up in Path(path).parents
-    )
-    if is_below_tmp or not root.only_root_writes(os.path.dirname(path)):
+    if not all(
+        writers_of(each) <= ROOT for at, each in above.entries.items() if at not in above.links
+    ):
         return False
-    with suppress(FileNotFoundError):
-        found = os.lstat(path)
-        if directory.difference(found, user.uid, stat.S_IFDIR | 0o700) is None:
-            return True  # Root gave it away before. After a reboot it may have to again.
-        return is_ours(path) and _is_unfinished(path, found)
-    return is_roots_choice or is_ours(path)
+    is_asked = setup.caller.given(STATE_DIR) and setup.caller.state_dir() == path
+    with suppress(SettingsError):  # A definition may be printed for a user who is not here yet.
+        if (
+            found := trail(path).entries.get(os.path.join(above.real, os.path.basename(path)))
+        ) is None:
+            return above.writers <= ROOT and bool(is_asked or is_ours(path))
+        # Root gave it away before, and after a reboot may have to again. Or a killed run left it.
+        owners = (setup.user.uid, *[0] * (is_ours(path) and found.st_nlink <= 2))
+        return found.st_mode == stat.S_IFDIR | 0o700 and found.st_uid in owners
+    return False
 
 
-def make(path: str, user: User) -> None:
-    """As root, only where `root_may_make`. An empty one that a killed run left is finished."""
-    with files.writing_in(os.path.dirname(path)):
-        with suppress(FileExistsError):
-            os.mkdir(path, 0o700)
-        fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            if os.fstat(fd).st_uid == os.geteuid() and not os.listdir(fd):
-                os.fchmod(fd, 0o700)
-                os.fchown(fd, user.uid, user.gid if is_root() else -1)
-        finally:
-            os.close(fd)
+def line_to_add(site: Site, path: str, reason: str) -> SettingsError:
+    return SettingsError(
+        "settings.state_dir",
+        f"the app must name its state directory, so nothing was changed: {reason}",
+        f"Put `{env_line(path)}` in {site.app.env_file}, and in whatever writes that file."
+        f"{_cache_reminder(site)} Then run this again.",
+    )
 
 
 def refusal(site: Site, path: str, flaws: list[Flaw]) -> CheckFailed:
@@ -128,8 +127,7 @@ def sharer(site: Site, path: str) -> CheckFailed | None:
         with suppress(QueenError):
             # Another user's cannot enter it, and so must not be able to fail our deploy.
             if other.command.app and other.uid == site.user.uid:
-                theirs = probe.as_found(other.command.app, {})
-                used = probe.state_directory(theirs, other.environment)
+                used = probe.state_directory(probe.as_found(other.command.app, other.environment))
                 if os.path.realpath(used) == os.path.realpath(path):
                     return CheckFailed(
                         "state.other_app",
@@ -149,7 +147,7 @@ def rebuild_caches(site: Site, path: str) -> str | None:
     env_file, steps = os.path.realpath(site.app.env_file), []
     for release in (site.app, *releases.other_releases(site.app)):
         if os.path.realpath(release.env_file) == env_file and config_cache.is_behind(release, path):
-            if may(site.user, os.W_OK, os.path.dirname(config_cache.file_of(release))):
+            if os.access(os.path.dirname(release.config_cache), os.W_OK):
                 words = [site.php, f"{release.path}/artisan", "config:cache"]
                 steps.append(f"run `{as_user(site.user.uid, words)}`")
             else:
@@ -171,20 +169,10 @@ def _move(site: Site, path: str) -> str:
 
 
 def _cache_reminder(site: Site) -> str:
-    is_cached = os.path.lexists(config_cache.file_of(site.app))
+    is_cached = os.path.lexists(site.app.config_cache)
     return " Then cache the app's configuration again." * is_cached
 
 
 def _make_command(path: str, user: User) -> str:
     """Five digits, or a setgid bit that is inherited from the parent would stay."""
     return as_user(0, ["install", "-d", "-m", "00700", "-o", user.name, path])
-
-
-def _is_unfinished(path: str, found: os.stat_result) -> bool:
-    """Has a killed run of ours made it, and not yet given it away?"""
-    return (
-        is_root()
-        and found.st_uid == 0
-        and found.st_mode == stat.S_IFDIR | 0o700
-        and not os.listdir(path)
-    )

@@ -14,7 +14,6 @@ from queen_installer.site.model import Site
 from queen_installer.site.preflight import CHECK_THE_BROKER
 from queen_installer.site.runner import in_brief
 from queen_installer.system.logs import last_lines
-from queen_installer.system.users import acting_as
 from queen_manifests.errors import CheckFailed
 
 # For a service to start the launcher, and the engine to take its lock, on a busy host.
@@ -44,10 +43,9 @@ def show_cause(site: Site, outcome: Readiness, since: float) -> str:
     if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
         return CHECK_THE_BROKER
     service = site.service
-    lines = service.log(since, site.user) if service else []
+    lines = service.log(since) if service else []
     if not lines:
-        with acting_as(site.user):
-            lines = _laravels_errors(site, since)
+        lines = _laravels_errors(site, since)
     for line in lines:
         site.reporter.note(f"from the log: {in_brief(line)}")
     if service:

@@ -6,6 +6,7 @@ Nothing below the commands' own workflows looks a setting up: it is given these 
 from __future__ import annotations
 
 import binascii
+import os
 import re
 from collections.abc import Callable
 
@@ -14,7 +15,7 @@ from queen_app.settings import APP_DIR, INSTALL_PATH, PIN, VERSION, Settings
 from queen_installer.fetch.location import Url, locate
 from queen_installer.fetch.network import Network
 from queen_installer.fetch.source import Places
-from queen_installer.system.inputs import read_named_file, seconds
+from queen_installer.system.inputs import CALLERS_NETRC, is_held, read_named_file, seconds
 from queen_installer.trust.policy import Policy, TrustRoot
 from queen_installer.trust_root import RootChoice
 from queen_manifests import limits
@@ -83,6 +84,7 @@ APP = (APP_DIR, INSTALL_PATH, VERSION)
 SOURCE = (BASE_URL, MANIFEST, BUNDLE, ARCHIVE)
 SIGNER = (KEY, IDENTITY, ISSUER, TRUSTED_ROOT)
 NETWORK = (CA_BUNDLE, CLIENT_CERT, CLIENT_KEY, TIMEOUT)
+FILES = (KEY, TRUSTED_ROOT, TUF_ROOT, CA_BUNDLE, CLIENT_CERT, CLIENT_KEY)
 # All that an offline proof uses, and all that a download does.
 TRUST = (PIN, *SIGNER, TUF_ROOT)
 RELEASE = (*SOURCE, *TRUST, TUF_URL, *NETWORK)
@@ -97,6 +99,7 @@ def network(settings: Settings, warn: Callable[[str], None]) -> Network:
         client_cert=settings.get(CLIENT_CERT),
         client_key=settings.get(CLIENT_KEY),
         token=settings.get(MIRROR_TOKEN),
+        netrc=_netrc(settings),
         warn=warn,
     )
 
@@ -139,6 +142,17 @@ def tuf_choice(settings: Settings) -> RootChoice:
     return RootChoice(
         None, url.value if url else None, read_named_file(root, limits.TRUST_ROOT) if root else None
     )
+
+
+def _netrc(settings: Settings) -> Given[str] | None:
+    """Return the netrc to use. Root's own serves only a source that root itself named."""
+    if named := settings.environ.get("NETRC", "").strip():
+        return Given(named, "NETRC")
+    is_callers_source = all(settings.given(each) or not settings.get(each) for each in SOURCE)
+    if is_callers_source and is_held(CALLERS_NETRC):
+        return Given(CALLERS_NETRC, "netrc")
+    own = os.path.expanduser("~/.netrc")
+    return Given(own, "netrc") if os.path.isfile(own) and os.access(own, os.R_OK) else None
 
 
 def _public_key_der(given: Given[str]) -> bytes:

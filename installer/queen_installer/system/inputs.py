@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import stat
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from queen_app.given import Given, Place
-from queen_installer.system.users import User, acting_as
 from queen_manifests import limits
 
 MAX_SECONDS = 86_400
+# In the home that this process began with.
+CALLERS_NETRC = os.path.expanduser("~/.netrc")
+# A pipe gives its bytes only once, and root cannot read its own files after the gate.
+_held: dict[str, bytes] = {}
 
 
 def seconds(text: str) -> float:
@@ -25,12 +28,9 @@ def seconds(text: str) -> float:
 
 def read_named_file(given: Given[str], limit: int) -> bytes:
     """Read a local file that a setting names, such as a key."""
-    # Root reads a file that an env file names only with the rights of that file's owner.
-    reader = given.editor if os.geteuid() == 0 and given.editor else os.geteuid()
     try:
-        with acting_as(User.of(reader)):
-            require_regular_if_apps(given)
-            data = _read_once(given.path, limit)
+        require_regular_if_apps(given)
+        data = _held[given.path] if given.path in _held else _read(given.path, limit)
     except OSError as error:
         # A key pasted in the place of its path must not come back in the message.
         name = "that file" if "-----" in given.value else given.path
@@ -52,7 +52,31 @@ def require_regular_if_apps(given: Given[str]) -> None:
             )
 
 
-@cache  # A pipe gives its bytes only once.
-def _read_once(path: str, limit: int) -> bytes:
+def hold(path: str, limit: int) -> None:
+    """Read a file now, for a later step that may no longer open it. That step reports any fault."""
+    with suppress(OSError):
+        if path not in _held:
+            _read(path, limit)
+
+
+def is_held(path: str) -> bool:
+    return path in _held
+
+
+@contextmanager
+def openable(path: str) -> Iterator[str]:
+    """Yield a path to the same bytes, for a library that takes nothing else."""
+    if path not in _held:
+        yield path
+        return
+    import tempfile
+
+    with tempfile.TemporaryFile(buffering=0) as copy:  # It has no name for anyone else to open.
+        copy.write(_held[path])
+        copy.seek(0)
+        yield f"/dev/fd/{copy.fileno()}"
+
+
+def _read(path: str, limit: int) -> bytes:
     with open(path, "rb") as file:
-        return file.read(limit + 1)
+        return _held.setdefault(path, file.read(limit + 1))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from functools import cache
 from importlib import resources
 from typing import NamedTuple
 from urllib.parse import quote
@@ -15,12 +16,13 @@ from queen_host.ownership import SUPERUSER
 from queen_installer.system.home import own_folder
 from queen_installer.trust.policy import TrustRoot
 from queen_manifests import documents, limits
-from queen_manifests.errors import BadSignature, SettingsError
+from queen_manifests.errors import BadSignature, QueenError, SettingsError
 
 SIGSTORE_TUF_URL = "https://tuf-repo-cdn.sigstore.dev"
 ROOT_NAME = "trusted_root.json"
 STATE_NAME = "tuf.json"
 STATE_LIMIT = 16 * limits.MIB
+_held: dict[bytes | None, tuple[TrustRoot, int] | Exception | None] = {}
 
 
 class TufState(NamedTuple):
@@ -30,9 +32,9 @@ class TufState(NamedTuple):
     metadata: dict[str, str]
 
     @classmethod
-    def read(cls, cache: Folder) -> TufState:
+    def read(cls, kept: Folder) -> TufState:
         try:
-            document = documents.load(cache.read(STATE_NAME, STATE_LIMIT), STATE_LIMIT)
+            document = documents.load(kept.read(STATE_NAME, STATE_LIMIT), STATE_LIMIT)
             files = documents.as_object(document.get("metadata"), '"metadata"')
             metadata = {name: documents.field(files, name, str) for name in files}
             return cls(documents.field(document, "root_version", int), metadata)
@@ -41,7 +43,7 @@ class TufState(NamedTuple):
         except ValueError as error:
             raise BadSignature(
                 "signature.trust_root",
-                f"cannot use {cache.path}/{STATE_NAME}: {error}",
+                f"cannot use {kept.path}/{STATE_NAME}: {error}",
                 "Remove that file and run `queen trust-update`.",
             ) from None
 
@@ -49,18 +51,28 @@ class TufState(NamedTuple):
         return documents.dump(self._asdict())
 
 
+def hold(tuf_root: bytes | None) -> None:
+    """Read this user's refreshed root now, so that no later home folder has a say."""
+    try:
+        _held[tuf_root] = _refreshed_root(tuf_root)
+    except (QueenError, OSError) as error:  # Only a command that needs the root fails for it.
+        _held[tuf_root] = error
+
+
 def newest_root(tuf_root: bytes | None) -> TrustRoot:
     """Return the newer of sigstore's shipped root and the last one that was refreshed."""
-    refreshed = _refreshed_root(tuf_root)
+    refreshed = _held[tuf_root] if tuf_root in _held else _refreshed_root(tuf_root)
+    if isinstance(refreshed, Exception):
+        raise refreshed
     if tuf_root is not None:
         if refreshed is None:
             message = "no trust root was fetched from your own TUF repository yet"
             raise SettingsError("settings.invalid", message, "Run `queen trust-update`.")
         return refreshed[0]
     shipped = TrustRoot(
-        "the trust root that came with this tool", _read_shipped(ROOT_NAME), is_sigstores=True
+        "the trust root that came with this tool", shipped_files()[ROOT_NAME], is_sigstores=True
     )
-    candidates = [refreshed, (shipped, tuf_version(_read_shipped("root.json")))]
+    candidates = [refreshed, (shipped, tuf_version(shipped_files()["root.json"]))]
     return max(filter(None, candidates), key=_age_rank)[0]
 
 
@@ -72,7 +84,7 @@ def _age_rank(candidate: tuple[TrustRoot, int]) -> tuple[int, bytes]:
 
 def bootstrap_root(tuf_root: bytes | None) -> bytes:
     """Return the TUF root that every refresh must descend from."""
-    return _read_shipped("root.json") if tuf_root is None else tuf_root
+    return shipped_files()["root.json"] if tuf_root is None else tuf_root
 
 
 def tuf_version(root_json: bytes) -> int:
@@ -94,12 +106,13 @@ def _refreshed_root(tuf_root: bytes | None) -> tuple[TrustRoot, int] | None:
     path = cache_path(tuf_root)
     if path is None or not os.path.lexists(f"{path}/{ROOT_NAME}"):
         return None
-    with open_cache(path) as cache:
-        data = cache.read(ROOT_NAME, limits.TRUST_ROOT)
+    with open_cache(path) as kept:
+        data = kept.read(ROOT_NAME, limits.TRUST_ROOT)
         root = TrustRoot(f"{path}/{ROOT_NAME}", data, is_sigstores=tuf_root is None)
-        return root, TufState.read(cache).root_version
+        return root, TufState.read(kept).root_version
 
 
-def _read_shipped(name: str) -> bytes:
-    store = resources.files("sigstore") / "_store"
-    return (store / quote(SIGSTORE_TUF_URL, safe="") / name).read_bytes()
+@cache
+def shipped_files() -> dict[str, bytes]:
+    store = resources.files("sigstore") / "_store" / quote(SIGSTORE_TUF_URL, safe="")
+    return {name: (store / name).read_bytes() for name in (ROOT_NAME, "root.json")}

@@ -10,12 +10,11 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from queen_app.app import App
-from queen_host.files import open_regular
-from queen_host.ownership import SUPERUSER, require_only_root_writes, require_private
+from queen_host.files import open_regular, read_optional
 from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
-from queen_installer.system import verbose
-from queen_installer.system.users import User, acting_as, nobody, run_options
+from queen_installer.gate import as_root
+from queen_installer.system import child, verbose
 from queen_installer.vendoring import single_file
 from queen_installer.vendoring.single_file import Choices
 from queen_launcher.main import EXIT_FAILURE
@@ -25,7 +24,7 @@ from queen_manifests.errors import FileSystemError, Unavailable, quoted
 from queen_manifests.pins import CLIENT
 
 DEFAULT_PYTHON = single_file.DEFAULT_PYTHON
-TRIAL_SECONDS = 30
+TRIAL_SECONDS, TRIAL_OUTPUT = 30, 64 * limits.KIB
 Occupant = Literal["nothing", "ours", "composer", "other"]
 
 
@@ -39,14 +38,9 @@ class Written(NamedTuple):
 class Launcher:
     """The file for one app. It replaces nothing until it has been seen to start."""
 
-    def __init__(self, choices: Choices, user: User, *, force: bool = False) -> None:
+    def __init__(self, choices: Choices, *, force: bool = False) -> None:
         self._choices = choices
         self._pythons = [choices.python] if choices.is_named else _pythons_here(choices.python)
-        # Built now, as `user` may not be able to read our source.
-        self._contents = {
-            python: single_file.build(choices._replace(python=python)) for python in self._pythons
-        }
-        self._user = user
         self._force = force
         self._has_started = False
 
@@ -56,7 +50,7 @@ class Launcher:
 
     @property
     def content(self) -> bytes:
-        return self._contents[self.python]
+        return single_file.build(self._choices._replace(python=self.python))
 
     @property
     def notice(self) -> str | None:
@@ -70,7 +64,7 @@ class Launcher:
         )
 
     def write(self, path: str) -> Written:
-        with acting_as(self._user), OutputFolder.create(os.path.dirname(path)) as folder:
+        with OutputFolder.create(os.path.dirname(path)) as folder:
             before = occupant(path)
             if before == "other" and not self._force:
                 raise FileSystemError(
@@ -97,7 +91,7 @@ class Launcher:
 
         def try_it() -> None:
             try:
-                self._try(os.path.join(folder.path, files.partial_name(name)))
+                self._try(folder, files.partial_name(name))
             except Unavailable as error:
                 if must_start:
                     raise
@@ -107,35 +101,41 @@ class Launcher:
             file.write(self.content)
         return Written(path, True, before, *untried)
 
-    def _try(self, path: str) -> None:
+    def _try(self, folder: OutputFolder, name: str) -> None:
         """Start it on an app that cannot exist. Only run() refuses that with its exit code."""
         if self._has_started:
             return
         if not os.path.exists(self.python):
             raise self._unfit("it is not on this host")
-        as_user = run_options(self._trial_user(path))
         try:
-            trial = subprocess.run(
-                [path],
-                cwd="/",
-                env={APP_VARIABLE: f"{os.devnull}/app"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=TRIAL_SECONDS,
-                check=False,
-                **as_user,
-            )
+            with open_regular(name, os.O_NOFOLLOW, folder.fd) as file:
+                trial = self._start(file.fileno(), os.path.join(folder.path, name))
+            complaint = child.finish(trial, TRIAL_SECONDS, TRIAL_OUTPUT)[1]
         except OSError as error:
             raise self._unfit(str(error.strerror)) from None
-        except subprocess.TimeoutExpired:
-            raise self._unfit(f"it did not end within {TRIAL_SECONDS} s") from None
+        except child.Overran as error:
+            raise self._unfit(f"it {error}") from None
         if trial.returncode != EXIT_FAILURE:
             # Our own refusal begins with its cause, and a traceback ends with it.
-            lines = trial.stderr.decode(errors="replace").splitlines() or [""]
+            lines = complaint.decode(errors="replace").splitlines() or [""]
             said = quoted(lines[0 if trial.returncode == Unavailable.exit_code else -1])
             raise self._unfit(f"it exits with {trial.returncode} and says {said}")
         self._has_started = True
         verbose.say(f"check: the new launcher starts with {self.python}")
+
+    def _start(self, fd: int, path: str) -> subprocess.Popen[bytes]:
+        """Start the very file that was written, whatever has taken its name or its folder's."""
+        if not as_root.may_believe_file(os.fstat(fd)):
+            raise self._unfit("another user has replaced it")
+        is_held = os.path.exists(held := f"/proc/self/fd/{fd}")
+        is_safe = as_root.may_believe(self.python, *[path] * (not is_held))
+        return child.start(
+            [held if is_held else path],
+            "/",
+            {APP_VARIABLE: f"{os.devnull}/app"},
+            pass_fds=[fd],
+            **({} if is_safe else as_root.unprivileged()),
+        )
 
     def _unfit(self, reason: str) -> Unavailable:
         return Unavailable(
@@ -145,15 +145,6 @@ class Launcher:
             "another with `queen vendor --python PATH`. If the launcher is for another host, "
             "add --force.",
         )
-
-    def _trial_user(self, path: str) -> User:
-        """Root runs neither a file nor a Python that another user could swap."""
-        try:
-            for each in (path, self.python) if self._user.uid == 0 else ():
-                require_only_root_writes(os.stat(each), each)
-        except FileSystemError:
-            return nobody()
-        return self._user
 
 
 def interpreter(path: str) -> str:
@@ -173,14 +164,13 @@ def _pythons_here(present: str) -> list[str]:
     return found or [DEFAULT_PYTHON]
 
 
-def kept_choices(app: App, user: User) -> Choices:
+def kept_choices(app: App) -> Choices:
     """Return those of the app's launcher. Root keeps none that others could write there."""
     for path in (app.service_launcher, app.launcher):
-        with suppress(OSError, ValueError, FileSystemError), acting_as(user):
-            if occupant(path) == "ours":
-                if user.uid == 0:
-                    require_private(os.stat(path), path, SUPERUSER)
-                choices = single_file.choices_in(_read(path))
+        with suppress(OSError, ValueError, FileSystemError):
+            file = None if os.path.islink(path) else read_optional(path, limits.LAUNCHER)
+            if file and _is_ours(file.data) and as_root.may_believe_file(file.status):
+                choices = single_file.choices_in(file.data)
                 return choices._replace(python=interpreter(choices.python))
     return Choices({})
 
@@ -191,7 +181,7 @@ def occupant(path: str) -> Occupant:
     if os.path.islink(path):
         return "composer" if f"/{CLIENT}/" in f"/{os.readlink(path)}" else "other"
     head = _read(path) if os.path.isfile(path) else b""
-    if head.splitlines()[1:2] == [single_file.MARK.encode()]:
+    if _is_ours(head):
         return "ours"
     is_proxy = b"Proxy PHP file generated by Composer" in head
     return "composer" if is_proxy or (b"<?php" in head and CLIENT.encode() in head) else "other"
@@ -215,6 +205,10 @@ def start_of(path: str, app: App, environ: Mapping[str, str]) -> Start:
 
 def holds(path: str, launcher: Launcher) -> bool:
     return occupant(path) == "ours" and _read(path) == launcher.content
+
+
+def _is_ours(content: bytes) -> bool:
+    return content.splitlines()[1:2] == [single_file.MARK.encode()]
 
 
 def _read(path: str) -> bytes:

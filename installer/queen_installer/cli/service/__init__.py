@@ -32,5 +32,5 @@ def command() -> None:
 
     \b
     Example:
-      sudo queen service systemd --install
+      sudo queen service systemd --install --user www-data
     """

@@ -6,17 +6,19 @@ import click
 from click.core import ParameterSource
 
 from queen_app.settings import APP_DIR, PIN, STATE_DIR
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
 from queen_installer.cli.output import report, say
 from queen_installer.cli.reporter import reporting
 from queen_installer.cli.supervisor.shared import limit
+from queen_installer.gate.decide import Gate
 from queen_installer.site.managers import MANAGERS
-from queen_installer.site.model import SiteOptions, resolve
 from queen_installer.site.service import install as installing
 from queen_installer.site.service import uninstall as uninstalling
 from queen_installer.site.service.planning import ServiceOptions
+from queen_installer.site.setup import SiteOptions
 from queen_installer.supply import config
 
 _FOR_UNINSTALL = ("uninstall", "dry_run", "name", "as_json", APP_DIR.name)
@@ -32,7 +34,7 @@ def service_options(function: F) -> F:
         click.option(
             "--user",
             metavar="USER",
-            help="Who runs jobs. Default: the service's, else the web server's or the app's owner.",
+            help="Who runs jobs. Default: the service's. Root must give it for a new one.",
         ),
         click.option(
             "--php", metavar="PATH", help="The workers' PHP. Needed if the host has several."
@@ -78,25 +80,26 @@ def run(
     **given: str | None,
 ) -> None:
     _refuse_unused(install, uninstall)
-    caller, seconds = options.settings_to_look_with(given), limit(wait)
-    asked = ServiceOptions(MANAGERS[manager], launcher, shutdown_grace, hardened, writable)
+    gate, seconds = Gate(given, preload.code), limit(wait)
+    service = ServiceOptions(MANAGERS[manager], launcher, shutdown_grace, hardened, writable)
     with reporting(on_stderr=True) as reporter:
         if uninstall:
             names = uninstalling.uninstall(
-                caller, asked.manager, name, reporter, is_dry_run=dry_run
+                gate, service.manager, name, reporter, is_dry_run=dry_run
             )
             report(as_json, {"changed": bool(names), "removed": names, "dry_run": dry_run}, [])
             return
-        site = resolve(caller, SiteOptions(user, php, None, manager, name), reporter)
+        asked = installing.Request(
+            gate, SiteOptions(user, php, None, manager, name), service, reporter
+        )
         if not install:
-            installing.print_definition(site, asked)
+            installing.print_definition(asked)
             return
-        plan, changed, seen = installing.install(site, asked, seconds, is_dry_run=dry_run)
+        plan, changed, count = installing.install(asked, seconds, is_dry_run=dry_run)
     if as_json:
         described = {key: getattr(plan, key) for key in ("name", "user", "app", "php", "state_dir")}
         report(as_json, {"changed": changed, "dry_run": dry_run, **described}, [])
-    elif seen:
-        count = seen.health.workers
+    elif count is not None:
         say(
             "Ready: ",
             f"{plan.name} runs {count} worker{'s' * (count != 1)} of {plan.app}.",

@@ -15,6 +15,6 @@ def command(**given: Any) -> None:
 
     \b
     Example:
-      sudo queen service supervisord --install
+      sudo queen service supervisord --install --user www-data
     """
     shared.run("supervisord", **given)

@@ -29,7 +29,7 @@ def command(hardened: bool | None, writable: tuple[str, ...], **given: Any) -> N
 
     \b
     Example:
-      sudo queen service systemd --install
+      sudo queen service systemd --install --user www-data
     """
     folders = tuple(map(unresolved, writable))
     if folders and hardened is False:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import click
 
-from queen_installer.cli import options
+from queen_installer import preload
 from queen_installer.cli.command import Rare, subcommand
 from queen_installer.cli.output import report, say
 from queen_installer.cli.reporter import reporting
 from queen_installer.cli.supervisor import shared
+from queen_installer.gate.decide import Gate
 
 
 @subcommand("restart")
@@ -47,7 +48,7 @@ def command(
         raise click.UsageError("--wait does nothing with --dry-run")
     limit = shared.limit(wait)
     with reporting(steps=not as_json) as reporter:
-        asked = Restart(options.settings_to_look_with(given), reporter, ignored, force)
+        asked = Restart(Gate(given, preload.code), reporter, ignored, force)
         if dry_run:
             site = check_release(asked)
             report(
@@ -56,9 +57,9 @@ def command(
                 [],
             )
             return
-        seen = restart(asked, limit)
+        ready = restart(asked, limit)
     if as_json:
-        report(as_json, seen.document(), [])
+        report(as_json, ready.status, [])
     else:
-        count, pid = seen.health.workers, seen.health.status.document["pid"]
+        count, pid = ready.workers, ready.pid
         say("Ready: ", f"the master (PID {pid}) runs {count} worker{'s' * (count != 1)}.", "green")

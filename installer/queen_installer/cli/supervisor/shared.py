@@ -9,15 +9,18 @@ from contextlib import contextmanager
 import click
 
 from queen_app.settings import APP_DIR, STATE_DIR
+from queen_installer import preload
 from queen_installer.cli import options
 from queen_installer.cli.command import Rare
 from queen_installer.cli.options import F
 from queen_installer.cli.reporter import reporting
+from queen_installer.gate.decide import Gate
 from queen_installer.master.errors import NoStatus, StateDenied
 from queen_installer.master.health import IGNORABLE
 from queen_installer.master.operate import Master
 from queen_installer.site import probe
 from queen_installer.system.inputs import seconds
+from queen_manifests.errors import WrongOwner
 
 # `--wait` with no number.
 AUTO = "auto"
@@ -84,12 +87,19 @@ def patience(text: str | None) -> float:
 
 
 @contextmanager
-def master_of(given: Mapping[str, str | None], *, steps: bool = False) -> Iterator[Master]:
-    caller = options.settings_to_look_with(given)
+def master_of(
+    given: Mapping[str, str | None], *, steps: bool = False, seconds: float = 0
+) -> Iterator[Master]:
+    """Yield the app's master, as the owner of its state directory. Root waits `seconds` for one."""
+    gate = Gate(given, preload.code)
     try:
+        path, owner = probe.locate_with_owner(gate, seconds)
+        gate.become(owner)
         with reporting(steps=steps) as reporter:
-            yield probe.master_of(caller, reporter)
+            yield probe.master_of(gate.caller, path, reporter)
+    except WrongOwner as error:  # Queen's own command exits with 1, and probes rely on it.
+        raise StateDenied("state.denied", error.message, error.hint) from None
     except (NoStatus, StateDenied) as error:
         from queen_installer.site.access import explained  # A probe pays for every import.
 
-        raise explained(caller, error) from None
+        raise explained(gate, error) from None

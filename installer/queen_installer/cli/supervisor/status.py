@@ -52,7 +52,7 @@ def command(
     if (wait or ignored) and not asked.is_asked:
         raise click.UsageError("--wait and --ignore need a check, such as --check.")
     patience = DEFAULT_WAIT if wait == shared.AUTO else shared.patience(wait)
-    with shared.master_of(given) as master:
+    with shared.master_of(given, seconds=patience) as master:
         seen, reason = master.inspect(asked, instance, patience)
     health = seen.health
     if as_json:

@@ -20,6 +20,8 @@ class Purpose(Flag):
     DEFINITION = auto()
     # All that can be told of a release before its app has a service.
     LAUNCHER = auto()
+    # Do we know the service, and may we act for it?
+    ACCESS = auto()
 
 
 class Step(NamedTuple):
@@ -30,8 +32,8 @@ class Step(NamedTuple):
 
 _STARTS = Purpose.RESTART | Purpose.INSTALL
 STEPS = (
-    Step("service", definition.check_it_is_known, _STARTS),
-    Step("user", definition.check_access, _STARTS | Purpose.DEFINITION),
+    Step("service", definition.check_it_is_known, _STARTS | Purpose.ACCESS),
+    Step("user", definition.check_access, _STARTS | Purpose.DEFINITION | Purpose.ACCESS),
     Step("host", engine.check_host),
     Step("version", engine.check_version),
     Step("engine", engine.check_engine),
@@ -49,8 +51,10 @@ STEPS = (
     Step("unit", definition.check_it_starts_this_release, Purpose.RESTART),
     Step("unit", definition.check_it_follows_deploys),
     Step("unit", definition.check_rules),
+    Step("unit", definition.check_paths),
     Step("unit", definition.check_it_comes_back, Purpose.RESTART),
     Step("service", running.check_service),
+    Step("service", running.check_other_workers),
     Step("master", running.check_master),
     Step("rollback", launchers.check_other_releases, Purpose.DEFINITION),
 )

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 
 from queen_installer.gate import hints
-from queen_installer.site import releases
+from queen_installer.site import exposure, releases
 from queen_installer.site.checks.inspection import Inspection
-from queen_installer.site.managers.interface import Objection, Service
+from queen_installer.site.managers.interface import Objection, Opened, Service
 from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.site.model import Site
+from queen_installer.system.paths import ROOT, trail
+from queen_installer.system.users import names_of
 from queen_manifests.errors import SettingsError
 
 
@@ -29,6 +32,13 @@ def check_it_is_known(it: Inspection) -> None:
 def check_access(it: Inspection) -> None:
     site, service = it.site, it.site.service
     name = site.user.name
+    if site.user_name is None:
+        message = (
+            "root runs none of the app's PHP, because nothing says which user runs the workers"
+        )
+        fix = "Run this as that user. Doctor and `queen service` also take --user."
+        it.findings.problem("state.denied", message, fix)
+        return
     if not it.can_act:
         message = f"the workers run as {name}, and only that user or root can check what they see"
         fix = f"Run `{hints.again_as(site.user.uid, site.caller)}`."
@@ -44,6 +54,9 @@ def check_access(it: Inspection) -> None:
         )
         fix = "Run this as the workers' user."
         it.findings.problem("unit.foreign", message, fix)
+    if site.user.uid in ROOT:
+        fix = "Give the service another user with --user, and a new state directory."
+        it.findings.note("jobs run as root, and so can change anything on this host", fix)
     it.findings.ok(f"looking at {site.release} as {name}")
 
 
@@ -74,6 +87,49 @@ def check_rules(it: Inspection) -> None:
             findings.ok(
                 f"{service.name} always restarts the master, and lets jobs finish at a stop"
             )
+
+
+def check_paths(it: Inspection) -> None:
+    """Object to a path that someone could turn against root, or against the workers' user."""
+    site, service = it.site, it.site.service
+    if not (service and site.is_here and site.user_name):
+        return
+    for path in filter(None, (service.command.app, service.command.php)):
+        if "/" in path and (others := exposure.third_users(site, path, is_run=path == site.php)):
+            message = f"it uses {path}, which {names_of(others)} could replace"
+            fix = "Let only root and the app's own users write it and the folders above it."
+            _report(it, service, Objection("unit.exposed", message, fix))
+    for each in service.opened_by_root():
+        if objection := _exposed(site, service, each):
+            _report(it, service, objection)
+
+
+def _exposed(site: Site, service: Service, opened: Opened) -> Objection | None:
+    way, remedy = trail(opened.path), f"Run `{service.install_command}`, which gives it a safe log."
+    if others := exposure.against_root(site, opened.path):
+        message = (
+            f"root opens {opened.path} for it, which {names_of(others)} could point at any file"
+        )
+        # A panel such as Forge keeps the log of a pasted program in its user's home.
+        is_sites = (
+            releases.site_folder(site.release) in way.entries or site.app.storage in way.entries
+        )
+        is_panels = (
+            opened.key == "stdout_logfile" and site.user.home in way.entries and not is_sites
+        )
+        move = f"Remove {opened.key} from {opened.file}, or name a folder that only root can write."
+        is_ours_to_mend = opened.is_log and opened.file == service.files[0]
+        return Objection(
+            None if is_panels else "unit.exposed", message, remedy if is_ours_to_mend else move
+        )
+    if opened.is_log and way.is_public:
+        message = f"every user can read {opened.path}, where Laravel may print a value from .env"
+        return Objection(
+            None,
+            message,
+            f"Remove {opened.key} from {opened.file}, and run `{service.install_command}`.",
+        )
+    return None
 
 
 def check_it_starts_this_release(it: Inspection) -> None:

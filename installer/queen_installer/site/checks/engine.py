@@ -10,12 +10,12 @@ from queen_app.agreement import require_agreement_with_composer
 from queen_app.settings import INSTALL_PATH, Settings
 from queen_host.target import host_target
 from queen_installer.audit.chain import prove
+from queen_installer.gate import hints
 from queen_installer.site import probe
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.checks.launchers import require_in_reach
 from queen_installer.site.model import Site
 from queen_installer.supply import config
-from queen_installer.system.users import is_root
 from queen_installer.vendoring import vendor
 from queen_manifests.errors import FileSystemError, QueenError, VersionConflict
 from queen_manifests.wanted import Wanted
@@ -41,10 +41,11 @@ def check_engine(it: Inspection) -> None:
         proof = prove(settings, wanted, host_target(), owners)
     except FileSystemError as error:
         is_inside = os.path.realpath(settings.trees()[0]).startswith(f"{site.release}/")
-        if not is_root() or site.caller.given(INSTALL_PATH) or is_inside:
+        if site.caller.given(INSTALL_PATH) or is_inside:
             raise
         # The app's files have chosen that folder, so root is given no command for it.
-        raise FileSystemError(error.code, error.message, "Check the app's install path.") from None
+        hint = hints.from_the_app(error.hint) or "Check the app's install path."
+        raise FileSystemError(error.code, error.message, hint) from None
     if it.can_act:
         require_in_reach(site, proof.binary)
     if signature := proof.release.signature:
@@ -62,7 +63,9 @@ def _auditors_settings(site: Site) -> Settings:
     """How to check a signature is for the caller to say. The launcher checks none."""
     names = (setting.variable for setting in (*config.SIGNER, config.TUF_ROOT))
     signer = {name: os.environ.get(name, "") for name in names}
-    return probe.as_found(site.release, signer | site.environ, site.caller.options)
+    return probe.as_found(
+        site.release, signer | site.environ, site.caller.options, site.app.beliefs
+    )
 
 
 def _wanted(settings: Settings) -> Wanted | None:

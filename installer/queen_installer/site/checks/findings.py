@@ -5,18 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast, get_args
 
 from queen_installer.disk.files import refusal
 from queen_installer.system import verbose
+from queen_installer.system.paths import absolute
 from queen_manifests.codes import Code
+from queen_manifests.documents import Document, as_object, field, optional_text
 from queen_manifests.errors import QueenError
+
+# Only a problem fails the run. A note is a risk that stops nothing today.
+Status = Literal["ok", "problem", "note", "not_proved"]
 
 
 class Finding(NamedTuple):
     check: str
-    # Only a problem fails the run. A note is a risk that stops nothing today.
-    status: Literal["ok", "problem", "note", "not_proved"]
+    status: Status
     message: str
     code: Code | None = None
     fix: str | None = None
@@ -27,6 +31,24 @@ class Findings:
         self._by_message: dict[str, Finding] = {}
         self.app: str | None = None
         self._check = ""
+
+    @classmethod
+    def parse(cls, reply: Document) -> Findings:
+        """Take what `document` gave in a child, which may be hostile."""
+        findings = cls()
+        findings.app = optional_text(reply, "app", absolute)
+        for each in (as_object(each, "a finding") for each in field(reply, "findings", list)):
+            status, code = field(each, "status", str), optional_text(each, "code", str)
+            if status not in get_args(Status) or code not in (None, *get_args(Code)):
+                raise ValueError("a finding has an unknown status or code")
+            check, message = field(each, "check", str), field(each, "message", str)
+            fix = optional_text(each, "fix", str)
+            findings._add(Finding(check, cast(Status, status), message, cast(Code, code), fix))
+        return findings
+
+    def document(self) -> Document:
+        app = self.app if self.app and self.app.isprintable() else None
+        return {"app": app, "findings": [each._asdict() for each in self]}
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._by_message.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,6 @@ from queen_installer.master.configuration import Configuration
 from queen_installer.master.timing import Timing, from_status
 from queen_installer.site.checks.findings import Findings
 from queen_installer.site.model import Site
-from queen_installer.system.users import can_act_as
 from queen_manifests.errors import QueenError
 
 
@@ -36,7 +36,7 @@ class Inspection:
 
     @cached_property
     def can_act(self) -> bool:
-        return can_act_as(self.site.user)
+        return self.site.can_act
 
     @property
     def timing(self) -> Timing:
@@ -49,5 +49,9 @@ class Inspection:
 
     @property
     def install_command(self) -> str:
-        service = self.site.service
-        return service.install_command if service else "sudo queen service systemd --install"
+        service, user = self.site.service, shlex.quote(self.site.user_name or "USER")
+        return (
+            service.install_command
+            if service
+            else f"sudo queen service systemd --install --user {user}"
+        )

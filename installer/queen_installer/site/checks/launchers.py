@@ -13,7 +13,6 @@ from queen_installer.gate.hints import as_user
 from queen_installer.site import preflight, releases
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
-from queen_installer.system.users import may
 from queen_installer.vendoring import single_file, vendor
 from queen_manifests.errors import CheckFailed, FileSystemError
 
@@ -66,17 +65,15 @@ def install_command(release: App) -> str:
     """`bin/queen` cannot install with no lock. The launcher alone starts an engine in storage."""
     can_install = os.path.lexists(release.lock) or find_spec("sigstore") is not None
     words = ["supervisor-install" if can_install else "vendor", "--app-dir", release.path]
-    return as_user(os.stat(release.path).st_uid, ["queen", *words])
+    return as_user(release.owner, ["queen", *words])
 
 
 def require_in_reach(site: Site, file: str) -> None:
     """Open only what is ours. A folder above it may be closed for good reason."""
-    if may(site.user, os.R_OK | os.X_OK, file):
+    if os.access(file, os.R_OK | os.X_OK):
         return
     real, name = Path(os.path.realpath(file)), site.user.name
-    shut = next(
-        (up for up in (*reversed(real.parents), real) if not may(site.user, os.X_OK, up)), real
-    )
+    shut = next((up for up in (*reversed(real.parents), real) if not os.access(up, os.X_OK)), real)
     tops = (Path(top) for top in (site.app.bin, site.app.release_tree))
     tops = (top for top in tops if top.is_relative_to(site.release))
     if top := next((top for top in tops if shut.is_relative_to(top)), None):
@@ -103,7 +100,11 @@ def _check_file(it: Inspection, path: str) -> None:
         message = f"{path} was edited, or was written by another version of this tool"
         raise CheckFailed("launcher.stale", message, f"Run `{reinstall}`.")
     recorded, named = vendor.start_of(path, app, it.site.environ).trees(), it.site.settings.trees()
-    if is_apps and [*map(os.path.realpath, recorded)] != [*map(os.path.realpath, named)]:
+    if (
+        is_apps
+        and not app.lacks_env_file
+        and [*map(os.path.realpath, recorded)] != [*map(os.path.realpath, named)]
+    ):
         message = f"the app's install path has changed since {path} was written"
         raise CheckFailed("launcher.stale", message, f"Run `{reinstall}`.")
     _check_writers(it, path)
@@ -133,13 +134,13 @@ def _check_writers(it: Inspection, path: str) -> None:
     `bin/queen` gets root at the next `sudo`. The release's own owner can do both anyway.
     """
     user, top = it.site.user, Path(it.site.release)
-    is_another = it.can_act and user.uid not in (0, top.stat().st_uid)
+    is_another = it.can_act and user.uid not in (0, top.stat().st_uid, it.site.app.owner)
     real = Path(os.path.realpath(path))
     inside = [folder for folder in Path(path).parents if folder.is_relative_to(top)]
     loose, owned = [], []
     for level in dict.fromkeys(Path(os.path.realpath(up)) for up in (real, real.parent, *inside)):
         found = level.stat()
-        is_open = found.st_mode & stat.S_IWOTH or (is_another and may(user, os.W_OK, level))
+        is_open = found.st_mode & stat.S_IWOTH or (is_another and os.access(level, os.W_OK))
         if is_another and found.st_uid == user.uid:
             owned.append(str(level))
         elif is_open and not found.st_mode & stat.S_ISVTX:
@@ -159,7 +160,7 @@ def _check_writers(it: Inspection, path: str) -> None:
 def _require_runnable(site: Site, path: str, python: str | None) -> None:
     if "/" in path:
         require_in_reach(site, path)
-    if python and not may(site.user, os.X_OK, python):
+    if python and not os.access(python, os.X_OK):
         raise CheckFailed(
             "launcher.python",
             f"{site.user.name} cannot run {python}, which {path} needs",
@@ -169,4 +170,4 @@ def _require_runnable(site: Site, path: str, python: str | None) -> None:
 
 
 def _as_owner(site: Site, words: list[str]) -> str:
-    return as_user(os.stat(site.release).st_uid, words)
+    return as_user(site.app.owner, words)

@@ -10,6 +10,7 @@ from queen_installer.master.ready import Expectation, wait_until_ready
 from queen_installer.site import state_dir
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Service
+from queen_installer.site.releases import is_same_app
 
 
 def check_service(it: Inspection) -> None:
@@ -47,6 +48,9 @@ def _check_it_is_up(it: Inspection, service: Service) -> None:
     if activity and not activity.is_enabled:
         message = f"{name} is not enabled, so it will not start at a reboot"
         findings.problem("unit.restart", message, f"Run `{service.install_command}`.")
+    if activity and activity.refusal:
+        message = f"{service.manager} will not start again, and says: {activity.refusal}"
+        findings.problem("unit.malformed", message, "Fix the file that it names, or remove it.")
     if activity and activity.is_stale:
         message = f"{service.files[0]} has changed, and {service.manager} has not reloaded it"
         findings.problem("service.stale", message, f"Run {service.reload_steps}.")
@@ -78,6 +82,19 @@ def _check_its_master(it: Inspection, service: Service, master: Holder) -> None:
             "unit.signal_mode", message, "In that script, put exec before the launcher."
         )
     it.findings.ok(f"{service.name} ({service.files[0]}) is up")
+
+
+def check_other_workers(it: Inspection) -> None:
+    """Note a `queue:work` program that was left running when the app moved to Queen's master."""
+    for other in it.site.services.others:
+        folder = other.command.artisans_folder
+        if "queue:work" in other.command.words and folder and is_same_app(folder, it.site.release):
+            it.findings.note(
+                f"{other.name} also runs `queue:work` for this app, and `restart` does not move it "
+                "to a new release",
+                f"If it serves Queen's queues, remove {other.files[0]}. If it serves another "
+                "connection, keep `queue:restart` in your deploy.",
+            )
 
 
 def check_master(it: Inspection) -> None:

@@ -21,10 +21,12 @@ def check(it: Inspection) -> None:
     # The engine judges the path as Laravel writes it, symlinks and all.
     path = it.app_config.state_directory if it.app_config else site.state_dir
     if not it.can_act:
-        findings.not_proved(f"only {site.user.name} or root can look into {path}")
+        findings.not_proved(f"only the workers' user can look into {path}")
         return
     is_made = it.will_make_state or bool(site.service and site.service.makes(path))
-    if flaws := [f for f in directory.flaws(path, site.user) if not (is_made and f.is_absent)]:
+    is_settled = it.will_make_state and os.path.realpath(path) == os.path.realpath(site.state_dir)
+    flaws = [] if is_settled else directory.flaws(path, site.user)
+    if flaws := [flaw for flaw in flaws if not (is_made and flaw.is_absent)]:
         findings.refused(state_dir.refusal(site, path, flaws))
     elif shared := state_dir.sharer(site, path):
         findings.refused(shared)
@@ -41,7 +43,7 @@ def check_it_stays(it: Inspection) -> None:
     site, findings = it.site, it.findings
     if not (it.app_config and it.can_act) or findings.has_problem("state"):
         return
-    path, probed = it.app_config.state_directory, probe.master_of(site.caller).state_dir
+    path, probed = it.app_config.state_directory, probe.locate(site.caller)
     named = site.settings.get(STATE_DIR) and site.settings.state_dir()
     if os.path.realpath(path) != os.path.realpath(probed):
         findings.problem("state.elsewhere", _mismatch(path, probed), _name_it(site, path))

@@ -41,10 +41,13 @@ class StartCommand:
     @property
     def app(self) -> str | None:
         """As written, so it may lead through `current`."""
+        return self.artisans_folder if self.runs_a_master else None
+
+    @property
+    def artisans_folder(self) -> str | None:
         named = (word for word in self.words if os.path.basename(word) == "artisan")
         artisan = self._path(self._after("--artisan") or next(named, "artisan"))
-        is_named = self.runs_a_master and artisan not in (None, "/artisan")
-        return os.path.dirname(str(artisan)) if is_named else None
+        return None if artisan in (None, "/artisan") else os.path.dirname(str(artisan))
 
     @property
     def launcher(self) -> str | None:

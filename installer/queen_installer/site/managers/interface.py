@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import os
+import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from queen_app.settings import Settings
 from queen_installer.master.holder import Holder
 from queen_installer.master.timing import Timing, stop_deadline
 from queen_installer.site.managers.command import StartCommand
 from queen_installer.site.managers.text import UNKNOWN
 from queen_installer.site.managers.tool import SERVICE_PATH
+from queen_installer.system.logs import last_lines
 from queen_installer.system.users import User
 from queen_manifests.codes import Code
+from queen_manifests.documents import Document, field
 from queen_manifests.errors import SettingsError, quoted
 
 _DRAINING_SIGNALS = ("TERM", "INT", "HUP", "15", "2", "1")
+_LARGEST = 2**32
+MASK = "***"
 
 
 class Objection(NamedTuple):
@@ -36,6 +40,21 @@ class Activity(NamedTuple):
     # Its file has changed since the manager read it.
     is_stale: bool = False
     is_enabled: bool = True
+    main_pid: int | None = None
+    # A unit that has not finished starting, and that its next start would wait for.
+    waits_for: str | None = None
+    # Why the manager would refuse its files at its own next start.
+    refusal: str | None = None
+
+
+class Opened(NamedTuple):
+    """A file that a definition has its manager open as root."""
+
+    # Where it says so.
+    file: str
+    key: str
+    path: str
+    is_log: bool
 
 
 class Plan(NamedTuple):
@@ -45,11 +64,14 @@ class Plan(NamedTuple):
     user: str
     app: str
     launcher: str
+    # The Python that starts the launcher, if that is ours.
+    python: str | None
     php: str
     # What to set beside the variables that it has. None takes one out.
     variables: dict[str, str | None]
-    # As the service will find them.
-    settings: Settings
+    # Where engines are, and the folders outside the site that its releases share.
+    trees: tuple[str, ...]
+    shared: tuple[str, ...]
     state_dir: str
     root_may_make_state: bool
     grace: int
@@ -58,8 +80,17 @@ class Plan(NamedTuple):
     writable: tuple[str, ...]
     # The definition that this one takes the place of.
     existing: Service | None
+    # Keys of that one which are not to be kept.
+    dropped: tuple[str, ...]
     # Root is installing it. Otherwise it is to be printed, or pasted.
     is_by_root: bool
+    # It is only to be shown, perhaps in a deploy's log.
+    is_masked: bool = False
+
+    @property
+    def hides_kept_lines(self) -> bool:
+        """Variables are always masked. Other lines are if not everyone may read the old file."""
+        return self.is_masked and self.existing is not None and self.existing.is_private
 
     @property
     def arguments(self) -> list[str]:
@@ -79,10 +110,15 @@ class Service(ABC):
     files: list[str]
     command: StartCommand
     user: str
+    group: str | None = None
     start_command: str
     log_command: str
     # What to run once its file has been edited.
     reload_steps: str
+    # Where its output goes, if that is a file.
+    log_file: str | None = None
+    # Puts a question to the process that may be root, which gives it to `answer`.
+    ask: Callable[[Document], Document] | None = None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -100,6 +136,47 @@ class Service(ABC):
     def install_command(self) -> str:
         return f"sudo queen service {self.manager} --install"
 
+    @property
+    def is_private(self) -> bool:
+        return not os.stat(self.files[0]).st_mode & stat.S_IROTH
+
+    def runs(self, master: Holder) -> bool:
+        """A process can set supervisord's variables itself, but it cannot choose its real user."""
+        return self.uid == master.uid and self._has_started(master)
+
+    def activity(self) -> Activity | None:
+        """Return None if the manager answers only root."""
+        found = field(self._asked("activity"), "found", list)
+        return Activity(*found) if found else None
+
+    def log(self, since: float) -> list[str]:
+        """Return its last lines, if they can be read. Root never opens a log's file."""
+        if self.log_file:
+            return last_lines(self.log_file, since)
+        return field(self._asked("journal", int(since)), "found", list)
+
+    def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
+        """Say why it would not start, for the files and the other services that it depends on."""
+        found = field(self._asked("host", min(timing.grace[0], _LARGEST)), "found", list)
+        return (Objection(*each) for each in found)
+
+    def answer(self, question: Document) -> Document:
+        """Answer one of the three questions that may need root. Each takes only a number."""
+        about, number = field(question, "about", str), field(question, "number", int)
+        if about not in ("activity", "journal", "host") or not 0 <= number <= _LARGEST:
+            raise ValueError("it asked a question that is not one of ours")
+        if about == "activity":
+            return {"found": [*(self._activity() or ())]}
+        if about == "journal":
+            return {"found": self._journal(number)}
+        return {"found": [[*each] for each in self._host_objections(Timing("the app's", number))]}
+
+    def _asked(self, about: str, number: int = 0) -> Document:
+        return (self.ask or self.answer)({"about": about, "number": number})
+
+    @abstractmethod
+    def opened_by_root(self) -> Iterator[Opened]: ...
+
     @abstractmethod
     def variables(self) -> dict[str, str]: ...
 
@@ -112,8 +189,7 @@ class Service(ABC):
         """Say why a stop would cut a job short, or the master would not come back."""
 
     @abstractmethod
-    def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
-        """The same, of the files and the other services that it depends on."""
+    def _host_objections(self, timing: Timing) -> Iterator[Objection]: ...
 
     @abstractmethod
     def why_no_next_master(self) -> Objection | None:
@@ -126,19 +202,17 @@ class Service(ABC):
     def makes(self, state_dir: str) -> bool: ...
 
     @abstractmethod
-    def has_started(self, process: Holder) -> bool: ...
+    def _has_started(self, process: Holder) -> bool: ...
 
     @abstractmethod
     def is_main_process(self, process: Holder) -> bool:
         """Is it the process that the manager signals, and whose exit it notices?"""
 
     @abstractmethod
-    def activity(self) -> Activity | None:
-        """Return None if the manager answers only root."""
+    def _activity(self) -> Activity | None: ...
 
     @abstractmethod
-    def log(self, since: float, user: User) -> list[str]:
-        """Return its last lines, if they can be read. A file is read as the workers' `user`."""
+    def _journal(self, since: int) -> list[str]: ...
 
     @abstractmethod
     def drains_at_a_stop(self, timing: Timing) -> bool:
@@ -173,9 +247,11 @@ class Manager(ABC):
     name: str
     # Hosts such as Forge let a user with no root paste a definition into their panel.
     takes_a_paste = False
+    # Its definitions can make a state directory with root's rights.
+    makes_state = False
 
     @abstractmethod
-    def survey(self) -> Survey:
+    def survey(self, *, may_control: bool) -> Survey:
         """Return all its services, or none if it is not on this host."""
 
     @abstractmethod
@@ -185,10 +261,6 @@ class Manager(ABC):
     @abstractmethod
     def render(self, plan: Plan) -> str:
         """Keep whatever else the existing definition says, or refuse it by name."""
-
-    @abstractmethod
-    def makes_state(self, plan: Plan) -> bool:
-        """Would that definition make its state directory with root's rights?"""
 
     @abstractmethod
     def require_usable(self, plan: Plan) -> None: ...

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from functools import partial
 
 from queen_installer.disk import files
 from queen_installer.disk.output import write_file
-from queen_installer.master.directory import MASTER_LOCK
+from queen_installer.master.operate import Master
 from queen_installer.site.managers import text
 from queen_installer.site.managers.interface import Manager, Plan, Service
 from queen_installer.site.managers.tool import ManagerFailed
-from queen_installer.site.model import Site
 from queen_installer.site.service.changes import Changes
-from queen_installer.site.service.switch import switch
-from queen_installer.system.reporter import SILENT
+from queen_installer.site.service.switch import Old, switch
+from queen_installer.site.setup import Setup
 from queen_manifests.errors import QueenError, SettingsError
 
 
-def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None:
+def by_paste(setup: Setup, plan: Plan, manager: Manager, changes: Changes) -> None:
     """Without root, as on Forge, the user hands the definition to the host's panel."""
     if not manager.is_installed_as(plan):
-        site.reporter.show(manager.render(plan))
+        changes.reporter.show(manager.render(plan._replace(is_masked=changes.is_dry_run)))
         if not changes.is_dry_run:
             differs = f"{plan.name} differs from the program above, and only root can change it"
             absent = "only root can install the program above"
@@ -34,19 +32,25 @@ def by_paste(site: Site, plan: Plan, manager: Manager, changes: Changes) -> None
             )
         changes.make("stop", "for you to paste that into your host's panel", lambda: None)
         return
-    site.reporter.step(f"{manager.name} has {plan.name}. `queen doctor` checks its settings.")
-    for old in site.masters_elsewhere():
-        changes.make(
-            "stop", f"the master in {old.state_dir} after its jobs", partial(old.stop, None)
-        )
+    changes.reporter.step(f"{manager.name} has {plan.name}. `queen doctor` checks its settings.")
+    for old in (
+        each for each in setup.masters() if each.state_dir != os.path.realpath(plan.state_dir)
+    ):
+        stop = partial(Master(old.state_dir, reporter=changes.reporter).stop, None)
+        changes.make("stop", f"the master in {old.state_dir} after its jobs", stop)
 
 
-def as_root(site: Site, plan: Plan, manager: Manager, changes: Changes) -> Site:
-    """Return the site with its new service."""
+def as_root(
+    setup: Setup, plan: Plan, manager: Manager, changes: Changes, *, is_current: bool
+) -> Service | None:
+    """Return the new service, or the old one after a dry run."""
     file, definition = manager.file_for(plan), manager.render(plan)
-    is_current = _is_up_to_date(site)
+    for key in plan.dropped:
+        changes.reporter.note(
+            f"the old {key} is left out, because a job could point it at any file of root's."
+        )
     if changes.is_dry_run:
-        site.reporter.show(definition)
+        changes.reporter.show(manager.render(plan._replace(is_masked=True)))
     else:
         manager.prepare(plan)
     for path, content in manager.companions(plan).items():
@@ -56,19 +60,20 @@ def as_root(site: Site, plan: Plan, manager: Manager, changes: Changes) -> Site:
     if changes.is_dry_run:
         if not is_current:
             changes.make("start", f"{plan.name} as {plan.user}", lambda: None)
-        return site
+        return setup.service
     service = _load(plan, manager, file, before)
     if is_current:
-        site.reporter.step(f"{plan.name} is running already, and {file} is unchanged.")
-        return replace(site, service=service)
+        changes.reporter.step(f"{plan.name} is running already, and {file} is unchanged.")
+        return service
     try:
-        changes.make("start", f"{plan.name} as {plan.user}", lambda: _start(site, service))
-    except QueenError as error:
-        hint = (
-            f"{error.hint} {file} is written, but the workers have not moved to it: run this again."
+        start = partial(
+            switch, setup.service or service, _old(setup, plan), service.restart, changes.reporter
         )
-        raise type(error)(error.code, error.message, hint) from None
-    return replace(site, service=service)
+        changes.make("start", f"{plan.name} as {plan.user}", start)
+    except QueenError as error:
+        message = f"{file} is written, but the workers have not moved to it: {error.message}"
+        raise type(error)(error.code, message, f"{error.hint} Then run this again.") from None
+    return service
 
 
 def _load(plan: Plan, manager: Manager, file: str, before: bytes | None) -> Service:
@@ -80,37 +85,16 @@ def _load(plan: Plan, manager: Manager, file: str, before: bytes | None) -> Serv
             os.unlink(file)
         else:
             write_file(file, before, os.stat(file).st_mode & 0o777)
-        hint = f"{error.hint} The change to {file} was undone, and no master was stopped."
-        raise ManagerFailed(error.code, error.message, hint) from None
+        message = (
+            f"the change to {file} was undone, and no master was stopped, because {error.message}"
+        )
+        raise ManagerFailed(error.code, message, error.hint) from None
 
 
-def _is_up_to_date(site: Site) -> bool:
-    """A master writes its lock as it starts. An older one is of an earlier definition."""
-    seen, service = site.master.running(), site.service
-    if not (service and seen and seen.holder and site.has_started(seen.holder)):
-        return False
-    activity = service.activity()
-    started = os.lstat(f"{site.state_dir}/{MASTER_LOCK}").st_mtime_ns
+def _old(setup: Setup, plan: Plan) -> Old:
+    """Return the running master. It may be another user's, in an earlier state directory."""
+    here = os.path.realpath(plan.state_dir)
+    masters = sorted(setup.masters(), key=lambda master: master.state_dir != here)
     return (
-        seen.health.status.state == "running"
-        and seen.holder.runs(site.release) is not False
-        and (activity is None or (activity.is_enabled and not activity.is_stale))
-        and started > os.stat(service.files[0]).st_mtime_ns
+        Old.of(setup.gate, masters[0]) if masters else Old(setup.gate, plan.state_dir, setup.user)
     )
-
-
-def _start(site: Site, service: Service) -> None:
-    old = site.master_in_charge()
-    master = old.holder()
-    if old.lock() is None or (master and site.has_started(master)):
-        switch(service, old, service.restart)
-        return
-    site.reporter.step(
-        "Stopping the master that runs outside the service, once its jobs have finished."
-    )
-
-    def take_over(seconds: float) -> None:
-        old._replace(reporter=SILENT).stop(None)
-        service.restart(seconds)
-
-    switch(service, None, take_over)

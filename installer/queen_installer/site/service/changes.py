@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-import shlex
 import stat
-import sys
 from collections.abc import Callable
 
 from queen_installer.disk import files
 from queen_installer.disk.output import OutputFolder
+from queen_installer.gate import hints
+from queen_installer.gate.decide import Gate
 from queen_installer.site.managers import text
 from queen_installer.system.reporter import Reporter
-from queen_installer.system.users import is_root
 from queen_manifests.errors import FileSystemError
 
 _DONE = {
     "make": "Made",
-    "add": "Added",
     "write": "Wrote",
     "keep": "Kept",
     "start": "Started",
@@ -27,19 +25,19 @@ _DONE = {
 
 
 class Changes:
-    def __init__(self, reporter: Reporter, *, is_dry_run: bool, is_roots: bool) -> None:
+    def __init__(self, gate: Gate, reporter: Reporter, *, is_dry_run: bool, is_roots: bool) -> None:
         """`is_roots` is false where the user will paste the definition into a panel."""
-        if is_roots and not (is_dry_run or is_root()):
-            hint = f"Run `{shlex.join(['sudo', *sys.argv])}`."
+        if is_roots and not (is_dry_run or gate.is_privileged):
+            hint = f"Run `{hints.again_as(0, gate.caller)}`."
             raise FileSystemError("filesystem.denied", "only root can change a service", hint)
-        self._voice, self.is_dry_run, self.is_roots = reporter, is_dry_run, is_roots
+        self.reporter, self.is_dry_run = reporter, is_dry_run
         self.count = 0
 
     def make(self, verb: str, what: str, action: Callable[[], object]) -> None:
         if not self.is_dry_run:
             action()
         self.count += 1
-        self._voice.step(f"Would {verb} {what}." if self.is_dry_run else f"{_DONE[verb]} {what}.")
+        self.reporter.step(f"Would {verb} {what}." if self.is_dry_run else f"{_DONE[verb]} {what}.")
 
     def write(self, file: str, data: bytes, *, keeps_earlier: bool = False) -> bool:
         """Return whether it differs. A file that only root could read stays so."""

@@ -2,72 +2,142 @@
 
 The definition in force may allow a stop only ten seconds, so the master may have to be paused
 first. Nothing could undo that after a SIGKILL, so a child does it all, which no signal to us ends.
+It tells the manager as root, and has the master's own user do all that touches the master.
 """
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-from queen_installer.disk.flock import try_flock
+from queen_installer.gate.child import Answer, Child, Link, no_questions
+from queen_installer.gate.decide import Gate
 from queen_installer.master.drain import Drain
-from queen_installer.master.operate import Master
+from queen_installer.master.holder import Holder
+from queen_installer.master.operate import Master, attempts
 from queen_installer.master.timing import Timing, stop_deadline
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.tool import SECONDS
-from queen_installer.system.detached import run_detached
+from queen_installer.system.inputs import MAX_SECONDS
 from queen_installer.system.reporter import SILENT, Reporter
+from queen_installer.system.users import User
+from queen_manifests.documents import Document, field, optional_text
 from queen_manifests.errors import QueenError
 
-
-@contextmanager
-def one_at_a_time(name: str, reporter: Reporter) -> Iterator[None]:
-    """The child of a run that was cut short holds this lock until it has finished."""
-    fd = os.open(f"/run/queen-service-{name}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    try:
-        while not try_flock(fd):
-            reporter.waiting(f"an earlier run is still changing {name}")
-            time.sleep(0.1)
-        yield
-    finally:
-        os.close(fd)
+Step = Callable[[Master, Link], None]
 
 
-def switch(service: Service, master: Master | None, act: Callable[[float], None]) -> None:
-    """`master` is the service's own. `act` stops it, and is told how long that may take."""
-    if not (master and (seen := master.running()) and seen.health.status.live):
-        run_detached(lambda: act(stop_deadline(0) + SECONDS), lambda: None)
-        return
-    status, reporter, quiet = seen.health.status, master.reporter, master._replace(reporter=SILENT)
-    instance, timing = str(status.instance_id), Timing.of(status.configuration, "its status")
+class Old(NamedTuple):
+    """The master that is to go, if there is one in that state directory."""
+
+    gate: Gate
+    state_dir: str
+    user: User
+    # None if it cannot be seen.
+    process: Holder | None = None
+
+    @classmethod
+    def of(cls, gate: Gate, process: Holder) -> Old:
+        return cls(gate, process.state_dir, User.of(process.uid)._replace(gid=process.gid), process)
+
+    def take(self, step: Step, reporter: Reporter = SILENT, answer: Answer = no_questions) -> None:
+        """Have the master's user take one step."""
+
+        def work(link: Link) -> Document:
+            step(Master(self.state_dir, reporter=link.reporter), link)
+            return {}
+
+        self.gate.run_as(self.user, work, dict, reporter, answer)
+
+    def look(self) -> Live:
+        return self.gate.run_as(
+            self.user, lambda _: _look(Master(self.state_dir)), Live.parse, SILENT
+        )
+
+
+class Live(NamedTuple):
+    # None if no master is live.
+    instance: str | None
+    grace: int
+
+    @classmethod
+    def parse(cls, reply: Document) -> Live:
+        grace = min(max(field(reply, "grace", int), 0), MAX_SECONDS)
+        return cls(optional_text(reply, "instance", str), grace)
+
+
+def switch(
+    service: Service, old: Old | None, act: Callable[[float], None], reporter: Reporter
+) -> None:
+    """`act` stops the service, and is told how long that may take."""
+    instance, grace = old.look() if old else Live(None, 0)
+    is_its_own = old is not None and old.process is not None and service.runs(old.process)
     is_gentle = (
-        seen.holder and service.is_main_process(seen.holder) and service.drains_at_a_stop(timing)
+        old is not None
+        and old.process is not None
+        and is_its_own
+        and service.is_main_process(old.process)
+        and service.drains_at_a_stop(Timing("its status", grace))
     )
-    drain = Drain(instance, sees_processes=seen.holder is not None)
 
-    def work() -> None:
+    def pause(master: Master, _: Link) -> None:
+        master.request("pause", instance, master.default_wait("pause"))
+
+    def resume(master: Master, _: Link) -> None:
+        master.request("continue", instance, 5)
+
+    def stop_if_left(master: Master, _: Link) -> None:
+        """A shell with no exec takes the manager's signal, and leaves the master behind."""
+        if instance and (master.lock() or {}).get("instance_id") == instance:
+            master.stop(None)
+
+    def work(_: Link) -> Document:
+        if old and not is_its_own:
+            old.take(lambda master, _: master.stop(None))
+        paused = old if instance and is_its_own and not is_gentle else None
         try:
-            if not is_gentle:
-                quiet.request("pause", instance, quiet.default_wait("pause"))
-            act(stop_deadline(timing.grace[0]) + SECONDS)
-            # A shell with no exec takes the manager's signal, and leaves the master behind.
-            if (quiet.lock() or {}).get("instance_id") == instance:
-                quiet.stop(None)
+            if paused:
+                paused.take(pause)
+            act(stop_deadline(grace) + SECONDS)
+            if old:
+                old.take(stop_if_left)
         except BaseException:
             with suppress(QueenError):
-                quiet.request("continue", instance, 5)
+                if paused:
+                    paused.take(resume)
             raise
+        return {}
 
-    def watch() -> None:
+    job = Child(work, outlives_us=True)
+    if old and instance:
+        outside = "" if is_its_own else " of the master that runs outside the service"
+        reporter.step(
+            f"Letting the running jobs{outside} finish. That goes on even if you "
+            "interrupt this command."
+        )
+        watch = partial(_watch, instance, old.process is not None)
+        old.take(watch, reporter, lambda _: {"has_ended": job.has_ended()})
+    job.result(dict, reporter)
+
+
+def _look(master: Master) -> Document:
+    if not ((seen := master.running()) and seen.health.status.live):
+        return Live(None, 0)._asdict()
+    status = seen.health.status
+    return Live(str(status.instance_id), Timing.of(status.configuration, "").grace[0])._asdict()
+
+
+def _watch(instance: str, sees_processes: bool, master: Master, link: Link) -> None:
+    drain = Drain(instance, sees_processes=sees_processes)
+    for _ in attempts(math.inf):
+        has_ended = link.ask({})["has_ended"]
         with suppress(QueenError):
             drain.take(master.look().health.status)
-        reporter.waiting(drain.waiting_for())
-
-    reporter.step(
-        "Letting the running jobs finish. That goes on even if you interrupt this command."
-    )
-    run_detached(work, watch)
+        if has_ended:
+            break
+        link.reporter.waiting(drain.waiting_for())
     if harm := drain.harm():
-        reporter.note(harm)
+        link.reporter.note(harm)

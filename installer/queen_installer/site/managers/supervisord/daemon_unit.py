@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-from queen_installer.master.timing import Timing
+from queen_installer.master.timing import STOP_MARGIN, Timing
 from queen_installer.site.managers import tool
 from queen_installer.site.managers.interface import Objection
 from queen_installer.site.managers.systemd import properties, rules, shutdown
 from queen_installer.site.managers.systemd.properties import Properties
+from queen_installer.site.managers.systemd.syntax import time_span
 
 # Debian's, and Red Hat's.
 _NAMES = ("supervisor.service", "supervisord.service")
@@ -16,11 +18,13 @@ _NAMES = ("supervisor.service", "supervisord.service")
 _SHUTDOWN_SECONDS = 3600
 
 
-def additions() -> dict[str, str]:
-    """Return the files that it needs, which all sites of a host share."""
+def additions(stop_seconds: int) -> dict[str, str]:
+    """Return the files that it needs. All sites of a host share them, so no limit is lowered."""
     if not (found := _find()):
         return {}
-    name, _ = found
+    name, keys = found
+    limit = time_span(keys.get("TimeoutStopSec", "0")) or 0
+    limit = max(stop_seconds + STOP_MARGIN, limit if limit < math.inf else 0)
     drop_in = [
         "# From `queen service supervisord`.",
         "[Unit]",
@@ -31,7 +35,7 @@ def additions() -> dict[str, str]:
         "[Service]",
         "# SIGTERM goes to supervisord alone, which keeps to each program's stopwaitsecs.",
         "KillMode=mixed",
-        "TimeoutStopSec=infinity",
+        f"TimeoutStopSec={limit:.0f}",
         "# One job that runs out of memory must not stop every program.",
         "OOMPolicy=continue",
     ]
@@ -52,6 +56,9 @@ def objections(timing: Timing, fix: str) -> Iterator[Objection]:
         return
     name, keys = found
     whose = f"supervisord's own unit, {name}.service,"
+    if keys.get("ActiveState") == "deactivating":
+        message = "supervisord is stopping, and waits for its slowest program"
+        yield Objection("service.down", message, "Run this again once it has started again.")
     if keys.get("KillMode") == "control-group":
         message = f"a stop of {whose} also signals the programs that jobs are running"
         yield Objection("unit.signal_mode", message, fix)

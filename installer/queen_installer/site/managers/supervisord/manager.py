@@ -13,7 +13,7 @@ from queen_installer.site.managers.supervisord import daemon_unit, files
 from queen_installer.site.managers.supervisord.files import AllFiles
 from queen_installer.site.managers.supervisord.program import Program
 from queen_installer.site.managers.supervisord.render import render
-from queen_installer.system.users import User, is_root
+from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 
@@ -21,10 +21,10 @@ class Supervisord(Manager):
     name = Program.manager
     takes_a_paste = True
 
-    def survey(self) -> Survey:
+    def survey(self, *, may_control: bool) -> Survey:
         if not (main := files.main_file()):
             return Survey([], [])
-        programs = _programs(whole := files.read_all(main))
+        programs = _programs(whole := files.read_all(main), may_control)
         reasons = whole.unread.items()
         return Survey(
             programs, [f"{file} cannot be read: {text.cause(why)}" for file, why in reasons]
@@ -33,25 +33,19 @@ class Supervisord(Manager):
     def read(self, file: str, data: bytes) -> list[Service]:
         if not re.search(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\[program:", data):
             return []
-        programs = _programs(whole := AllFiles({file: files.sections(data)}, {}))
+        programs = _programs(whole := AllFiles({file: files.sections(data)}, {}), may_control=False)
         for error in whole.unread.values():
             raise error
         return programs
 
     def render(self, plan: Plan) -> str:
-        """supervisord writes a log as root, and for all to read. So where root can make a folder
-        for it, that is open to the service's group alone. Otherwise no folder of a user's is safe.
-        """
-        return render(plan, f"{_log_folder(plan)}{'/master' * plan.is_by_root}.log")
-
-    def makes_state(self, plan: Plan) -> bool:
-        return False
+        return render(plan, f"{_log_folder(plan)}/master.log" if plan.is_by_root else None)
 
     def require_usable(self, plan: Plan) -> None:
         if User.parse(plan.user).name.isdigit():
             message = f"supervisord cannot run a program as uid {plan.user}, which has no account"
             raise SettingsError("settings.user", message, "Name a user with an account, by --user.")
-        if is_root():
+        if plan.is_by_root:
             files.control("reread")
 
     def file_for(self, plan: Plan) -> str:
@@ -66,7 +60,7 @@ class Supervisord(Manager):
         raise tool.ManagerFailed("service.manager", f"{main} includes no folder of programs", hint)
 
     def companions(self, plan: Plan) -> dict[str, str]:
-        return daemon_unit.additions()
+        return daemon_unit.additions(plan.stop_deadline)
 
     def prepare(self, plan: Plan) -> None:
         if f"={_log_folder(plan)}/" in self.render(plan):
@@ -77,7 +71,9 @@ class Supervisord(Manager):
     def load(self, plan: Plan) -> Service:
         files.control("reread")
         daemon_unit.load()
-        return next(each for each in self.survey().services if each.name == plan.name)
+        return next(
+            each for each in self.survey(may_control=True).services if each.name == plan.name
+        )
 
     def is_installed_as(self, plan: Plan) -> bool:
         if not isinstance(program := plan.existing, Program):
@@ -96,7 +92,7 @@ def _log_folder(plan: Plan) -> str:
     return f"/var/log/queen-{plan.name.removeprefix('queen-')}"
 
 
-def _programs(whole: AllFiles) -> list[Service]:
+def _programs(whole: AllFiles, may_control: bool) -> list[Service]:
     """A file with a command that supervisord would refuse joins those that cannot be read."""
     sections = [(file, *each) for file, found in whole.files.items() for each in found.items()]
     daemon = next((keys for _, section, keys in sections if section == "supervisord"), {})
@@ -111,7 +107,7 @@ def _programs(whole: AllFiles) -> list[Service]:
         kind, _, name = section.partition(":")
         try:
             if kind == "program" and name:
-                programs.append(Program(name, file, whole, daemon, groups.get(name)))
+                programs.append(Program(name, file, whole, daemon, groups.get(name), may_control))
         except ValueError as error:
             whole.unread[file] = error
     return programs

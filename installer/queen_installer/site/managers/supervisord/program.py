@@ -18,6 +18,7 @@ from queen_installer.site.managers.command import StartCommand
 from queen_installer.site.managers.interface import (
     Activity,
     Objection,
+    Opened,
     Service,
     bad_signal,
     foreign,
@@ -27,8 +28,6 @@ from queen_installer.site.managers.supervisord import daemon_unit, files
 from queen_installer.site.managers.supervisord.files import AllFiles, control
 from queen_installer.site.managers.text import TRUE, UNKNOWN
 from queen_installer.site.managers.tool import ManagerFailed
-from queen_installer.system.logs import last_lines
-from queen_installer.system.users import User, acting_as, is_root
 from queen_manifests.errors import quoted
 
 # supervisord has no word for "never give up". Each try waits a second longer than the last.
@@ -38,16 +37,24 @@ _ENOUGH_RETRIES = 1000
 # The pause between tries once a program has been failing for an hour or two.
 _LONG_BACKOFF = 100
 _SIGNAL_AGAIN_SECONDS = 3
+_LOGS = ("stdout_logfile", "stderr_logfile")
 
 
 class Program(Service):
     manager = "supervisord"
 
     def __init__(
-        self, name: str, file: str, whole: AllFiles, daemon: dict[str, str], group: str | None
+        self,
+        name: str,
+        file: str,
+        whole: AllFiles,
+        daemon: dict[str, str],
+        group: str | None,
+        may_control: bool,
     ) -> None:
         """`daemon` is the `[supervisord]` section, and `group` the `[group:]` that lists it."""
         self.name, self.files, self._whole, self._group = name, [file], whole, group
+        self._may_control = may_control
         self.written = whole.files[file][f"program:{name}"]
         self.keys = {key: _expand(value, file, name) for key, value in self.written.items()}
         self._inherited = _expand(daemon.get("environment", ""), file, name)
@@ -61,16 +68,23 @@ class Program(Service):
         process = name if own == name and not group else f"{self._owner}:{own}"
         self._target = process if group else f"{name}:*"
         self.start_command = shlex.join(["sudo", "supervisorctl", "restart", self._target])
-        self._log = self.keys.get("stdout_logfile", "").replace(UNKNOWN, "00")
+        log = self.keys.get("stdout_logfile", "").replace(UNKNOWN, "00")
+        self.log_file = log if os.path.isabs(log) else None
         self.log_command = shlex.join(["sudo", "supervisorctl", "tail", process])
-        if not is_root() and os.path.isabs(self._log) and os.access(self._log, os.R_OK):
-            self.log_command = shlex.join(["tail", "-n", "50", self._log])  # Forge has no sudo.
+        if not may_control and self.log_file and os.access(log, os.R_OK):
+            self.log_command = shlex.join(["tail", "-n", "50", log])  # Forge has no sudo.
         update = shlex.join(["sudo", "supervisorctl", "update", self._owner])
         self.reload_steps = f"`queen supervisor pause --wait` to let jobs finish, and `{update}`"
 
     def variables(self) -> dict[str, str]:
         pairs = re.findall(files.PAIR, f"{self._inherited},{self.keys.get('environment', '')}")
         return {pair[0]: "".join(pair[1:]) for pair in pairs} | self.command.variables
+
+    def opened_by_root(self) -> Iterator[Opened]:
+        for key in _LOGS:
+            path = self.keys.get(key, "").replace(UNKNOWN, "00")
+            if path.startswith("/") and not path.startswith("/dev/"):
+                yield Opened(self.files[0], key, path, True)
 
     def unknowns(self) -> Iterator[str]:
         for key, value in self.keys.items():
@@ -112,7 +126,7 @@ class Program(Service):
         deadline = self.keys.get("stopwaitsecs", "10")
         return float(deadline) if deadline.isdecimal() else None
 
-    def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
+    def _host_objections(self, timing: Timing) -> Iterator[Objection]:
         """One bad file, be it another program's, keeps all of supervisord from starting again."""
         for file, error in self._whole.unread.items():
             if not isinstance(error, PermissionError):
@@ -140,7 +154,7 @@ class Program(Service):
     def makes(self, state_dir: str) -> bool:
         return False
 
-    def has_started(self, process: Holder) -> bool:
+    def _has_started(self, process: Holder) -> bool:
         own = process.environ.get("SUPERVISOR_PROCESS_NAME", "")
         is_in_group = process.environ.get("SUPERVISOR_GROUP_NAME") == self._owner
         return is_in_group and (not self._group or self._target == f"{self._owner}:{own}")
@@ -153,19 +167,23 @@ class Program(Service):
             return process.parent > 1
         return any(os.path.basename(word) == "supervisord" for word in words[:3])
 
-    def activity(self) -> Activity | None:
-        if not is_root():
+    def _activity(self) -> Activity | None:
+        if not self._may_control:
             return None
         # First, as any request also makes supervisord start again what has just exited.
-        is_stale = f"{self._owner}: changed" in control("reread", check=False).splitlines()
+        reread = control("reread", check=False)
+        if "supervisor shutting down" in reread:
+            return Activity("that it is stopping", is_stopped=False)
+        refusal = " ".join(reread.split()).partition("CANT_REREAD: ")[2][:500] or None
         # It exits with an error for any state but RUNNING.
         found = re.match(r"\S+\s+([A-Z]+)\b(?! \()", control("status", self._target, check=False))
         state = found[1] if found else "not loaded"
-        return Activity(state, state in ("STOPPED", "EXITED", "FATAL", "not loaded"), is_stale)
+        is_stopped = state in ("STOPPED", "EXITED", "FATAL", "not loaded")
+        is_stale = f"{self._owner}: changed" in reread.splitlines()
+        return Activity(state, is_stopped, is_stale, refusal=refusal)
 
-    def log(self, since: float, user: User) -> list[str]:
-        with acting_as(user):  # It may be in their home, and a symlink to a file of root's.
-            return last_lines(self._log, since)
+    def _journal(self, since: int) -> list[str]:
+        return []
 
     def drains_at_a_stop(self, timing: Timing) -> bool:
         """supervisord goes by the stopwaitsecs that it once read, and does not tell which."""
@@ -191,7 +209,7 @@ class Program(Service):
         while time.monotonic() < deadline:
             with suppress(ManagerFailed):
                 control("stop", self._target, seconds=_SIGNAL_AGAIN_SECONDS, check=False)
-            if (activity := self.activity()) is None or activity.is_stopped:
+            if (activity := self._activity()) is None or activity.is_stopped:
                 return
             if activity.state == "STOPPING":
                 control("signal", "TERM", self._target, check=False)
@@ -214,7 +232,7 @@ def _expand(value: str, file: str, name: str) -> str:
 
 def _missing_log_folders(file: str, sections: files.Sections) -> Iterator[tuple[str, str]]:
     for section, keys in sections.items():
-        for key in ("stdout_logfile", "stderr_logfile"):
+        for key in _LOGS:
             folder = os.path.dirname(_expand(keys.get(key, ""), file, section.partition(":")[2]))
             if folder.startswith("/") and UNKNOWN not in folder:
                 with suppress(PermissionError):

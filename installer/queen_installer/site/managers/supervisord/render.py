@@ -6,7 +6,7 @@ import re
 import shlex
 from contextlib import suppress
 
-from queen_installer.site.managers.interface import Plan, require_plain_command
+from queen_installer.site.managers.interface import MASK, Plan, require_plain_command
 from queen_installer.site.managers.supervisord.files import PAIR
 from queen_installer.site.managers.supervisord.program import ENDLESS_RETRIES, Program
 from queen_installer.site.managers.text import UNKNOWN
@@ -18,9 +18,15 @@ _UNDOING = ("directory", "environment", "exitcodes", "numprocs")
 _AWKWARD = r"\s[;#]|\s$"
 
 
-def render(plan: Plan, log_file: str) -> str:
+def render(plan: Plan, log_file: str | None) -> str:
+    """Return the program's text.
+
+    supervisord writes a log as root, and for all to read. So `log_file` is in a folder of root's
+    that only the service's group can enter. With no such folder, AUTO gives a file that only root
+    can read, and that stays so if it is never rotated.
+    """
     before = plan.existing if isinstance(plan.existing, Program) else None
-    written = before.written if before else {}
+    written = {k: v for k, v in before.written.items() if k not in plan.dropped} if before else {}
     lines = [
         *(f"{key}={value}" for key, value in _start(plan, before).items()),
         f"user={plan.user}",
@@ -37,8 +43,12 @@ def render(plan: Plan, log_file: str) -> str:
         "killasgroup=true",
         f"stopwaitsecs={plan.stop_deadline}",
         "redirect_stderr=true",
-        f"stdout_logfile={written.get('stdout_logfile', log_file)}",
+        f"stdout_logfile={written.get('stdout_logfile', log_file or 'AUTO')}",
     ]
+    if lines[-1].endswith("=AUTO"):
+        lines.append("stdout_logfile_backups=0")
+    if plan.hides_kept_lines:
+        written = dict.fromkeys(written, MASK)
     managed = {*_UNDOING, *(line.partition("=")[0] for line in lines)}
     if kept := [f"{k}={v}".replace("\n", "\n  ") for k, v in written.items() if k not in managed]:
         lines += ["; Kept from the program that was here.", *kept]
@@ -48,7 +58,7 @@ def render(plan: Plan, log_file: str) -> str:
 def _start(plan: Plan, before: Program | None) -> dict[str, str]:
     """Return the keys' values as they are to be written."""
     pairs = re.finditer(PAIR, before.written.get("environment", "") if before else "")
-    kept = {pair[1]: pair[0] for pair in pairs}
+    kept = {pair[1]: f"{pair[1]}={MASK}" if plan.is_masked else pair[0] for pair in pairs}
     variables: dict[str, str | None] = {}
     with suppress(ValueError):  # supervisord changes the user, but leaves root's HOME.
         login = User.parse(plan.user).login_variables
@@ -57,7 +67,7 @@ def _start(plan: Plan, before: Program | None) -> dict[str, str]:
     if before:
         unknown = [name for name, value in before.command.variables.items() if UNKNOWN in value]
         require_plain_command(before.files[0], [*before.command.additions, *unknown])
-        variables |= before.command.variables
+        variables |= {k: MASK if plan.is_masked else v for k, v in before.command.variables.items()}
     variables |= plan.variables
     kept = {name: pair for name, pair in kept.items() if name not in variables}
     values = {name: value for name, value in sorted(variables.items()) if value is not None}

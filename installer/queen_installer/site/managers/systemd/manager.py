@@ -21,8 +21,9 @@ from queen_installer.site.managers.systemd.unit import Unit
 
 class Systemd(Manager):
     name = Unit.manager
+    makes_state = True
 
-    def survey(self) -> Survey:
+    def survey(self, *, may_control: bool) -> Survey:
         if not properties.is_running():
             return Survey([], [])
         try:
@@ -51,9 +52,6 @@ class Systemd(Manager):
 
     def render(self, plan: Plan) -> str:
         return render.render(plan, _lines_to_replace(plan))
-
-    def makes_state(self, plan: Plan) -> bool:
-        return bool(render.root_makes_state(plan))
 
     def require_usable(self, plan: Plan) -> None:
         if not properties.is_running():
@@ -86,7 +84,7 @@ def _lines_to_replace(plan: Plan) -> list[Line]:
             raise foreign(message, "Remove that line")
     require_plain_command(own, [*unit.command.additions, *unit.command.variables])
     try:
-        return list(syntax.lines_of(text.read(own)))
+        return [line for line in syntax.lines_of(text.read(own)) if line.key not in plan.dropped]
     except (OSError, ValueError) as error:
         message = f"cannot read {own}, whose other lines must be kept: {text.cause(error)}"
         raise foreign(message, "Fix that") from None

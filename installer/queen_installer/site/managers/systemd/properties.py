@@ -15,13 +15,35 @@ UNIT_SECTION = ("After", "StartLimitIntervalSec")
 # systemd ignores a key in the wrong section. It takes these two in either.
 _IN_BOTH = ("StartLimitInterval", "StartLimitBurst")
 _OTHER_NAMES = {"TimeoutSec": "TimeoutStopSec", "StartLimitInterval": "StartLimitIntervalSec"}
-_LISTS = ("After", "Environment", "EnvironmentFile", "ExecStartPre", "RestartPreventExitStatus")
+COMMANDS = (
+    "ExecCondition",
+    "ExecStartPre",
+    "ExecStartPost",
+    "ExecReload",
+    "ExecStop",
+    "ExecStopPost",
+)
+FILE_LISTS = (
+    "LoadCredential",
+    "LoadCredentialEncrypted",
+    "OpenFile",
+    "BindPaths",
+    "BindReadOnlyPaths",
+)
+_LISTS = (
+    "After",
+    "Environment",
+    "EnvironmentFile",
+    "RestartPreventExitStatus",
+    *COMMANDS,
+    *FILE_LISTS,
+)
 _ASKED = """
     Id LoadState ActiveState SubState UnitFileState NeedDaemonReload FragmentPath DropInPaths
-    MainPID After WantedBy User WorkingDirectory ExecStart ExecStartPre Environment Type
+    MainPID After WantedBy User Group WorkingDirectory ExecStart ExecStartPre Environment Type
     KillMode KillSignal SendSIGHUP TimeoutStopUSec WatchdogUSec TasksMax OOMPolicy Restart
     RestartUSec RestartPreventExitStatus StartLimitIntervalUSec StartLimitBurst StateDirectory
-    StateDirectoryMode RuntimeDirectory RuntimeDirectoryMode EnvironmentFiles
+    StateDirectoryMode RuntimeDirectory RuntimeDirectoryMode EnvironmentFiles LogsDirectory
 """
 
 

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 
-from queen_installer.master.directory import require_dedicated
-from queen_installer.site.managers.interface import Plan
+from queen_installer.site.managers.interface import MASK, Plan
 from queen_installer.site.managers.systemd import sandbox, shutdown, syntax
 from queen_installer.site.managers.systemd.syntax import Line, command
 from queen_installer.site.managers.systemd.unit import MAKE_AS_ROOT, MANAGED_FOLDERS
-from queen_installer.site.managers.text import require_printable
-from queen_installer.vendoring import vendor
 
 Sections = dict[str, list[str]]
 
@@ -23,7 +19,6 @@ _MAKE_AS_USER = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s"]
 
 
 def render(plan: Plan, existing: list[Line]) -> str:
-    require_dedicated(plan.state_dir)
     has_sandbox = sandbox.is_ours(existing)
     is_hardened = has_sandbox if plan.hardened is None else plan.hardened
     sections, box = _ours(plan, existing), []
@@ -40,13 +35,16 @@ def render(plan: Plan, existing: list[Line]) -> str:
         sections[section] = [
             *sections.get(section, []),
             "# Kept from the unit that was here.",
-            *lines,
+            *(
+                f"{line.partition('=')[0]}={MASK}" if plan.hides_kept_lines else line
+                for line in lines
+            ),
         ]
     body = "\n\n".join("\n".join([section, *lines]) for section, lines in sections.items())
     return f"# From `queen service systemd`.\n{body}\n"
 
 
-def root_makes_state(plan: Plan) -> list[str]:
+def _root_makes_state(plan: Plan) -> list[str]:
     """Return the lines by which systemd does, if it may.
 
     Never by `ExecStartPre=+`, which would run as root with the variables of any EnvironmentFile.
@@ -61,7 +59,7 @@ def root_makes_state(plan: Plan) -> list[str]:
 
 
 def _ours(plan: Plan, existing: list[Line]) -> Sections:
-    launcher = _interpreted(plan)
+    launcher = [plan.python, "-IS", plan.launcher] if plan.python else [plan.launcher]
     unit = [
         f"Description=Queen supervisor ({plan.name})",
         "# At a shutdown, jobs finish before a database that they use stops.",
@@ -74,7 +72,7 @@ def _ours(plan: Plan, existing: list[Line]) -> Sections:
         f"User={plan.user}",
         f"WorkingDirectory={syntax.bare_path(plan.app)}",
         *(f"Environment={word}" for word in _environment(plan, existing)),
-        *(root_makes_state(plan) or [f"ExecStartPre={command([*_MAKE_AS_USER, plan.state_dir])}"]),
+        *(_root_makes_state(plan) or [f"ExecStartPre={command([*_MAKE_AS_USER, plan.state_dir])}"]),
         "# Makes `systemctl start` fail if the engine was tampered with.",
         f"ExecStartPre={command([*launcher, '--version'])}",
         f"ExecStart={command([*launcher, *plan.arguments])}",
@@ -100,6 +98,8 @@ def _environment(plan: Plan, existing: list[Line]) -> list[str]:
     for line in (line for line in existing if line[:2] == ("[Service]", "Environment")):
         found = {syntax.unquoted(w).partition("=")[0]: w for w in syntax.raw_words(line.value)}
         words = words | found if found else {}
+    if plan.is_masked:
+        words = {name: f"{name}={MASK}" for name in words}
     for name, value in plan.variables.items():
         words[name] = value and syntax.word(f"{name}={value}")
     return [word for _, word in sorted(words.items()) if word]
@@ -134,17 +134,5 @@ def _is_our_preparation(line: str, starts: list[str]) -> bool:
 def _state_access(plan: Plan) -> str:
     """A job's own choice of place must not open up the folder above it."""
     is_chosen_here = plan.state_dir in plan.variables.values()
-    is_to_be_made = not root_makes_state(plan) and not os.path.isdir(plan.state_dir)
+    is_to_be_made = not _root_makes_state(plan) and not os.path.isdir(plan.state_dir)
     return os.path.dirname(plan.state_dir) if is_chosen_here and is_to_be_made else plan.state_dir
-
-
-def _interpreted(plan: Plan) -> list[str]:
-    """SELinux may forbid systemd to execute a file under /var/www, but not to start Python."""
-    python = vendor.DEFAULT_PYTHON
-    with suppress(OSError):
-        if vendor.occupant(plan.launcher) == "ours":
-            python = vendor.interpreter_of(plan.launcher)
-        elif os.path.lexists(plan.launcher) or not plan.launcher.startswith(f"{plan.app}/"):
-            return [plan.launcher]
-    require_printable(python)
-    return [os.path.join("/", python), "-IS", plan.launcher]

@@ -6,12 +6,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from queen_app.app import STORAGE_VARIABLE
+from queen_app.app import STORAGE_VARIABLE, App
 from queen_installer.site.managers.interface import Plan
 from queen_installer.site.managers.systemd.syntax import Line, word, words
 from queen_installer.site.managers.text import require_printable
 from queen_installer.site.releases import site_folder
-from queen_installer.system.paths import link_owners
+from queen_installer.system.paths import trail
 from queen_installer.system.users import User
 
 # The app's jobs run in this unit too. MemoryDenyWriteExecute would break PHP's JIT, ProtectHome=yes
@@ -60,19 +60,11 @@ def writable_in(existing: list[Line]) -> list[str]:
 
 def lines(plan: Plan, asked: list[str]) -> list[str]:
     """The whole site is writable, not one release: workers outlive a switch of `current`."""
-    settings = plan.settings
-    app = settings.app
-    wanted = [site_folder(plan.app), *_outside(plan), *asked]
+    wanted, trees = [site_folder(plan.app), *plan.shared, *asked], plan.trees
     # By real paths: systemd drops a path below another before it follows links.
     real = list(dict.fromkeys(map(os.path.realpath, wanted)))
     # One mount for each tree, as a rename cannot cross from one mount to another.
     writable = [path for path in real if not any(path.startswith(f"{top}/") for top in real)]
-    trees = [
-        os.path.join(plan.app, os.path.relpath(tree, app.path))
-        if tree.startswith(f"{app.path}/")
-        else tree
-        for tree in settings.trees()
-    ]
     # A private /tmp would hide an app that lives there.
     used = map(os.path.realpath, (*writable, *trees, plan.launcher, plan.php))
     needs_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
@@ -85,17 +77,17 @@ def lines(plan: Plan, asked: list[str]) -> list[str]:
     ]
 
 
-def _outside(plan: Plan) -> list[str]:
-    """Deploy tools link folders such as public/uploads, and a SQLite file, to a shared place.
+def shared_folders(app: App, user: str) -> list[str]:
+    """Return where a deploy tool has linked folders such as public/uploads, and a SQLite file.
 
     What the service's user made does not count, or a job would choose its own sandbox.
     """
-    app, uid = plan.settings.app, None
+    uid = None
     with suppress(ValueError):
-        uid = User.parse(plan.user).uid
+        uid = User.parse(user).uid
 
     def is_trusted(link: Path) -> bool:
-        return uid not in link_owners(str(link))
+        return uid not in trail(str(link)).links.values()
 
     top, storage = Path(app.path), Path(app.path, app.storage_as_written)
     env_file = app.env_content if STORAGE_VARIABLE not in app.environ else None
@@ -111,4 +103,4 @@ def _outside(plan: Plan) -> list[str]:
             folders.append(link)
         elif link.parent.name == "database":  # SQLite writes its journal beside the real file.
             folders.append(Path(os.path.realpath(link)).parent)
-    return sorted(map(str, folders))
+    return sorted(map(os.path.realpath, folders))

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from queen_installer.disk.files import exists
+from queen_installer.gate import as_root
 from queen_installer.master import holder
 from queen_installer.master.holder import Holder
 from queen_installer.master.timing import Timing
 from queen_installer.site.managers import text, tool
 from queen_installer.site.managers.command import StartCommand
-from queen_installer.site.managers.interface import Activity, Objection, Service
+from queen_installer.site.managers.interface import Activity, Objection, Opened, Service
 from queen_installer.site.managers.systemd import (
     environment_files,
+    opened,
     properties,
     rules,
     shutdown,
@@ -23,7 +27,6 @@ from queen_installer.site.managers.systemd import (
 )
 from queen_installer.site.managers.systemd.properties import Properties
 from queen_installer.site.managers.text import UNKNOWN
-from queen_installer.system.users import User
 
 MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
 MAKE_AS_ROOT = "/usr/bin/install"
@@ -36,7 +39,8 @@ class Unit(Service):
     def __init__(self, name: str, files: list[str], keys: Properties) -> None:
         self.name, self.files, self.keys, self._id = name, files, keys, f"{name}.service"
         self._is_loaded = "Id" in keys
-        self.user = keys.get("User", "root")
+        self.user, self.group = keys.get("User", "root"), keys.get("Group")
+        self._environments: dict[str, dict[str, str] | OSError | ValueError] = {}
         self.start_command = shlex.join(["sudo", "systemctl", "restart", name])
         self.log_command = shlex.join(["sudo", "journalctl", "-n", "50", "-u", name])
         dollars = r"\$(?:\$|\{\w*\})"
@@ -64,10 +68,15 @@ class Unit(Service):
 
     @cached_property
     def keys_by_file(self) -> dict[str, Properties]:
+        found = self._lines_by_file.items()
+        return {file: properties.of_lines(self.name, lines) for file, lines in found}
+
+    @cached_property
+    def _lines_by_file(self) -> dict[str, list[syntax.Line]]:
         found = {}
         for file in self.files:
             with suppress(OSError, ValueError):  # systemd has told us what is in force.
-                found[file] = properties.of_lines(self.name, syntax.lines_of(text.read(file)))
+                found[file] = [*syntax.lines_of(text.read(file))]
         return found
 
     def variables(self) -> dict[str, str]:
@@ -75,20 +84,25 @@ class Unit(Service):
         pairs = (word.partition("=") for word in syntax.words(self.keys.get("Environment", "")))
         found = {name: value for name, _, value in pairs}
         for path, _ in self._environment_files():
-            with suppress(OSError, ValueError):  # It is an unknown, or an objection.
-                found |= environment_files.read(path)
+            if isinstance(
+                read := self._read(path), dict
+            ):  # Else it is an unknown, or an objection.
+                found |= read
         return found | self.command.variables
+
+    def opened_by_root(self) -> Iterator[Opened]:
+        lines = (line for each in self._lines_by_file.values() for line in each)
+        for key, path in opened.paths(properties.of_lines(self.name, lines)):
+            files = (file for file, keys in self.keys_by_file.items() if path in keys.get(key, ""))
+            yield Opened([self.files[0], *files][-1], key, path, key in opened.LOGS)
 
     def unknowns(self) -> Iterator[str]:
         for key in ("TimeoutStopSec", "EnvironmentFile"):
             if UNKNOWN in self.keys.get(key, ""):
                 yield f"only systemd can expand its {key}"
         for path, _ in self._environment_files():
-            try:
-                environment_files.read(path)
-            except (OSError, ValueError) as error:
-                if isinstance(error, PermissionError):
-                    yield f"only root can read the variables in {path}"
+            if isinstance(self._read(path), PermissionError):
+                yield f"only root can read the variables in {path}"
 
     def objections(self, timing: Timing) -> Iterator[Objection]:
         known = {key: value for key, value in self.keys.items() if UNKNOWN not in value}
@@ -106,14 +120,23 @@ class Unit(Service):
 
     def objections_on_this_host(self, timing: Timing) -> Iterator[Objection]:
         for path, is_required in self._environment_files():
-            try:
-                environment_files.read(path)
-            except (OSError, ValueError) as error:
-                is_optional = isinstance(error, FileNotFoundError) and not is_required
-                if not (is_optional or isinstance(error, PermissionError)):
-                    message = f"systemd cannot read the EnvironmentFile {path}: {text.cause(error)}"
-                    fix = f"Save it there as plain UTF-8, or take it out of {self.files[0]}."
-                    yield Objection("unit.environment_file", message, fix)
+            error = self._read(path)
+            is_optional = isinstance(error, FileNotFoundError) and not is_required
+            if not (is_optional or isinstance(error, dict | PermissionError)):
+                message = f"systemd cannot read the EnvironmentFile {path}: {text.cause(error)}"
+                fix = f"Save it there as plain UTF-8, or take it out of {self.files[0]}."
+                yield Objection("unit.environment_file", message, fix)
+        yield from super().objections_on_this_host(timing)
+
+    def _host_objections(self, timing: Timing) -> Iterator[Objection]:
+        made = [f"/var/log/{name}" for name in self.keys.get("LogsDirectory", "").split()]
+        for each in (each for each in self.opened_by_root() if each.is_log):
+            folder = os.path.dirname(each.path)
+            with suppress(PermissionError):
+                if folder not in made and not exists(f"{folder}/."):
+                    message = f"it will not start again, because {folder} does not exist"
+                    fix = f"Make that folder again, or change {each.key} in {each.file}."
+                    yield Objection("unit.log", message, fix)
         fix = f"Run `{self.install_command}`."
         if shutdown.LAST_TARGET in self.keys.get("After", "").split():
             yield Objection(None, "any unit that hangs at boot would keep the workers down", fix)
@@ -124,10 +147,8 @@ class Unit(Service):
         if line := rules.line_to_come_back(self.keys):
             message = "it does not start a master again once the old one has exited"
             return Objection("unit.restart", message, self._fix(line))
-        jobs = tool.run("systemctl", "list-jobs", "--no-legend", "--full")
-        starting = set(re.findall(r"(?m)^\s*\d+\s+(\S+)\s+start\s", jobs))
-        if late := starting & {*self.keys.get("After", "").split()}:
-            message = f"its next master would wait for {min(late)}, which has not finished starting"
+        if late := (now := self.activity()) and now.waits_for:
+            message = f"its next master would wait for {late}, which has not finished starting"
             fix = f"Fix what hangs in `systemctl list-jobs`, or run `{self.install_command}`."
             return Objection("unit.restart", message, fix)
         return None
@@ -142,7 +163,7 @@ class Unit(Service):
         before = self.keys.get("ExecStartPre", "").splitlines()
         return any(f"{MAKE_AS_ROOT} -d " in line and state_dir in line for line in before)
 
-    def has_started(self, process: Holder) -> bool:
+    def _has_started(self, process: Holder) -> bool:
         """A user's own units are below user.slice, and are another manager's."""
         with suppress(OSError):
             group = rf"(?m)^\d+:(?:name=systemd)?:(?!/user\.slice).*/{re.escape(self._id)}(/|$)"
@@ -150,9 +171,11 @@ class Unit(Service):
         return False
 
     def is_main_process(self, process: Holder) -> bool:
-        return properties.show(self._id)[0].get("MainPID") == str(process.pid)
+        return (now := self.activity()) is not None and now.main_pid == process.pid
 
-    def activity(self) -> Activity:
+    def _activity(self) -> Activity:
+        jobs = tool.run("systemctl", "list-jobs", "--no-legend", "--full")
+        starting = set(re.findall(r"(?m)^\s*\d+\s+(\S+)\s+start\s", jobs))
         # From version 255, systemd may say of every unit that it needs a reload.
         now, unchanged = properties.show(self._id, "init.scope")
         return Activity(
@@ -160,10 +183,12 @@ class Unit(Service):
             is_stopped=now["ActiveState"] in ("inactive", "failed"),
             is_stale=(now["NeedDaemonReload"], unchanged["NeedDaemonReload"]) == ("yes", "no"),
             is_enabled=now.get("UnitFileState") in ("enabled", "generated") or "WantedBy" in now,
+            main_pid=int(now.get("MainPID", 0)),
+            waits_for=min(starting & {*self.keys.get("After", "").split()}, default=None),
         )
 
-    def log(self, since: float, user: User) -> list[str]:
-        options = ("--quiet", "--output=cat", "--lines=10", f"--since=@{since:.0f}")
+    def _journal(self, since: int) -> list[str]:
+        options = ("--quiet", "--output=cat", "--lines=10", f"--since=@{since}")
         return tool.run("journalctl", *options, f"--unit={self._id}", check=False).splitlines()
 
     def drains_at_a_stop(self, timing: Timing) -> bool:
@@ -184,6 +209,17 @@ class Unit(Service):
 
     def forget(self) -> None:
         tool.run("systemctl", "daemon-reload")
+
+    def _read(self, path: str) -> dict[str, str] | OSError | ValueError:
+        """Read an EnvironmentFile once. Root leaves one that others chose to the workers' user."""
+        if path not in self._environments:
+            if not as_root.may_believe(path, *self.files):
+                return PermissionError()
+            try:
+                self._environments[path] = environment_files.read(path)
+            except (OSError, ValueError) as error:
+                self._environments[path] = error
+        return self._environments[path]
 
     def _environment_files(self) -> list[tuple[str, bool]]:
         """Return each, and whether it must exist."""

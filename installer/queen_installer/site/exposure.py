@@ -1,0 +1,40 @@
+"""Who could turn a definition's paths against root, or against the workers' user."""
+
+from __future__ import annotations
+
+from queen_installer.site.setup import Setup
+from queen_installer.system.paths import ROOT, Writers, trail
+
+# Ubuntu gives the first to the group syslog, and older Debians the second to staff.
+_SYSTEM_FOLDERS = ("/var/log", "/usr/local")
+
+
+def third_users(setup: Setup, path: str, *, is_run: bool = False) -> Writers:
+    """Return who can redirect a path, but for root, the workers and those who can replace the app.
+
+    If it `is_run`, whoever can change the file counts too.
+    """
+    way = trail(path)
+    return (
+        (way.writers if is_run else way.redirectors)
+        - _replacers(setup)
+        - _system()
+        - {setup.user.uid}
+    )
+
+
+def against_root(setup: Setup, path: str) -> Writers:
+    """Return who could have root's manager open a file of their choice, in place of `path`.
+
+    A group that can replace the app still counts, as the workers may be in it, or in its ACL.
+    """
+    deployers = {each for each in _replacers(setup) if isinstance(each, int)} - {setup.user.uid}
+    return trail(path).redirectors - deployers - _system()
+
+
+def _replacers(setup: Setup) -> Writers:
+    return trail(setup.release).writers | {setup.gate.release_owner.uid}
+
+
+def _system() -> Writers:
+    return ROOT.union(*(trail(folder).writers - {"all users"} for folder in _SYSTEM_FOLDERS))

@@ -1,0 +1,169 @@
+"""How one app is run on this host, as far as can be told with no file of the app's.
+
+Root may hold this value, as it comes from the service managers, /proc and `stat` alone.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from queen_app.app import LAYOUT_VARIABLES
+from queen_app.given import Given, Place, Setting
+from queen_app.settings import (
+    APP_DIR,
+    INSTALL_PATH,
+    PIN,
+    STATE_DIR,
+    TRUSTED_OWNER,
+    VERSION,
+    Settings,
+)
+from queen_installer.gate import as_root
+from queen_installer.gate.decide import Gate
+from queen_installer.master import holder
+from queen_installer.master.holder import Holder
+from queen_installer.site import releases, services
+from queen_installer.site.managers.interface import Service
+from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.site.services import Services
+from queen_installer.system.paths import unresolved
+from queen_installer.system.users import User
+from queen_manifests.errors import SettingsError
+
+_CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
+
+
+class SiteOptions(NamedTuple):
+    """What the user said. The rest comes from the app's service, and then from the app."""
+
+    user: str | None = None
+    php: str | None = None
+    # A definition's file, to take in place of the installed one.
+    unit: str | None = None
+    # Which of the app's services is meant.
+    manager: str | None = None
+    name: str | None = None
+
+
+class NewStart(NamedTuple):
+    """What a definition that is about to be written will start."""
+
+    link: str
+    php: str
+    launcher: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    gate: Gate
+    options: SiteOptions
+    # The real folder of the release that is being looked at. It need not be live.
+    release: str
+    services: Services
+    service: Service | None
+    # The service's paths are this host's. A file may be meant for another.
+    is_here: bool
+    # None if root has nobody to run the app as.
+    user_name: str | None
+    # The service's group and variables count. They do not if root would not take its user.
+    is_believed: bool
+    new: NewStart | None
+
+    @property
+    def caller(self) -> Settings:
+        return self.gate.caller
+
+    @property
+    def is_installed(self) -> bool:
+        """Say whether its service is one of this host's, and not just a file."""
+        return self.service is not None and not self.options.unit
+
+    @cached_property
+    def user(self) -> User:
+        group = self.service.group if self.service and self.is_believed else None
+        given = Given(self.user_name or "0", "the workers' user (see --user)")
+        return given.parsed(lambda name: User.parse(name).in_group(group))
+
+    @property
+    def acting_user(self) -> User:
+        """Return whom root becomes. Anyone but the workers' user looks, and runs nothing."""
+        with suppress(SettingsError):
+            return self.user if self.user_name else self.gate.release_owner
+        return self.gate.release_owner
+
+    @cached_property
+    def link(self) -> str:
+        """The path that a deploy switches, even if the definition names one release instead."""
+        if self.new:
+            return self.new.link
+        if (defined := self.service and self.service.command.app) and releases.live_link(defined):
+            return defined
+        return releases.live_path(self.caller.app, is_declared=bool(self.caller.given(APP_DIR)))
+
+    @property
+    def live(self) -> str:
+        """The path that the next master will be started in."""
+        return (self.service and self.service.command.app) or self.link
+
+    def has_started(self, master: Holder) -> bool:
+        service = self.service if self.is_installed else None
+        return service is not None and service.runs(master)
+
+    def masters(self) -> list[Holder]:
+        """Return the app's masters that this process can see, whatever their state directory."""
+        # Anyone can start a process in the app's folder, and have it hold a lock of that name.
+        users = {0, self.acting_user.uid, self.gate.folder_owner.uid}
+        return [
+            each
+            for each in holder.all_visible()
+            if self.has_started(each)
+            or (each.uid in users and releases.runs_app(each, self.release))
+        ]
+
+
+def resolve(gate: Gate, options: SiteOptions) -> Setup:
+    found = services.from_file(options.unit) if options.unit else None
+    named = found and found.ours[0].command.app
+    is_here = not found or bool(named and os.path.isdir(named))
+    if found and named and is_here and not as_root.may_believe(*found.ours[0].files):
+        is_here = releases.is_same_app(named, gate.caller.app.path)  # It must not choose the app.
+    elif named and is_here and not gate.caller.given(APP_DIR):
+        gate = gate.in_app(named)
+    app = gate.caller.app
+    app.require()
+    if releases.live_app_below(app):
+        raise releases.wrong_folder(app)
+    found = found or services.find(app.path, may_control=gate.is_privileged)
+    service = next((each for each in found.ours if _is_meant(each, options)), None)
+
+    defined = service.user if service and UNKNOWN not in service.user else None
+    # Neither a process, nor a file that is not in force, can make root run the app as root.
+    is_hearsay = found.is_by_process or (options.unit and defined in ("root", "0"))
+    user = gate.workers_user(
+        options.user,
+        None if is_hearsay and gate.is_privileged else defined,
+        service.files if service else (),
+    )
+    is_believed = bool(options.user) or user == defined or not gate.is_privileged
+    if service and is_believed:
+        service.variables()  # They may be in a file that only root can read.
+    return Setup(gate, options, app.path, found, service, is_here, user, is_believed, None)
+
+
+def carried(settings: Settings) -> dict[str, str]:
+    """Return the caller's options and variables that a service must be given too."""
+    found = {name: settings.environ.get(name, "").strip() for name in LAYOUT_VARIABLES}
+    for setting in _CARRIED:
+        if given := settings.given(setting):
+            is_typed_path = setting is INSTALL_PATH and given.source is Place.OPTION
+            text = str(given.value)
+            found[setting.variable] = unresolved(text) if is_typed_path else text
+    return {name: value for name, value in found.items() if value}
+
+
+def _is_meant(service: Service, options: SiteOptions) -> bool:
+    return options.manager in (None, service.manager) and options.name in (None, service.name)
