@@ -146,6 +146,7 @@ def test_it_says_when_laravel_cannot_read_the_env_file(app, export):
     def warning():
         return app.run(export / LAUNCHER, "--tag", user=needs.WORKER).ok().err
 
+    (app.path / "storage").chmod(0o777)
     dotenv = app.write(".env", "")
     assert warning() == ""
     dotenv.chmod(0o600)
@@ -154,11 +155,21 @@ def test_it_says_when_laravel_cannot_read_the_env_file(app, export):
     assert warning() == ""
 
 
-@pytest.fixture
-def old_export(app, release, work):
-    """As 0.2.0 wrote it, by its own code."""
+def test_it_says_when_jobs_cannot_write_storage_and_starts_all_the_same(app, export):
+    needs.root()
+    app.write("storage/logs/.gitignore", "")
+    for name in ("storage", "storage/logs"):
+        result = app.run(export / LAUNCHER, "--tag", user=needs.WORKER).ok()
+        assert f"uid {needs.WORKER} cannot write ./{name}, " in result.err
+        (app.path / name).chmod(0o777)
+    assert app.run(export / LAUNCHER, "--tag", user=needs.WORKER).ok().err == ""
+
+
+@pytest.fixture(params=["f820bf1", "7f9d523"], ids=["0.2.0", "0.3.0"])
+def old_export(request, app, release, work):
+    """As an earlier release wrote it, by its own code."""
     needs.program("php")
-    commit, source = "f820bf1", work / "old"
+    commit, source = request.param, work / "old"
     archive = [needs.program("git"), "-C", needs.PROJECT, "archive", commit]
     if (found := subprocess.run(archive, capture_output=True)).returncode:
         pytest.skip(f"needs this repository's commit {commit}")
@@ -167,11 +178,11 @@ def old_export(app, release, work):
     path = ":".join(f"{source}/{name}" for name in ("manifests", "launcher", "installer"))
     words = ("-m", "queen_installer", "export", work / "export", *release.signed)
     app.run(sys.executable, *words, env={"PYTHONPATH": path}).ok()
-    assert "licenses" not in (work / "export" / SBOM).read_text()
+    assert "LARAVEL_STORAGE_PATH" not in (work / "export" / LAUNCHER).read_text()  # It is old.
     return work / "export"
 
 
-def test_an_export_of_0_2_0_starts_verifies_and_is_replaced_whole(app, old_export, release, work):
+def test_an_earlier_export_starts_verifies_and_is_replaced_whole(app, old_export, release, work):
     assert app.run(old_export / LAUNCHER, "--tag").ok().out == "genuine\n"
     verify = ("verify", "--install-path", old_export)
     assert "launcher and SBOM" in app.queen(*verify, cwd="/").ok().out

@@ -32,7 +32,7 @@ function version_needed_by(string $app): ?string
 if (!function_exists('pcntl_exec') || !function_exists('pcntl_signal') || !function_exists('posix_kill')) {
     refuse(
         "Queen needs PHP's pcntl and posix extensions, but one is missing or has its functions disabled",
-        "Install it. In Docker's php images, that is: RUN docker-php-ext-install pcntl"
+        "Install it. In Docker's php images, that is: RUN docker-php-ext-install pcntl. On Heroku, require ext-pcntl in composer.json."
     );
 }
 
@@ -41,7 +41,7 @@ $artisan = $option ? $argv[$option + 1] ?? null : null;
 if ($artisan && !is_file($artisan)) {
     refuse(
         "$artisan is missing, or this user cannot reach it",
-        "For Compose or Kubernetes, print the file again with the app's folder in the image as --app-dir."
+        "In your Compose file or Deployment, change that folder throughout to the app's folder in the image."
     );
 }
 $app = dirname($artisan ?: 'artisan');
@@ -55,6 +55,13 @@ if ($needed !== $version) {
 }
 if (file_exists("$app/.env") && !is_readable("$app/.env") && !is_file("$app/bootstrap/cache/config.php")) {
     error_log('queen-supervisor: uid ' . posix_geteuid() . " cannot read $app/.env, so Laravel will ignore it. Let that uid read the file.", 4);
+}
+$storage = getenv('LARAVEL_STORAGE_PATH') ?: "$app/storage";
+foreach (array_filter([$storage, "$storage/app", "$storage/logs", "$storage/logs/laravel.log"], 'file_exists') as $path) {
+    if (!is_writable($path)) {
+        error_log('queen-supervisor: uid ' . posix_geteuid() . " cannot write $path, so jobs may lose files and logs. Run the workers as the uid that runs the web's PHP, and let it write there.", 4);
+        break;
+    }
 }
 
 // Whoever could write one of these could swap the engine between the check and the start.

@@ -19,8 +19,12 @@ _HEAD = re.compile(
     rb"#!/usr/bin/env php\n<\?php\n// The launcher of queen-supervisor, written by `queen export`"
     rb".*\n\$engine = __DIR__ \. '/([^/]+)/([^/]+)/"
 )
-# The SHA-256 of launcher.php as each earlier release had it, so that their exports still verify.
-_RELEASED_TEMPLATES = {"23ac90e3f2f680d58b7ca3eb6b3d15b0ea2add4146bfd321b4521bbb09a98c48"}  # 0.2.0
+# The SHA-256 of each earlier release's launcher, so that their exports still verify. Each is taken
+# with @ENGINE@ and @SHA256@ left in, and every other mark filled in.
+_RELEASED_TEMPLATES = {
+    "23ac90e3f2f680d58b7ca3eb6b3d15b0ea2add4146bfd321b4521bbb09a98c48",  # 0.2.0
+    "f8eeafd72d46d0763b6ec44fe6d6ec9e2333c2c6ee436d4afbdd8de854e14788",  # 0.3.0
+}
 
 
 def render(version: Version, target: Target, binary_sha256: Sha256) -> bytes:
