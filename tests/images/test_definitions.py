@@ -8,12 +8,13 @@ import yaml
 
 from support import needs
 from support.app import SCRIPTS
+from support.image_site import as_the_comments_show
 
 FORMATS = ("dockerfile", "compose", "kubernetes")
 HOSTILE = "/a b/$(HOME)/$$/%/'\"\\: #{}\U0001f41d"
 EVERYTHING = [
     *("--image", "registry.test/app@sha256:" + "0" * 64, "--name", "123", "--user", "1000:0"),
-    *("--app-dir", HOSTILE, "--writable", "storage/app", "--shutdown-grace", "4000"),
+    *("--app-dir", HOSTILE, "--shutdown-grace", "4000"),
     *("--queen", "/usr/local/bin/queen", "--php", "php84", "--init", "/sbin/tini"),
 ]
 CLUSTER = [
@@ -36,7 +37,7 @@ def restricted_violations(pod):
     found = [key for key in ("hostNetwork", "hostPID", "hostIPC") if pod.get(key)]
     kinds = {"name", "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral"}
     kinds |= {"persistentVolumeClaim", "projected", "secret"}
-    found += [kind for volume in pod["volumes"] for kind in set(volume) - kinds]
+    found += [kind for volume in pod.get("volumes", ()) for kind in set(volume) - kinds]
     for container in (*pod.get("initContainers", ()), *pod["containers"]):
         context = pod["securityContext"] | container["securityContext"]
         rules = {
@@ -55,14 +56,20 @@ def restricted_violations(pod):
 @pytest.mark.parametrize("words", [[], EVERYTHING + CLUSTER], ids=["plain", "every option"])
 def test_the_deployment_is_valid_and_restricted(app, words):
     text = printed(app, "kubernetes", *words)
-    app.run(SCRIPTS / "kubernetes-validate", "--strict", app.write("deployment.yaml", text)).ok()
+    edited = as_the_comments_show(text)
+    both = app.write("deployment.yaml", f"{text}---\n{edited}")
+    app.run(SCRIPTS / "kubernetes-validate", "--strict", both).ok()
     pod = pod_of(text)
-    assert restricted_violations(pod) == [] and pod["automountServiceAccountToken"] is False
-    assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"] is True
+    assert restricted_violations(pod) == restricted_violations(pod_of(edited)) == []
+    assert pod["automountServiceAccountToken"] is False
+    storage = pod_of(edited)["containers"][0]["volumeMounts"][-1]["mountPath"]
+    assert storage == f"{HOSTILE if words else '/app'}/storage"
+    assert "readOnlyRootFilesystem" not in text
+    assert [volume["name"] for volume in pod.get("volumes", ())] == (["state"] if words else [])
 
 
 def test_those_two_checks_can_fail(app):
-    text = printed(app, "kubernetes").replace("livenessProbe", "lifenessProbe")
+    text = printed(app, "kubernetes", *CLUSTER).replace("livenessProbe", "lifenessProbe")
     assert app.run(SCRIPTS / "kubernetes-validate", "--strict", app.write("bad.yaml", text)).code
     loose = text.replace("Escalation: false", "Escalation: true").replace("emptyDir", "hostPath")
     assert set(restricted_violations(pod_of(loose))) == {"escalation", "hostPath"}
@@ -70,7 +77,7 @@ def test_those_two_checks_can_fail(app):
 
 def test_two_masters_never_overlap_unless_they_coordinate(app):
     plain = yaml.safe_load(printed(app, "kubernetes"))["spec"]
-    assert (plain["replicas"], plain["strategy"]) == (1, {"type": "Recreate"})
+    assert "replicas" not in plain and plain["strategy"] == {"type": "Recreate"}
     app.queen("service", "kubernetes", "--replicas", "2").fails(78, "settings.invalid", "--coord")
     text = printed(app, "kubernetes", *CLUSTER)
     rolling = yaml.safe_load(text)["spec"]
@@ -79,12 +86,33 @@ def test_two_masters_never_overlap_unless_they_coordinate(app):
     assert switch in pod_of(text)["containers"][0]["env"]
 
 
+def test_an_apply_leaves_an_autoscalers_number_alone_unless_one_is_given(app):
+    assert "replicas" not in yaml.safe_load(printed(app, "kubernetes", "--coordinated"))["spec"]
+    assert yaml.safe_load(printed(app, "kubernetes", "--replicas", "0"))["spec"]["replicas"] == 0
+
+
+def test_readiness_by_queen_needs_its_verdict_and_a_storage_that_can_be_written(app):
+    needs.program("php")
+    queen = app.write("it's queen", '#!/bin/sh\necho "$@"; exit $VERDICT\n')
+    queen.chmod(0o755)
+    (container,) = pod_of(printed(app, "kubernetes", "--queen", queen))["containers"]
+    probe = container["readinessProbe"]["exec"]["command"]
+    (app.path / "storage").mkdir(exist_ok=True)
+    for verdict in (0, 1):
+        result = app.run(*probe, env={"VERDICT": verdict})
+        assert (result.code, result.out) == (verdict, "supervisor status --check\n")
+    result = app.run(*probe, env={"VERDICT": 0, "LARAVEL_STORAGE_PATH": app.path / "gone"})
+    assert result.code == 1 and f"cannot write {app.path}/gone" in result.out
+    queen.unlink()
+    assert app.run(*probe).code != 0
+
+
 def test_each_option_reaches_the_deployment_as_text(app):
     pod = pod_of(printed(app, "kubernetes", *EVERYTHING, *CLUSTER))
     (container,), artisan = pod["containers"], f"{HOSTILE.replace('$', '$$')}/artisan"
     assert container["workingDir"] == HOSTILE and container["command"][0] == "/sbin/tini"
     assert container["command"][-4:] == ["--php", "php84", "--artisan", artisan]
-    assert container["readinessProbe"]["exec"]["command"][0] == "/usr/local/bin/queen"
+    assert container["livenessProbe"]["exec"]["command"][0] == "/usr/local/bin/queen"
     assert container["envFrom"] == [
         {"secretRef": {"name": "app"}},
         {"configMapRef": {"name": "1.2"}},
@@ -93,8 +121,7 @@ def test_each_option_reaches_the_deployment_as_text(app):
         "requests": {"cpu": "0.5", "memory": "512Mi"},
         "limits": {"memory": "1Gi"},
     }
-    *_, writable, state = container["volumeMounts"]
-    assert writable["mountPath"] == f"{HOSTILE}/storage/app"
+    (state,) = container["volumeMounts"]
     assert state == {"name": "state", "mountPath": "/run/state", "subPath": "private"}
     assert (pod["securityContext"]["runAsUser"], pod["securityContext"]["runAsGroup"]) == (1000, 0)
     assert pod["terminationGracePeriodSeconds"] == 4015 and pod["shareProcessNamespace"] is False
@@ -105,7 +132,8 @@ def test_each_option_reaches_the_deployment_as_text(app):
 def test_the_compose_file_is_valid(app, words):
     text = printed(app, "compose", *words)
     check = (SCRIPTS / "check-jsonschema", "--builtin-schema", "vendor.compose-spec")
-    app.run(*check, app.write("compose.yaml", text)).ok()
+    edited = app.write("edited.yaml", as_the_comments_show(text))
+    app.run(*check, app.write("compose.yaml", text), edited).ok()
     (service,) = yaml.safe_load(text)["services"].values()
     if words:
         assert service["working_dir"] == HOSTILE.replace("$", "$$") and "build" not in service
@@ -132,14 +160,11 @@ def test_nothing_of_this_host_is_printed(app, kind):
     ("kind", "option", "value"),
     [
         *((kind, "--user", "www-data") for kind in ("compose", "kubernetes")),
-        *((kind, "--writable", "a\nb") for kind in ("compose", "kubernetes")),
         *(("kubernetes", "--user", user) for user in ("0", "1:", "-1", "4294967295")),
-        *(("kubernetes", "--writable", path) for path in ("/", ".", "//opt", "../dev/shm")),
         *(("kubernetes", name, "a\nb") for name in ("--image", "--init", "--queen", "--name")),
         *(("kubernetes", "--limits", text) for text in ("memory=512m", "1Gi", "cpu=1,cpu=2")),
-        *(("kubernetes", "--state-dir", path) for path in ("/app", "/tmp", "/tmp/a", "/opt")),
-        ("kubernetes", "--state-dir", "/app/storage"),
-        *(("compose", name, "/tmp/a") for name in ("--app-dir", "--launcher", "--php", "--init")),
+        *(("kubernetes", "--state-dir", path) for path in ("/", "/app", "/tmp", "//opt")),
+        *(("kubernetes", "--state-dir", f"/app/{name}") for name in ("storage", "storage/app")),
         ("kubernetes", "--env-from", "app"),
         ("compose", "--app-dir", "app"),
         ("compose", "--php", " "),

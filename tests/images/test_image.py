@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import laravel
-from support.app import PIN_FILE, chown_tree, eventually, finish
+from support import laravel, needs
+from support.app import PIN_FILE, chown_tree, edit_json, eventually, finish
 from support.base_images import PHP, PYTHON
-from support.image_site import APP, APP_DIR, DOCKERFILE, IMAGE, PAGE, SECRET, ImageSite
+from support.image_site import APP, APP_DIR, IMAGE, PAGE, SECRET, ImageSite, as_the_comments_show
 from support.nginx import PASSWORD
 from support.publisher import NATIVE, identity
 from support.recipes import blocks
@@ -24,12 +24,17 @@ pytestmark = pytest.mark.xdist_group("image")
 UID = 1000570000  # As OpenShift gives out: no image has it in its passwd.
 EXPORT = "/opt/queen-supervisor"
 LAUNCHER = f"{EXPORT}/queen-supervisor"
-CONFINED = ("--read-only", "--read-only-tmpfs=false", "--cap-drop=ALL", "--passwd=false")
+CONFINED = ("--cap-drop=ALL", "--security-opt=no-new-privileges", "--passwd=false")
+SAVE = """
+    app('filesystem')->put('invoice', 'paid');
+    return [getenv('FROM_ENTRYPOINT'), app()->configurationIsCached()];
+"""
+ENTRYPOINT_RAN, ENTRYPOINT_SKIPPED = ["kept", True], [False, False]
 # A job that leaves a process behind, and returns the password and whether that one was reaped.
 ORPHAN = """
     $pid = (int) shell_exec('sleep 0.05 > /dev/null & echo $!');
     for ($n = 0; $n < 200 && posix_kill($pid, 0); $n++) usleep(20000);
-    return [env('DB_PASSWORD'), posix_kill($pid, 0) ? 'zombie' : 'reaped'];
+    return [config('shop.password'), posix_kill($pid, 0) ? 'zombie' : 'reaped'];
 """
 
 
@@ -40,8 +45,7 @@ def site():
         site = ImageSite(work, stack)
         command = blocks(PAGE, "From a mirror")[0]
         command = command.replace("https://mirror.example/queen/v{version}", site.url)
-        site.app.write("Dockerfile.queen", site.dockerfile())
-        site.sh(command, env={"BUILD_OPTIONS": site.mirror()[-1]}).ok()
+        site.sh(command, site.clone(work / "first"), {"BUILD_OPTIONS": site.mirror()[-1]}).ok()
         yield site
 
 
@@ -56,30 +60,47 @@ def workers(site, work, stack):
 
 
 class Workers:
-    """A container of workers, with a Redis beside it, and its jobs' records outside it."""
+    """A container of workers, with a Redis beside it."""
 
     def __init__(self, site, work, stack):
         self.containers, self.podman, self.stack = site.containers, site.containers.podman, stack
-        self.work, self.jobs, self.name = work, laravel.Jobs(work), None
-        for folder in ("logs", "app"):
-            (work / folder).mkdir()
-            (work / folder).chmod(0o777)
-        self.socket = stack.enter_context(laravel.redis(work / "redis"))
-        self.dotenv = laravel.dotenv("/redis.sock", DB_PASSWORD="pa$word")
-        self.variables = [f"--env={line}" for line in self.dotenv.splitlines()]
+        self.work, self.name, self.storage, self.jobs = work, None, None, None
+        self.redis = f"--volume={stack.enter_context(laravel.redis(work / 'redis'))}:/redis.sock"
+        (log,) = re.findall("`LOG_STACK=(.*?)`", (needs.PROJECT / "docs" / PAGE).read_text())
+        self.dotenv = laravel.dotenv("/redis.sock", DB_PASSWORD="'pa$word'", LOG_STACK=log)
+        self.variables = [f"--env={line}" for line in self.dotenv.replace("'", "").splitlines()]
+        stack.callback(self.podman, "volume", "rm", "--all", "--force", "--time=0")
 
-    def mounts(self, app=APP_DIR):
-        storage = [f"--volume={self.work}/{name}:{app}/storage/{name}" for name in ("logs", "app")]
-        return [*storage, f"--volume={self.socket}:/redis.sock"]
+    def start(self, *arguments, app=APP_DIR):
+        self.adopt(self.containers.run("--detach", self.redis, *arguments), app)
 
-    def start(self, image, *options, app=APP_DIR):
-        options = [each for each in options if f"{app}/storage/logs" not in each]
-        self.adopt(self.containers.run("--detach", *options, *self.mounts(app), image))
-
-    def adopt(self, started):
+    def adopt(self, started, app=APP_DIR):
+        """Its storage is read from outside, where it stays in reach after the container stops."""
         self.name = name = started.ok().out.split()[-1]
         self.stack.callback(self.podman, "rm", "--force", "--time=0", name)
         self.stack.callback(lambda: print(self.podman("logs", name).err))
+        mounts = self.podman("inspect", name).json[0]["Mounts"]
+        folders = {mount["Destination"]: mount["Source"] for mount in mounts}
+        top = folders.get(app) or self.podman("mount", name).ok().out.strip() + app
+        self.storage = self.containers.path(folders.get(f"{app}/storage", f"{top}/storage"))
+        self.jobs = laravel.Jobs(self.storage)
+
+    def remove(self):
+        self.podman("rm", "--force", "--time=0", self.name).ok()
+
+    def push(self, name, php, *options):
+        self.exec("php", "artisan", "job:push", name, f"--php={php}", *options).ok()
+
+    def save_a_file(self):
+        """Return what the job saw of the work of the image's entrypoint."""
+        self.push("save", SAVE)
+        return self.jobs.finished("save")["result"]
+
+    def page(self):
+        return eventually(lambda: self.exec("php", "-r", "readfile('http://127.0.0.1:8000');").out)
+
+    def output(self):
+        return self.podman("logs", self.name).err
 
     def exec(self, *command):
         return self.podman("exec", self.name, *command)
@@ -87,12 +108,13 @@ class Workers:
     def pass_probes(self, *probes):
         for probe in probes:
             eventually(lambda probe=probe: self.exec(*probe).code == 0)
-        elsewhere = "--env=QUEEN_SUPERVISOR_STATE_DIRECTORY=/dev/shm/no-master"
-        assert self.podman("exec", elsewhere, self.name, *probes[0]).code == 1
+        elsewhere = ("--env=QUEEN_SUPERVISOR_STATE_DIRECTORY=/none", "--env=APP_CONFIG_CACHE=/none")
+        for probe in (probes[0], *probes[2:]):  # A pod's first two are the same command.
+            assert self.podman("exec", *elsewhere, self.name, *probe).code == 1
 
     def finish_a_job_at_a_stop(self, uid, hook=None, state="/dev/shm/queen-supervisor"):
         """A hook must outlast the job, as the kubelet sends the image's stop signal after it."""
-        self.exec("php", "artisan", "job:push", "long", "--hold", f"--php={ORPHAN}").ok()
+        self.push("long", ORPHAN, "--hold")
         assert self.jobs.started("long")["uid"] == uid
         status = f"/proc/{self.state('Pid')}/root{state}/status.json"
         words = ("exec", self.name, *hook) if hook else ("stop", self.name)
@@ -103,7 +125,8 @@ class Workers:
                 stopping.wait(1)
         self.jobs.let_finish("long")
         finish(stopping)  # A hook may be killed with its container.
-        self.podman("wait", self.name).ok()
+        # `podman wait` would take 20 s more for a container that shares its pod's processes.
+        eventually(lambda: self.state("Running") == "false")
         assert self.jobs.ran_once("long") and self.state("ExitCode") == "0"
         assert self.jobs.finished("long")["result"] == ["pa$word", "reaped"]
 
@@ -127,11 +150,13 @@ def test_the_image_gains_the_export_and_nothing_else(site):
     assert LAUNCHER in added and [path for path in added if not path.startswith(EXPORT)] == []
     assert not [path for path in files if "bin/python" in path]
     script = f"stat -c '%u %A' $(ls -d {EXPORT} {EXPORT}/* {EXPORT}/*/* {EXPORT}/*/*/*)"
-    modes = site.containers.run("--rm", IMAGE, "sh", "-c", script).ok().out.splitlines()
+    listing = site.containers.run("--rm", "--entrypoint=sh", IMAGE, "-c", script)
+    modes = listing.ok().out.splitlines()
     assert modes and all(re.fullmatch(r"0 .....-..-.", mode) for mode in modes)
 
 
 def test_no_layer_holds_the_mirrors_login_or_a_file_of_the_checkout(site):
+    site.build("beside-secrets").ok()
     assert "deploy" in site.access_log.read_text() and layers_holding(site, site.release.pin)
     assert layers_holding(site, PASSWORD, SECRET) == []
 
@@ -162,74 +187,132 @@ def test_the_same_image_still_serves_the_web(site, workers):
     }
     assert ours == app
     workers.start(IMAGE)
-    eventually(
-        lambda: workers.exec("php", "-r", "readfile('http://127.0.0.1:8000');").out == "the web"
-    )
+    assert workers.page() == "the web"
 
 
-def test_compose_in_three_steps(site, checkout, workers):
-    assert len(blocks(PAGE, "Compose")[0].splitlines()) == 3
+def run_the_service(workers, checkout, text, image=IMAGE):
+    """Start a Compose file's service as Compose would, and return its health check."""
     (checkout / ".env").write_text(workers.dotenv)
-    compose = yaml.safe_load(site.follow("Compose", checkout).ok().out)
-    (spec,) = compose["services"].values()
-    for name, volume in compose["volumes"].items():
-        options = (f"--opt={key}={value}" for key, value in volume["driver_opts"].items())
-        workers.podman("volume", "create", *options, name).ok()
-    context = checkout / spec["build"]["context"]
-    site.build("composed", context, (context / spec["build"]["dockerfile"]).read_text()).ok()
-    (dotenv, *scratch), healthcheck = spec["volumes"], spec["healthcheck"]["test"]
-    volumes = [f"--volume={each['source']}:{each['target']}:nocopy" for each in scratch]
-    # The workers below get the test's own storage/logs instead.
-    touch = ("touch", *(f"{each['target']}/file" for each in scratch))
-    site.containers.run(
-        "--rm", *CONFINED, f"--user={spec['user']}", *volumes, "composed", *touch
-    ).ok()
-    workers.start(
-        "composed",
-        *CONFINED,
-        f"--init={spec['init']}",
-        f"--user={spec['user']}",
-        f"--workdir={spec['working_dir']}",
-        f"--entrypoint={json.dumps(spec['entrypoint'])}",
-        f"--stop-signal={spec['stop_signal']}",
-        f"--stop-timeout={spec['stop_grace_period'][:-1]}",
-        f"--volume={checkout / dotenv['source']}:{dotenv['target']}:ro",
-        *(f"--env={name}={value}" for name, value in spec["environment"].items()),
-        *volumes,
-    )
-    workers.pass_probes(healthcheck[1:])
+    (spec,) = yaml.safe_load(text)["services"].values()
+    options = {
+        "--init": spec.pop("init"),
+        "--user": spec.pop("user"),
+        "--workdir": spec.pop("working_dir"),
+        "--stop-signal": spec.pop("stop_signal"),
+        "--stop-timeout": spec.pop("stop_grace_period")[:-1],
+    }
+    if "entrypoint" in spec:
+        options["--entrypoint"] = json.dumps(spec.pop("entrypoint"))
+    words = [f"{option}={value}" for option, value in options.items()]
+    words += [f"--env={name}={value}" for name, value in spec.pop("environment").items()]
+    for mount in spec.pop("volumes"):
+        source = checkout / mount["source"] if mount["type"] == "bind" else mount["source"]
+        mode = "ro" if mount.get("read_only") else "rw"
+        words.append(f"--volume={source}:{mount['target']}:{mode}")
+    workers.start(*CONFINED, *words, image, *spec.pop("command", ()))
+    assert set(spec) == {"build", "restart", "healthcheck", "cap_drop", "security_opt"}
+    return spec["healthcheck"]["test"][1:]
+
+
+def compose_file(site, *words):
+    return site.app.queen("service", "compose", "--app-dir", APP_DIR, *words).ok().out
+
+
+def test_compose_keeps_a_jobs_file_and_log_across_a_restart(site, checkout, workers):
+    printing, include, up = blocks(PAGE, "Compose")
+    (checkout / "compose.yaml").write_text(include)
+    (name,) = yaml.safe_load(site.sh(printing + up, checkout).ok().out)["include"]
+    text = (checkout / name).read_text()
+    # The image `app` is of the commit before this one.
+    (checkout / "public/commit").write_text("new")
+    build = yaml.safe_load(text)["services"]["queen-supervisor"]["build"]
+    context = checkout / build["context"]
+    options = (f"--target={build['target']}", *site.mirror())
+    site.containers.build(context / "Dockerfile", context, "composed", *options).ok()
+
+    healthcheck = run_the_service(workers, checkout, text, "composed")
+    workers.pass_probes(healthcheck)
+    assert workers.exec("cat", "public/commit").out == "new"
+    assert workers.save_a_file() == ENTRYPOINT_SKIPPED
+    workers.push("bad", "throw new Exception('no such ' . 'customer');")
+    eventually(lambda: "no such customer" in workers.output())
+    assert "cannot write" not in workers.output()
     workers.finish_a_job_at_a_stop(33)
+
+    workers.podman("start", workers.name).ok()
+    eventually(lambda: workers.exec(*healthcheck).code == 0)
+    assert workers.exec("cat", "storage/app/invoice").out == "paid"
+    assert "no such customer" in workers.exec("cat", "storage/logs/laravel.log").out
+
+
+def test_compose_with_the_entrypoint_kept_and_the_storage_shared(site, checkout, workers):
+    text = as_the_comments_show(compose_file(site))
+    run_the_service(workers, checkout, text)
+    assert workers.save_a_file() == ENTRYPOINT_RAN
+    workers.finish_a_job_at_a_stop(33)
+    workers.remove()
+    run_the_service(workers, checkout, text)
+    assert workers.exec("cat", "storage/app/invoice").out == "paid"
+    workers.start(f"--volume=storage:{APP_DIR}/storage", APP)
+    assert workers.page() == "paid"
+
+
+def test_a_container_whose_user_cannot_write_storage_is_not_ready(site, checkout, workers, full):
+    healthcheck = run_the_service(workers, checkout, compose_file(site, "--user", "82"))
+    eventually(lambda: workers.exec("php", "artisan", "queen:supervisor", "--check").code == 0)
+    result = workers.exec(*healthcheck)
+    assert result.code == 1 and f"Uid 82 cannot write {APP_DIR}/storage, " in result.out
+    assert f"uid 82 cannot write {APP_DIR}/storage, so jobs may lose" in workers.output()
+
+    chown_tree(workers.storage, 82)
+    (workers.storage / "lost+found").mkdir(0o700)  # A new disk has it, and it is root's.
+    workers.exec(*healthcheck).ok()
+    today = workers.exec("date", "-u", "+%F").out.strip()
+    more = ("app/public", "framework/views", f"logs/laravel-{today}.log") if full else ()
+    for name in ("logs/laravel.log", *more):
+        (workers.storage / name).touch(0o644)
+        result = workers.exec(*healthcheck)
+        assert result.code == 1 and f"cannot write {APP_DIR}/storage/{name}\n" in result.out
+        (workers.storage / name).unlink()
+
+    with (checkout / ".env").open("a") as dotenv:
+        dotenv.write("LARAVEL_STORAGE_PATH=/opt\n")
+    result = workers.exec(*healthcheck)
+    assert result.code == 1 and "cannot write /opt" in result.out
 
 
 def run_the_pod(workers, text, *more):
     """Start a Deployment's pod as the kubelet would, and return its preStop hook."""
     pod = yaml.safe_load(text[text.index("# From") :])["spec"]["template"]["spec"]
-    (spec,), user = (
-        pod["containers"],
-        "--user={runAsUser}:{runAsGroup}".format(**pod["securityContext"]),
-    )
+    (spec,) = pod["containers"]
+    user = "--user={runAsUser}:{runAsGroup}".format(**pod["securityContext"])
     if pod["shareProcessNamespace"]:
         # As the pod's own init does, this one reaps, and ends the whole pod if it is signalled.
-        workers.start(PHP, "--init", user, '--entrypoint=["sleep", "infinity"]')
+        workers.start("--init", user, '--entrypoint=["sleep", "infinity"]', PHP)
         more += (f"--pid=container:{workers.name}",)
+    if "command" in spec:
+        more += (f"--entrypoint={json.dumps(spec['command'])}",)
+    assert "readOnlyRootFilesystem" not in spec["securityContext"]
     workers.start(
-        spec["image"],
         *(user, *CONFINED, *more, *workers.variables),
         f"--workdir={spec['workingDir']}",
-        f"--entrypoint={json.dumps(spec['command'])}",
         f"--stop-timeout={pod['terminationGracePeriodSeconds']}",
         *(f"--env={entry['name']}={entry['value']}" for entry in spec["env"]),
-        # The mode of an emptyDir, which is not sticky.
-        *(f"--tmpfs={m['mountPath']}:mode=777" for m in spec["volumeMounts"] if "subPath" not in m),
+        *(
+            f"--volume={workers.work / m['name'] / m.get('subPath', '')}:{m['mountPath']}"
+            for m in spec.get("volumeMounts", ())
+        ),
+        *(spec["image"], *spec.get("args", ())),
     )
     kinds = ("startupProbe", "livenessProbe", "readinessProbe")
     workers.pass_probes(*(spec[kind]["exec"]["command"] for kind in kinds))
     return spec["lifecycle"]["preStop"]["exec"]["command"]
 
 
-def test_kubernetes_in_three_steps(site, checkout, workers):
-    assert len(blocks(PAGE, "Kubernetes")[0].replace("\\\n", "").splitlines()) == 3
+def test_kubernetes(site, checkout, workers):
     hook = run_the_pod(workers, site.follow("Kubernetes", checkout).ok().out)
+    assert workers.save_a_file() == ENTRYPOINT_SKIPPED
+    assert (workers.storage / "app/invoice").read_text() == "paid"
     for lock in ('{"pid": 1}', '{"pid": -1}', ""):
         workers.exec("sh", "-c", 'echo "$0" > /tmp/supervisor.lock', lock).ok()
         elsewhere = "--env=QUEEN_SUPERVISOR_STATE_DIRECTORY=/tmp"
@@ -237,38 +320,40 @@ def test_kubernetes_in_three_steps(site, checkout, workers):
     workers.finish_a_job_at_a_stop(33, hook)
 
 
-def test_a_pod_with_any_uid_its_own_init_and_its_own_state_directory(site, work, workers):
+def test_a_pod_with_its_own_uid_init_state_directory_entrypoint_and_storage(site, work, workers):
     words = ("--image", IMAGE, "--app-dir", APP_DIR, "--user", UID, "--init", "/usr/bin/tini")
     text = site.app.queen("service", "kubernetes", *words, "--state-dir", "/run/state").ok().out
     (first,) = yaml.safe_load(text)["spec"]["template"]["spec"]["initContainers"]
-    volume = work / "volume"
-    volume.mkdir()
-    volume.chmod(0o2777)  # An emptyDir of a pod that has an fsGroup.
-    options = ("--rm", f"--user={UID}", f"--volume={volume}:/volume")
+    for name in ("state", "storage", "storage/app", "storage/logs"):
+        (work / name).mkdir()
+        (work / name).chmod(0o2777)  # A volume of a pod that has an fsGroup.
+    options = ("--rm", f"--user={UID}", f"--volume={work}/state:/volume")
     site.containers.run(*options, f"--entrypoint={json.dumps(first['command'])}", IMAGE).ok()
-    mounts = (
-        f"--volume={volume}/private:/run/state",
-        "--volume=/usr/bin/tini-static:/usr/bin/tini:ro",
-    )
-    workers.finish_a_job_at_a_stop(UID, run_the_pod(workers, text, *mounts), "/run/state")
+    tini = "--volume=/usr/bin/tini-static:/usr/bin/tini:ro"
+    hook = run_the_pod(workers, as_the_comments_show(text), tini)
+    assert workers.save_a_file() == ENTRYPOINT_RAN
+    workers.finish_a_job_at_a_stop(UID, hook, "/run/state")
+    workers.remove()
+    assert (work / "storage/app/invoice").read_text() == "paid"
 
 
-def test_docker_alone_in_three_steps(site, checkout, workers):
+def test_docker_alone(site, checkout, workers):
     (checkout / ".env").write_text(workers.dotenv)
-    workers.adopt(
-        site.follow("Docker alone", checkout, {"RUN_OPTIONS": " ".join(workers.mounts())})
-    )
+    workers.adopt(site.follow("Docker alone", checkout, {"RUN_OPTIONS": workers.redis}))
     workers.finish_a_job_at_a_stop(33)
 
 
-def test_its_lines_work_in_an_ordinary_dockerfile(site, checkout, workers):
-    stage, lines = site.dockerfile().split("FROM app\n")
-    mine = "RUN chown www-data bootstrap/cache\nUSER www-data\n"
-    cache = "RUN REDIS_HOST=/redis.sock REDIS_PORT=0 php artisan config:cache\n"
-    site.build("pasted", checkout, stage + DOCKERFILE + mine + lines + cache).ok()
-    options = ("--init", "--stop-signal=TERM", "--env=DB_PASSWORD=pa$word")
-    workers.start("pasted", *options, f"--entrypoint={LAUNCHER}")
-    workers.finish_a_job_at_a_stop(33)
+def test_a_build_on_an_existing_image_despite_its_dockerignore(site, checkout):
+    (checkout / ".dockerignore").write_text("**/bin\n*.lock\n")
+    failed = site.follow("On an existing image", checkout)
+    assert failed.code != 0 and "COPY bin/queen" in failed.err
+    with (checkout / ".dockerignore").open("a") as file:
+        file.write(blocks(PAGE, "Prepare the app")[-1])
+    site.follow("On an existing image", checkout).ok()
+
+
+def on_stage(site, stage):
+    return stage.replace("\n", " AS app\n", 1) + site.dockerfile()
 
 
 @pytest.mark.parametrize(
@@ -282,18 +367,18 @@ def test_its_lines_work_in_an_ordinary_dockerfile(site, checkout, workers):
 )
 def test_a_build_on_the_wrong_image_fails(site, base, words):
     """With the layers of the good build in the cache, as on a real builder."""
-    result = site.build("wrong", text=site.dockerfile().replace("FROM app\n", base))
+    result = site.build("wrong", text=on_stage(site, base))
     assert result.code != 0 and re.search(f"^[\\w:' -]*{words}", result.err, re.M), result.err
 
 
 def test_a_config_that_was_cached_too_early_fails_the_build_with_the_fix(site):
     def build(first):
-        base = f"FROM app\n{first}\nRUN php artisan config:cache\n"
-        return site.build("cached", text=site.dockerfile().replace("FROM app\n", base))
+        base = f"FROM {APP}\n{first}\nRUN php artisan config:cache\n"
+        return site.build("cached", text=on_stage(site, base))
 
     failed = build("")
     assert failed.code != 0
-    build(re.search("^error: .* Add the line (.*) before config:cache", failed.err, re.M)[1]).ok()
+    build(re.search("^error: .* add the line (.*) before it", failed.err, re.M)[1]).ok()
 
 
 def test_a_build_from_an_export_downloads_nothing(site, checkout):
@@ -308,8 +393,10 @@ def test_a_build_from_an_export_downloads_nothing(site, checkout):
 def test_a_buildpack_that_has_python_only_while_it_builds(site, checkout, workers):
     scripts, procfile = blocks(PAGE, "A buildpack")
     document = json.loads((checkout / "composer.json").read_text())
-    document["scripts"] |= json.loads(scripts)["scripts"]
-    (checkout / "composer.json").write_text(json.dumps(document))
+    merged = {key: document[key] | more for key, more in json.loads(scripts).items()}
+    edit_json(checkout / "composer.json", **merged)
+    laravel.composer(checkout, "update", "--lock", "--no-install", "--no-scripts")
+    assert "ext-pcntl" in json.loads((checkout / "composer.lock").read_text())["platform"]
     chown_tree(checkout, UID)
     site.containers.run(
         *("--rm", f"--user={UID}", f"--volume={checkout}:/tmp/build", "--workdir=/tmp/build"),
@@ -319,9 +406,8 @@ def test_a_buildpack_that_has_python_only_while_it_builds(site, checkout, worker
     ).ok()
     command = json.dumps(shlex.split(yaml.safe_load(procfile)["worker"]))
     workers.start(
-        PHP,
         *("--init", "--stop-signal=TERM", f"--user={UID}", *workers.variables),
-        *(f"--volume={checkout}:/app", "--workdir=/app", f"--entrypoint={command}"),
+        *(f"--volume={checkout}:/app", "--workdir=/app", f"--entrypoint={command}", PHP),
         app="/app",
     )
     workers.finish_a_job_at_a_stop(UID, state="/tmp/queen")
@@ -330,3 +416,11 @@ def test_a_buildpack_that_has_python_only_while_it_builds(site, checkout, worker
 def test_an_images_export_is_verified_outside_it(site, work):
     assert identity() in site.follow("Verify an image", work).ok().out
     assert list(work.iterdir()) == []
+
+
+def test_an_image_with_no_engine_fails_that_check(site):
+    """As typed in the app's folder, by a shell that goes on after an error."""
+    script = blocks(PAGE, "Verify an image")[0].replace("create workers", f"create {APP}")
+    result = site.sh(f"set +e\n{script}")
+    assert result.code != 0 and "[unavailable.not_installed]" in result.err
+    assert site.containers.podman("ps", "--all", "--quiet").ok().out == ""

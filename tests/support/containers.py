@@ -99,6 +99,10 @@ class Containers:
     def run(self, *arguments):
         return self.podman("run", *self.alone, *arguments)
 
+    def path(self, inside):
+        """Return a path by which this process reaches a file of those namespaces."""
+        return Path(f"/proc/{self._holder.pid}/root{inside}")
+
     def files(self, image):
         """Return the size of each file in an image."""
         root = self.podman("image", "mount", image).ok().out.strip()

@@ -1,5 +1,6 @@
 """A Laravel app with an image of its own, a mirror with a login, and the commands of the docs."""
 
+import re
 import shlex
 import shutil
 
@@ -15,13 +16,35 @@ PAGE = "deploy-image.md"
 APP, IMAGE = "localhost/app", "localhost/workers"
 APP_DIR = "/var/www/html"
 SECRET = "a-secret-of-the-workstation"
+# Like many a file from an editor, it has no line break at its end.
 DOCKERFILE = f"""\
-FROM php:8.4-fpm
+FROM php:8.4-fpm AS app
 WORKDIR {APP_DIR}
 COPY . .
-RUN composer install --no-dev && chown -R www-data: storage && chmod -R 775 storage
-CMD ["php", "-S", "127.0.0.1:8000", "-t", "public"]
-"""
+RUN composer install --no-dev && chown -R www-data: storage && chmod -R 775 storage \\
+    && chmod 777 bootstrap/cache
+ENTRYPOINT ["sh", "{APP_DIR}/entrypoint.sh"]
+CMD ["php", "-S", "127.0.0.1:8000", "-t", "public"]"""
+# The log and the disk are as a new Laravel app has them.
+_FILES = {
+    "Dockerfile": DOCKERFILE,
+    ".dockerignore": ".env\n*.yaml\n",
+    "entrypoint.sh": 'export FROM_ENTRYPOINT=kept\nphp artisan config:cache\nexec "$@"\n',
+    "config/shop.php": "<?php return ['password' => env('DB_PASSWORD')];",
+    "public/index.php": "<?php echo @file_get_contents('../storage/app/invoice') ?: 'the web';",
+    "config/filesystems.php": """<?php return ['default' => 'local', 'disks' => [
+        'local' => ['driver' => 'local', 'root' => storage_path('app')],
+    ]];""",
+    "config/logging.php": """<?php return ['default' => 'stack', 'channels' => [
+        'stack' => ['driver' => 'stack', 'channels' => explode(',', env('LOG_STACK', 'single'))],
+        'single' => ['driver' => 'single', 'path' => storage_path('logs/laravel.log')],
+        'stderr' => [
+            'driver' => 'monolog',
+            'handler' => Monolog\\Handler\\StreamHandler::class,
+            'with' => ['stream' => 'php://stderr'],
+        ],
+    ]];""",
+}
 # Nothing is pushed. The tests themselves do what Compose and kubectl are asked to.
 _STAND_INS = {
     "docker": """
@@ -30,12 +53,20 @@ _STAND_INS = {
         case $command in
             build) exec {build} $BUILD_OPTIONS "$@" ;;
             run|create) exec podman $command {alone} $RUN_OPTIONS "$@" ;;
-            compose) [ "$1" = --file ] && exec cat "$2" ;;
+            compose) [ "$1" = up ] && exec cat compose.yaml ;;
             *) exec podman $command "$@" ;;
         esac
     """,
-    "kubectl": '[ "$*" = "apply -f -" ] && exec cat',
+    "kubectl": '[ "$1 $2" = "apply -f" ] && exec cat "$3"',
 }
+
+
+def as_the_comments_show(text):
+    """Keep the image's entrypoint and mount the storage, by doing what a file's comments say."""
+    text, renamed = re.subn(r"rename this key to `(\w+)`\.\n( +)\w+:", r"\n\2\1:", text)
+    text, uncommented = re.subn(r"(?m)^( +)# ( *- \{.*|volumes:|volumeMounts:)$", r"\1\2", text)
+    assert renamed == 1 and uncommented
+    return text
 
 
 class ImageSite:
@@ -57,7 +88,7 @@ class ImageSite:
         self.app = App(work / "app", base_environment(work / "home"))
         self._commit_the_app()
         base_images.load(self.containers)
-        self.containers.build(self.app.path / "Dockerfile", self.app.path, APP).ok()
+        self.containers.build(self.app.path / "Dockerfile", self.app.path, APP, "--target=app").ok()
         for name in (".env", ".npmrc", "storage/oauth-private.key", "database/database.sqlite"):
             self.app.write(name, f"KEY={SECRET}\n")
 
@@ -65,8 +96,8 @@ class ImageSite:
         app = self.app
         shutil.rmtree(app.path)
         laravel.checkout(app.path)
-        app.write("Dockerfile", DOCKERFILE)
-        app.write("public/index.php", "<?php echo 'the web';")
+        for name, text in _FILES.items():
+            app.write(name, text)
         source = {"QUEEN_SUPERVISOR_RELEASE_BASE_URL": self.release.path}
         self.follow("Prepare the app", env=source).ok()
         app.run("rm", "-r", "vendor").ok()
@@ -100,7 +131,7 @@ class ImageSite:
         return self.app.queen("service", "dockerfile", "--base", base).ok().out
 
     def build(self, tag=IMAGE, context=None, text=None, options=None):
-        """Build the printed Dockerfile, or `text`."""
+        """Build the printed stages as a file of their own, on the image `app`. Or build `text`."""
         file = self.work / "Dockerfile.queen"
         file.write_text(text or self.dockerfile())
         context = context or self.app.path

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+import textwrap
 from typing import NamedTuple
 
 from queen_app.given import Given
@@ -18,12 +19,34 @@ EXPORT = "/opt/queen-supervisor"
 LAUNCHER = f"{EXPORT}/{BINARY_NAME}"
 STATE_VARIABLE = "QUEEN_SUPERVISOR_STATE_DIRECTORY"
 # The engine wants no folder above this one that others can write, unless it is sticky, which rules
-# out storage/ and an emptyDir. Every container has a sticky /dev/shm, even with a read-only root.
+# out storage/ and an emptyDir. Every container has a sticky /dev/shm.
 STATE_DIR = "/dev/shm/queen-supervisor"
-# Not storage/ as a whole, as a volume there would hide what the image keeps in it.
-_LARAVEL_WRITES = ("storage/logs", "storage/framework/cache", "storage/framework/views")
+# What Laravel's stock disks, cache, views and log write in storage.
+_IN_STORAGE = ("app", "app/private", "app/public", "framework/cache", "framework/views", "logs")
 # Long enough that a shutdown_grace can be raised in the app alone.
 _LEAST_STOP_TIMEOUT = 3600
+# These scripts have no dollar sign, so that they survive envsubst.
+_CHECK_STORAGE = f"""\
+function check_storage() {{
+    define('PATHS', [storage_path(''), ...array_filter(array_map('storage_path', [
+        {", ".join(map(repr, _IN_STORAGE))},
+        'framework/cache/data', 'logs/laravel.log', 'logs/laravel-' . date('Y-m-d') . '.log',
+    ]), 'file_exists')]);
+    define('DENIED', implode(', ', array_diff(PATHS, array_filter(PATHS, 'is_writable'))));
+    if (DENIED) {{ echo 'Uid ', posix_geteuid(), ' cannot write ', DENIED, PHP_EOL; exit(1); }}
+}}
+"""
+# Once artisan has given its verdict, Laravel can say where the app keeps its storage.
+_WITH_ARTISAN = """\
+register_shutdown_function('check_storage');
+require './artisan';"""
+_WITH_QUEEN = """\
+function storage_path() {
+    return (getenv('LARAVEL_STORAGE_PATH') ?: 'storage') . '/' . func_get_arg(0);
+}
+check_storage();
+pcntl_exec('/usr/bin/env', array_slice(get_defined_vars()['argv'], 1));
+exit(1);"""
 
 
 class Container(NamedTuple):
@@ -34,7 +57,6 @@ class Container(NamedTuple):
     launcher: str = LAUNCHER
     queen: str | None = None
     state_dir: str = STATE_DIR
-    writable: tuple[str, ...] = ()
     shutdown_grace: int = STOCK_GRACE
 
     @property
@@ -50,49 +72,35 @@ class Container(NamedTuple):
         master = [self.launcher, "--php", self.php, "--artisan", self.path("artisan")]
         return [self.init, "--", *master] if self.init else master
 
-    def probe(self, check: str) -> list[str]:
+    @property
+    def liveness(self) -> list[str]:
         if self.queen:
-            return [self.queen, "supervisor", "status", check]
-        return [self.php, self.path("artisan"), "queen:supervisor", "status", check]
+            return [self.queen, "supervisor", "status", "--check-liveness"]
+        return [self.php, self.path("artisan"), "queen:supervisor", "status", "--check-liveness"]
 
-    @property
-    def environment(self) -> dict[str, str]:
-        return {
-            STATE_VARIABLE: self.state_dir,
-            # Laravel writes these two at its first boot if Composer's scripts did not. A volume
-            # over bootstrap/cache would allow that too, but hide a cached configuration.
-            "APP_PACKAGES_CACHE": "/tmp/laravel-packages.php",
-            "APP_SERVICES_CACHE": "/tmp/laravel-services.php",
-        }
+    def readiness(self, indent: int) -> str:
+        """Return the items of a YAML list: a command that checks the workers and `storage`.
 
-    @property
-    def scratch(self) -> list[str]:
-        """The folders that can be written when the root cannot."""
-        return list(dict.fromkeys(map(self.path, ("/tmp", *_LARAVEL_WRITES, *self.writable))))
+        A job's failed write is often silent. Still, it stops no master, since a job that writes
+        nothing runs well.
+        """
+        script = _CHECK_STORAGE + (_WITH_QUEEN if self.queen else _WITH_ARTISAN)
+        status = [self.queen, "supervisor"] if self.queen else ["queen:supervisor"]
+        items = [unexpanded(self.php), "-r", "|\n" + textwrap.indent(script, "  ")]
+        items += map(unexpanded, ["--", *status, "status", "--check"])
+        return textwrap.indent("\n".join(f"- {item}" for item in items), " " * indent)
 
     def path(self, name: str) -> str:
         return "/" + posixpath.normpath(posixpath.join(self.app_dir, name)).lstrip("/")
 
     def require_nothing_hidden(self) -> None:
-        """Each volume starts empty. The option that is refused is the one that was not stock."""
-        kept = {
-            "--app-dir": self.path("artisan"),
-            "--state-dir": self.state_dir,
-            "--launcher": self.launcher,
-            "--init": self.init or "",
-            "--php": self.php,
-            "--queen": self.queen or "",
-        }
-        asked = dict.fromkeys(map(self.path, self.writable), "--writable")
-        pairs = [(asked.get(v, o), v, path) for v in self.scratch for o, path in kept.items()]
-        if self.state_dir != STATE_DIR:
-            del kept["--state-dir"]
-            pairs += [("--state-dir", self.state_dir, p) for p in (*kept.values(), *self.scratch)]
-        for option, volume, path in pairs:
-            if posixpath.isabs(path) and posixpath.commonpath([volume, path]) == volume:
-                raise Given("", option).invalid(
-                    f"an empty volume would be mounted at {volume}, and would hide {path}",
-                    "Choose paths so that neither is inside the other.",
+        """Refuse a state directory whose volume, which starts empty, would hide other files."""
+        storage = (self.path(f"storage/{name}") for name in _IN_STORAGE)
+        for path in (*self.command, self.queen or "", "/tmp", *storage):
+            if f"{path}/".startswith(self.state_dir.rstrip("/") + "/") and posixpath.isabs(path):
+                raise Given("", "--state-dir").invalid(
+                    f"an empty volume would be mounted at {self.state_dir}, and would hide {path}",
+                    "Choose a folder that holds nothing else, such as /run/queen-supervisor.",
                 )
 
 

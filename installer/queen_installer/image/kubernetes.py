@@ -9,13 +9,13 @@ from typing import NamedTuple
 from queen_installer.image.container import STATE_DIR, STATE_VARIABLE, Container, flow, unexpanded
 
 _TEMPLATE = """\
-# From `queen service kubernetes`
+# From `queen service kubernetes`. Commit this file, and edit it as you need.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {name}
 spec:
-  replicas: {replicas}
+{replicas}\
   strategy:
     # Two masters on the same queues double the workers, unless they coordinate.
     type: {strategy}
@@ -36,6 +36,7 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        # Use the uid that runs the web's PHP. www-data is 33 on Debian, and 82 on Alpine.
         runAsUser: {user.uid}
         runAsGroup: {user.gid}
         seccompProfile:
@@ -44,8 +45,10 @@ spec:
       containers:
         - name: supervisor
           image: {image}
-          # If your app is in another folder of the image, print this file again with --app-dir.
+          # If your app is in another folder of the image, change this path throughout the file.
           workingDir: {app}
+          # This replaces the image's entrypoint, as many start a web server or need root.
+          # To keep one that ends by running its arguments with `exec`, rename this key to `args`.
           command: {command}
           lifecycle:
             # Lets running jobs finish. The image's own stop signal, such as SIGQUIT, may not.
@@ -75,19 +78,23 @@ spec:
             timeoutSeconds: 10
             # A master that hangs will never exit by itself, so it gets a shorter timeout.
             terminationGracePeriodSeconds: {drain}
+          # The pod is ready when the workers are, and their user can write storage.
           readinessProbe:
-            exec:
-              command: {readiness}
             periodSeconds: 10
             timeoutSeconds: 10
-          volumeMounts:
-{mounts}
-      volumes:
-{volumes}
+            exec:
+              command:
+{readiness}
+          # The files that jobs write are lost whenever this container restarts, and the web cannot
+          # read them. To keep and share them, mount the claim that the web has for its storage.
+          # Pods on several nodes need one that is ReadWriteMany.
+          {mounts}
+          #   - {{name: storage, mountPath: {storage}}}
+      {volumes}
+      #   - {{name: storage, persistentVolumeClaim: {{claimName: storage}}}}
 """
 _CONFINED = """\
           securityContext:
-            readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities:
               drop: ["ALL"]"""
@@ -114,7 +121,7 @@ while (posix_kill(MASTER, 0)) usleep(100000);"""
 class Deployment(NamedTuple):
     name: str
     image: str
-    replicas: int
+    replicas: int | None  # None leaves the number to an autoscaler.
     is_coordinated: bool
     env_from: Sequence[Mapping[str, object]]
     resources: Mapping[str, Mapping[str, str]]
@@ -122,21 +129,19 @@ class Deployment(NamedTuple):
 
 def render(container: Container, deployment: Deployment) -> str:
     image, resources = flow(deployment.image), flow(deployment.resources)
-    mounts = [
-        {"name": f"scratch-{index}", "mountPath": path}
-        for index, path in enumerate(container.scratch)
-    ]
-    init_containers = ""
+    init_containers, mounts, volumes = "", "# volumeMounts:", "# volumes:"
     if container.state_dir != STATE_DIR:
-        mounts.append({"name": "state", "mountPath": container.state_dir, "subPath": "private"})
         init_containers = _STATE_VOLUME.format(image=image, resources=resources, confined=_CONFINED)
-    environment = container.environment
+        mount = {"name": "state", "mountPath": container.state_dir, "subPath": "private"}
+        mounts = f"volumeMounts:\n            - {flow(mount)}"
+        volumes = "volumes:\n        - {name: state, emptyDir: {}}"
+    environment = {STATE_VARIABLE: container.state_dir}
     if deployment.is_coordinated:
         environment["QUEEN_SUPERVISOR_COORDINATION"] = "true"
     variables = [{"name": name, "value": value} for name, value in environment.items()]
     return _TEMPLATE.format(
         name=flow(deployment.name),
-        replicas=deployment.replicas,
+        replicas="" if deployment.replicas is None else f"  replicas: {deployment.replicas}\n",
         strategy="RollingUpdate" if deployment.is_coordinated else "Recreate",
         stop_timeout=container.stop_timeout,
         platforms_init=flow(not container.init),
@@ -152,8 +157,9 @@ def render(container: Container, deployment: Deployment) -> str:
         environment="\n".join(f"            - {unexpanded(entry)}" for entry in variables),
         resources=resources,
         confined=_CONFINED,
-        liveness=unexpanded(container.probe("--check-liveness")),
-        readiness=unexpanded(container.probe("--check")),
-        mounts="\n".join(f"            - {flow(mount)}" for mount in mounts),
-        volumes="\n".join(f"        - {{name: {m['name']}, emptyDir: {{}}}}" for m in mounts),
+        liveness=unexpanded(container.liveness),
+        readiness=container.readiness(indent=16),
+        storage=flow(container.path("storage")),
+        mounts=mounts,
+        volumes=volumes,
     )

@@ -52,15 +52,8 @@ _SHARED = (
         "--user",
         "UID[:GID]",
         values.UidGid.parse,
-        "Who runs the workers.",
+        "Who runs the workers. It must be able to write storage.",
         default=str(_STOCK.user),
-    ),
-    option(
-        "--writable",
-        "DIR",
-        values.text,
-        "One more folder that jobs can write. It starts empty. Repeatable.",
-        multiple=True,
     ),
     click.option(
         "--shutdown-grace",
@@ -82,9 +75,3 @@ def container_options(function: F) -> F:
     for decorate in reversed(_SHARED):
         function = decorate(function)
     return function
-
-
-def container_from(**fields: Any) -> Container:
-    chosen = Container(**fields)
-    chosen.require_nothing_hidden()
-    return chosen

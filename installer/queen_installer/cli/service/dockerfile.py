@@ -8,15 +8,17 @@ from queen_installer.image import dockerfile, values
 
 
 @subcommand("dockerfile")
-@shared.option("--base", "IMAGE", values.base_image, "Your app's image.", default=dockerfile.BASE)
+@shared.option(
+    "--base", "IMAGE", values.base_image, "Your app's stage or image.", default=dockerfile.BASE
+)
 def command(base: str) -> None:
-    """Print a Dockerfile that adds the engine to your app's image.
+    """Print the Dockerfile stages that add the engine to your app.
 
-    The build needs the two files that `queen init` writes. You can also paste the lines into your
-    own Dockerfile.
+    Name the last stage of your Dockerfile `app`, append these, and build the target
+    `queen-workers`. The build needs the two files that `queen init` writes.
 
     \b
     Example:
-      queen service dockerfile --base app > Dockerfile.queen
+      queen service dockerfile >> Dockerfile
     """
     click.echo(dockerfile.render(base), nl=False)

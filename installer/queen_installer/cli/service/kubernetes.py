@@ -26,8 +26,7 @@ from queen_installer.image.kubernetes import Deployment
     "--replicas",
     metavar="N",
     type=click.IntRange(0, 10_000),
-    default=1,
-    help="How many pods. More than one needs --coordinated.",
+    help="How many pods. More than one needs --coordinated. Leave it out under an autoscaler.",
 )
 @click.option(
     "--coordinated",
@@ -46,24 +45,27 @@ def command(
     env_from: tuple[dict[str, object], ...],
     requests: dict[str, str] | None,
     limits: dict[str, str] | None,
-    replicas: int,
+    replicas: int | None,
     coordinated: bool,
     name: str,
     **fields: Any,
 ) -> None:
     """Print a Deployment for the workers.
 
-    Its image must have the engine, which `queen service dockerfile` adds.
+    Its image must have the engine, which `queen service dockerfile` adds. Commit the file, and
+    edit it as you need.
 
     \b
     Example:
-      queen service kubernetes --image app:42 --app-dir /var/www/html --env-from secret/app
+      queen service kubernetes --image app:42 --env-from secret/app > queen.yaml
     """
-    if replicas > 1 and not coordinated:
+    if replicas and replicas > 1 and not coordinated:
         raise Given("", "--replicas").invalid(
             "without coordination, each pod would start enough workers for the whole queue",
             "Add --coordinated, or keep one replica and raise the pools' max_processes.",
         )
     resources = {key: value for key, value in (("requests", requests), ("limits", limits)) if value}
     deployment = Deployment(name, image, replicas, coordinated, env_from, resources)
-    click.echo(kubernetes.render(shared.container_from(**fields), deployment), nl=False)
+    workers = container.Container(**fields)
+    workers.require_nothing_hidden()
+    click.echo(kubernetes.render(workers, deployment), nl=False)
