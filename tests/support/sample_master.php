@@ -2,10 +2,10 @@
 // A sample master, packed as a `#!` engine. tests/master/test_sample_master.py holds it to
 // recordings of Queen's. It departs from Queen's in these ways only:
 //
-// - Times may be fractions of a second, and a key that is left out has a default. It never scales down.
-// - Its broker is Redis, where a connection's URL is a socket's. Otherwise it is the file storage/broker,
-//   which may hold the depths as JSON. With either, that file may say "down" or "hung".
-// - It has no fork server, and waits `sample_prefork_seconds` in its place.
+// - Times may be fractions of a second, and a key that is left out has a default. It scales down with no delay.
+// - It asks an http:// broker as Queen's does. For a socket's URL it asks Redis, and otherwise it reads the
+//   file storage/broker, which may hold the depths as JSON. With any, that file may say "down" or "hung".
+// - It has no fork server, and with `prefork` waits `sample_prefork_seconds` in its place.
 // - With `sample_is_newer` it takes any key, and its status has keys that no recorded one has.
 // - A bad control makes it drain and exit, as Queen's does up to 0.8.1, and it allows no clock skew.
 //   With `sample_discards_bad_controls` it carries on, as the recorded engine does.
@@ -280,13 +280,21 @@ final class Pool
         say("started $this->supervisor:$this->queue pid=$pid");
     }
 
-    public function drain(): void
+    /** Retires at most `$budget` workers that it does not want, and returns how many. */
+    public function shrink(int $budget): int
     {
-        foreach ($this->running as $pid => $_) {
+        $surplus = max(0, min($budget, count($this->running) - $this->desired));
+        $this->drain($surplus);
+        return $surplus;
+    }
+
+    public function drain(?int $count = null): void
+    {
+        foreach (array_slice(array_reverse(array_keys($this->running)), 0, $count) as $pid) {
             posix_kill($pid, SIGTERM);
             $this->draining[$pid] = microtime(true) + $this->config['shutdown_grace'];
+            unset($this->running[$pid]);
         }
-        $this->running = [];
     }
 
     /** At a shutdown, Queen's says nothing of a worker that it kills. */
@@ -386,7 +394,11 @@ final class Supervisor
         $budget = max($options['balance_max_shift'], $baseline - $running);
         foreach ($this->pools as $queue => $pool) {
             $pool->depth = $depths[$queue] ?? null;
-            $pool->desired = max($shares[$queue], count($pool->running));
+            $pool->desired = $shares[$queue];
+            $budget -= $pool->shrink($budget);
+        }
+        // Retiring a worker is a step too, so the last queues can wait long for theirs.
+        foreach ($this->pools as $pool) {
             $budget -= $pool->grow($budget);
         }
         $this->balanced = $depths ? microtime(true) : $this->balanced;
@@ -412,12 +424,29 @@ final class Supervisor
 
     private function depths(): ?array
     {
-        try {
-            return array_map(fn ($pool) => $this->depth($pool->queue), $this->pools);
-        } catch (Exception $error) {
-            say("[$this->name:{$this->options['queues'][0]}] depth failed: {$error->getMessage()}");
-            return null;
+        foreach ($this->pools as $queue => $pool) {
+            try {
+                $depths[$queue] = $this->depth($pool->queue);
+            } catch (Exception $error) {
+                say("[$this->name:$queue] depth failed: {$error->getMessage()}");
+                return null;
+            }
         }
+        return $depths;
+    }
+
+    private function depth_over_http(array $connection, string $queue): int
+    {
+        $path = '/api/v1/resources/queues/' . rawurlencode($queue) . '/depth';
+        $url = "{$connection['url']}$path?group=" . rawurlencode($this->options['consumer_group']);
+        $header = isset($connection['bearer_token']) ? "Authorization: Bearer {$connection['bearer_token']}" : '';
+        $options = ['header' => $header, 'timeout' => $this->config['http_timeout'], 'ignore_errors' => true];
+        $body = @file_get_contents($url, context: stream_context_create(['http' => $options]));
+        need($body !== false, "error sending request for url ($url)");
+        $status = explode(' ', $http_response_header[0], 2)[1];
+        // A queue that does not exist yet is empty.
+        need(in_array((int) $status, [200, 404]), "HTTP status error ($status) for url ($url)");
+        return json_decode($body, true)['pending'] ?? 0;
     }
 
     private function depth(string $queue): int
@@ -427,6 +456,9 @@ final class Supervisor
         $connection = $this->config['connections'][$this->options['connection']] ?? [];
         $failure = 'error sending request for url (' . ($url = $connection['url'] ?? '') . ')';
         need(!in_array($said, ['down', 'hung']), $failure);
+        if (str_starts_with($url, 'http://')) {
+            return $this->depth_over_http($connection, $queue);
+        }
         if (!preg_match('~^(tcp|unix)://~', $url)) {
             return json_decode($said, true)[$queue] ?? 0;
         }
@@ -458,7 +490,7 @@ final class Master
         foreach (STOP_SIGNALS as $signal) {
             pcntl_signal($signal, fn () => $this->state = 'terminating');
         }
-        if ($seconds = $config['sample_prefork_seconds'] ?? 0) {
+        if (($config['prefork'] ?? false) && $seconds = $config['sample_prefork_seconds'] ?? 0) {
             usleep((int) ($seconds * 1e6));
             say('prefork: fork server started');
         }

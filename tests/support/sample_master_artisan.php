@@ -4,12 +4,18 @@
 // artisan.json holds changes to the configuration that it prints, and these switches:
 // - sample_url: a wrong address for the broker, as QUEEN_URL in .env is.
 // - sample_token: the bearer token, as QUEEN_BEARER_TOKEN in .env is.
+// - sample_read_token: the master's own token, as QUEEN_SUPERVISOR_READ_BEARER_TOKEN in .env is.
+// - sample_broker: the address of an HTTP broker, which the master asks for depths.
+// - sample_boot_seconds: how long a worker takes to boot.
 // - sample_for_engine: changes to the form that only the engine gets.
 // - sample_warning: a line for stderr, with that form.
 // - sample_fetch_error: every pop fails with this, while the depth can still be had.
 
 const STORAGE = __DIR__ . '/storage';
-const SWITCHES = ['sample_url', 'sample_token', 'sample_for_engine', 'sample_warning', 'sample_fetch_error'];
+const SWITCHES = [
+    'sample_url', 'sample_token', 'sample_read_token', 'sample_broker', 'sample_boot_seconds',
+    'sample_for_engine', 'sample_warning', 'sample_fetch_error',
+];
 define('CHANGES', json_decode(file_get_contents(__DIR__ . '/artisan.json'), true));
 
 function setting(string $name): ?string
@@ -43,8 +49,9 @@ function print_configuration(bool $is_for_engine): void
 {
     $state = setting('QUEEN_SUPERVISOR_STATE_DIRECTORY') ?? STORAGE . '/queen-supervisor';
     $pools = array_map('resolve_pool', CHANGES['supervisors']);
-    $url = wrong_url() ?? 'file://' . STORAGE . '/broker';
-    $token = CHANGES['sample_token'] ?? setting('QUEEN_BEARER_TOKEN');
+    $url = wrong_url() ?? CHANGES['sample_broker'] ?? 'file://' . STORAGE . '/broker';
+    $token = CHANGES['sample_read_token'] ?? setting('QUEEN_SUPERVISOR_READ_BEARER_TOKEN');
+    $token ??= CHANGES['sample_token'] ?? setting('QUEEN_BEARER_TOKEN');
     $token = $token === null || $is_for_engine ? $token : '[redacted]';
     $connection = ['url' => $url, 'urls' => [$url], 'bearer_token' => $token, 'headers' => new stdClass()];
     $document = ['supervisors' => $pools] + array_diff_key(CHANGES, array_flip(SWITCHES)) + [
@@ -54,6 +61,7 @@ function print_configuration(bool $is_for_engine): void
         'heartbeat_timeout' => max(60, 15 + 5 * (count($pools) + array_sum(array_column($pools, 'max_processes')))),
         'queen' => $connection, 'connections' => array_fill_keys(array_column($pools, 'connection'), $connection),
     ];
+    $document += isset(CHANGES['sample_prefork_seconds']) ? ['prefork' => true] : [];
     if ($is_for_engine) {
         $document = array_replace_recursive($document, CHANGES['sample_for_engine'] ?? []);
         isset(CHANGES['sample_warning']) && fwrite(STDERR, CHANGES['sample_warning'] . "\n");
@@ -70,6 +78,7 @@ function work(int $max_jobs, float $max_time): void
     pcntl_signal(SIGTERM, function () use (&$stopping) {
         $stopping = true;
     });
+    pcntl_signal(SIGCONT, fn () => null); // Laravel's catches it from the start of its loop.
     for (; !$stopping; usleep(20000)) {
         if ($error = CHANGES['sample_fetch_error'] ?? broker_error()) {
             $failing ??= ['pid' => getmypid(), 'failing_since' => time(), 'failures' => 0];
@@ -105,11 +114,9 @@ function option(string $name): string
     return explode('=', current(preg_grep("/^--$name=/", $_SERVER['argv'])) ?: '=0')[1];
 }
 
+$argv[1] === 'queue:work' && usleep((int) ((CHANGES['sample_boot_seconds'] ?? 0) * 1e6));
 if ($argv[1] === 'queen:supervisor-config') {
     print_configuration(in_array('--for-engine', $argv));
-} elseif ($argv[1] === 'queue:monitor') {
-    echo ($error = broker_error()) ? "\n  RuntimeException\n\n  $error\n\n" : "OK\n";
-    exit($error ? 1 : 0);
 } elseif ($argv[1] !== 'queue:work') {
     echo "Command \"$argv[1]\" is not defined.\n";
     exit(1);

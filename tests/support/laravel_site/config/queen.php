@@ -6,6 +6,7 @@ return [
     'supervisor' => [
         'poll_interval' => env('QUEUE_POLL_INTERVAL', 0.1),
         'shutdown_grace' => env('QUEUE_SHUTDOWN_GRACE', 75),
+        'read_bearer_token' => env('QUEEN_SUPERVISOR_READ_BEARER_TOKEN'),
         'process_limit' => 256,
         'state_directory' => env('QUEEN_SUPERVISOR_STATE_DIRECTORY', storage_path('queen-supervisor')),
         'supervisors' => [

@@ -13,6 +13,7 @@ class Provider extends \Illuminate\Support\ServiceProvider
             return;
         }
         // This is a master's worker.
+        usleep((int) (config('sample.boot_seconds') * 1e6));
         if (config('sample.workers_exit') !== null) {
             fwrite(STDERR, "The sample worker exits as it boots.\n");
             exit((int) config('sample.workers_exit'));

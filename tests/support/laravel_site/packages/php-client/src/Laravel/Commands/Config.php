@@ -31,6 +31,7 @@ class Config extends \Illuminate\Console\Command
     private function resolve(): array
     {
         $config = config('queen.supervisor');
+        unset($config['read_bearer_token']);
         $config['shutdown_grace'] = (int) $config['shutdown_grace'];
         $config['poll_interval'] = (float) $config['poll_interval'];
         foreach ($config['supervisors'] as $name => &$pool) {
@@ -67,8 +68,8 @@ class Config extends \Illuminate\Console\Command
     private function connection(): array
     {
         ['url' => $url, 'host' => $host, 'port' => $port] = config('database.redis.broker');
-        $url ??= $port ? "tcp://$host:$port" : "unix://$host";
-        $token = config('queen.bearer_token');
+        $url ??= config('sample.broker') ?? ($port ? "tcp://$host:$port" : "unix://$host");
+        $token = config('queen.supervisor.read_bearer_token') ?? config('queen.bearer_token');
         $token = $token === null || $this->option('for-engine') ? $token : '[redacted]';
 
         return ['url' => $url, 'urls' => [$url], 'bearer_token' => $token, 'headers' => new \stdClass];
