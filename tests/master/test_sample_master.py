@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from queen_installer.master.processes import is_in_its_loop
 from support import laravel, needs
 from support import sample_master_recordings as recordings
 from support.app import eventually, finish
+from support.sample_broker import SampleBroker
 from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
 
 QUEUES = {"queues": ["high", "default"]}
@@ -325,11 +327,9 @@ def test_only_the_engines_form_has_the_credentials_and_the_warnings(sample, run)
     assert "invalid type: sequence, expected a map" in finish(run()).err
 
 
-def test_a_wrong_address_fails_the_monitor_the_depth_and_each_fetch(app, sample, run):
+def test_a_wrong_address_fails_the_depth_and_each_fetch(app, sample, run):
     wrong = "tcp://127.0.0.1:1"
     sample.configure({"QUEEN_URL": wrong}, sample_url=wrong)
-    refused = sample.artisan("queue:monitor", "redis:default", "--max=999999")
-    assert refused.code == 1 and "Connection refused" in refused.out
     run()
     failures = sample.pop_failures()
     (pool,) = status(app, lambda found: found["pool_status"][0]["pids"])["pool_status"]
@@ -339,7 +339,6 @@ def test_a_wrong_address_fails_the_monitor_the_depth_and_each_fetch(app, sample,
 
 def test_fetches_can_fail_while_the_broker_gives_a_depth(app, sample, run):
     sample.configure({"SAMPLE_FETCH_ERROR": "HTTP 403"}, sample_fetch_error="HTTP 403")
-    sample.artisan("queue:monitor", "redis:default", "--max=999999").ok()
     run()
     assert sample.pop_failures()["error"] == "RuntimeException: HTTP 403" and status(app)
 
@@ -373,3 +372,48 @@ def test_it_scales_by_the_jobs_in_redis(app, sample, run):
     pools = status(app, lambda found: found["pool_status"][0]["pids"])["pool_status"]
     assert [(p["depth"], p["desired"], p["running"]) for p in pools] == [(40, 2, 1), (1, 1, 0)]
     assert process.stderr.readline() == "prefork: fork server started\n"
+
+
+def test_it_asks_over_http_with_its_own_token(app, sample, run, stack):
+    broker = SampleBroker(stack, "reader", default=7)
+    variables = {"QUEEN_BEARER_TOKEN": "worker", "QUEEN_SUPERVISOR_READ_BEARER_TOKEN": "reader"}
+    switches = {"sample_token": "worker", "sample_read_token": "reader"}
+    sample.configure(
+        variables | {"SAMPLE_BROKER": broker.url}, sample_broker=broker.url, **switches
+    )
+    process, path = run(), "/api/v1/resources/queues/default/depth?group=laravel"
+    assert status(app)["pool_status"][0]["depth"] == 7
+    assert broker.requests[0] == (path, "Bearer reader")
+    broker.depths.clear()
+    status(app, lambda found: found["pool_status"][0]["depth"] == 0)
+    broker.token = "another"
+    line = next(line for line in process.stderr if "depth failed" in line)
+    assert line.startswith("[default:default] depth failed: ") and "401" in line and path in line
+
+
+def test_it_moves_a_worker_in_two_steps_as_recorded(app, run):
+    pool = {"balance": "auto", "max_processes": 4, "balance_cooldown": 0.5}
+    give_artisan(app, QUEUES | pool)
+    broker = app.write("storage/broker", json.dumps({"high": 1}))
+    run()
+    start_job(app)
+    (first,) = status(app)["pool_status"][0]["pids"]
+    broker.write_text(json.dumps({"default": 1}))
+    high, default = status(app, lambda found: found["draining"])["pool_status"]
+    assert (high["desired"], high["pids"], high["draining_pids"]) == (0, [], [first])
+    assert (default["desired"], default["running"]) == (1, 0)
+    finish_job(app)
+    moved = status(app, lambda found: found["ready"] and not found["draining"])["pool_status"]
+    assert [(pool["running"], pool["healthy"]) for pool in moved] == [(0, True), (1, True)]
+
+
+def test_a_worker_shows_that_it_is_in_its_loop_only_once_it_has_booted(app, sample, run):
+    sample.configure({"SAMPLE_BOOT_SECONDS": 600}, sample_boot_seconds=600)
+    run()
+    (slow,) = status(app)["pool_status"][0]["pids"]
+    wait = ("supervisor", "status", "--check", "--wait")
+    app.queen(*wait, "1").fails(1, "check.failed", "to finish booting")
+    assert is_in_its_loop(slow) is False
+    sample.configure({"SAMPLE_BOOT_SECONDS": 0}, sample_boot_seconds=0)
+    os.kill(slow, signal.SIGKILL)
+    assert is_in_its_loop(app.queen(*wait, "--json").ok().json["pool_status"][0]["pids"][0])

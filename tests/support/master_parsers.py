@@ -39,10 +39,10 @@ def heartbeats(data):
         except ValueError:
             return False
         seen.append(Health(Status(document, {"pid": 100, "instance_id": INSTANCE}, NOW, beat), {}))
-        reason = steady.why_not(seen[-1], beat)
+        reason = steady.why_not(seen[-1], beat, lambda _: True)
     if reason is None:
         assert len(seen) >= 3 and all(health.status.live for health in seen[-3:])
-        assert not seen[-1].readiness_issues
+        assert {issue["code"] for issue in seen[-1].readiness_issues} <= {"pool_zero_capacity"}
     return reason is None
 
 

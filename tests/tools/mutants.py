@@ -17,7 +17,7 @@ TARGETS = (
             *("supply/obtain", "supply/validate", "inventory/listing", "disk/handover"),
             *("locking/*", "bin_queen/place", "bin_queen/layout", "bin_queen/archive"),
             *("fetch/logins", "image/export", "system/child", "rights/root", "master/steady"),
-            *("site/service/env_file", "site/restart", "site/service/switch"),
+            *("master/proof", "site/service/env_file", "site/restart", "site/service/switch"),
         )
     ),
 )

@@ -15,8 +15,6 @@ class Configuration(NamedTuple):
     # As it is written, symlinks and all.
     state_directory: str
     timing: Timing
-    # One queue of each connection, as `queue:monitor` takes it.
-    queues: tuple[str, ...] = ()
     # The supervisors whose workers are meant to exit, after `max_jobs` or `max_time`.
     recycling: tuple[str, ...] = ()
 
@@ -30,14 +28,9 @@ class Configuration(NamedTuple):
         state_directory = documents.field(document, "state_directory", str)
         if not state_directory.isprintable():
             raise ValueError("its state_directory has a control character")
-        queues: dict[str, str] = {}
-        recycling = []
-        for name, options in supervisors_of(document).items():
-            connection, names = options.get("connection"), options.get("queues")
-            if isinstance(connection, str) and isinstance(names, list) and names:
-                queues[connection] = f"{connection}:{names[0]}"
-            if options.get("max_jobs") or options.get("max_time"):
-                recycling.append(name)
-        # That command would split a connection's name at a colon.
-        usable = [each for name, each in queues.items() if each.isprintable() and ":" not in name]
-        return cls(state_directory, Timing.of(document, origin), (*usable,), (*recycling,))
+        recycling = tuple(
+            name
+            for name, options in supervisors_of(document).items()
+            if options.get("max_jobs") or options.get("max_time")
+        )
+        return cls(state_directory, Timing.of(document, origin), recycling)

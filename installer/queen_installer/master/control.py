@@ -13,7 +13,7 @@ from typing import NamedTuple
 from queen_installer.master.directory import CONTROL
 from queen_installer.master.drain import Drain
 from queen_installer.master.errors import ControlPending, NotLive, OtherInstance
-from queen_installer.master.health import NO_WORKER, Health
+from queen_installer.master.health import Health
 from queen_installer.master.state import Held, State
 from queen_installer.master.status import Status, observe, observe_held
 from queen_manifests.documents import Document, field
@@ -74,7 +74,10 @@ def remaining(state: State, sent: Sent, drain: Drain) -> str | None:
         return f"the master's state is {quoted(str(status.state))}"
     if sent.command == "pause":
         return drain.waiting_for() if health.workers else None
-    is_empty = any(NO_WORKER in pool.readiness() for pool in health.pools)
+    is_empty = any(
+        any(pool.wants_workers for pool in pools) and not any(pool.workers for pool in pools)
+        for pools in health.supervisors.values()
+    )
     return "the workers have not started yet" if is_empty else None
 
 

@@ -55,7 +55,15 @@ class Pool:
 
     @property
     def name(self) -> str:
-        return f"{self._text('supervisor')}/{self._text('queue')}"
+        return f"{self.supervisor}/{self._text('queue')}"
+
+    @property
+    def supervisor(self) -> str:
+        return self._text("supervisor")
+
+    @property
+    def desired(self) -> int:
+        return self._count("desired")
 
     @property
     def workers(self) -> int:
@@ -67,7 +75,7 @@ class Pool:
 
     @property
     def wants_workers(self) -> bool:
-        return self._count("desired") > 0
+        return self.desired > 0
 
     @property
     def has_depth(self) -> bool:
@@ -143,6 +151,14 @@ class Health:
     @property
     def workers(self) -> int:
         return sum(pool.workers for pool in self.pools)
+
+    @property
+    def supervisors(self) -> dict[str, list[Pool]]:
+        """Return the pools of each supervisor, which share its workers."""
+        found: dict[str, list[Pool]] = {}
+        for pool in self.pools:
+            found.setdefault(pool.supervisor, []).append(pool)
+        return found
 
     def _readiness(self) -> Iterator[Document]:
         if not self.status.live:

@@ -23,6 +23,7 @@ from queen_installer.master.errors import (
 )
 from queen_installer.master.health import Health, assess
 from queen_installer.master.holder import Holder
+from queen_installer.master.processes import is_in_its_loop
 from queen_installer.master.state import open_state
 from queen_installer.master.status import is_int
 from queen_installer.master.steady import Steady
@@ -40,6 +41,10 @@ _PAUSE = 0.05
 class Seen(NamedTuple):
     health: Health
     holder: Holder | None
+
+    def is_in_its_loop(self, pid: int) -> bool | None:
+        """Ask /proc about a worker, unless the master's PIDs are another container's."""
+        return is_in_its_loop(pid) if self.holder else None
 
     def document(self) -> Document:
         release = self.holder.release if self.holder else None
@@ -91,8 +96,10 @@ class Master(NamedTuple):
                     raise
                 self.reporter.waiting(error.message)
                 continue
-            health = seen.health
-            reason = steady.why_not(health, time.monotonic()) if steady else check.why_not(health)
+            if steady:
+                reason = steady.why_not(seen.health, time.monotonic(), seen.is_in_its_loop)
+            else:
+                reason = check.why_not(seen.health)
             if not reason:
                 break
             self.reporter.waiting(reason)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
+import signal
 from contextlib import suppress
 from pathlib import Path
 
 from queen_host.files import open_regular, sha256_of_file
-from queen_installer.master.holder import holds
+from queen_installer.master.holder import holds, read
 from queen_manifests.errors import CheckFailed, Unavailable
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.values import Sha256
@@ -50,6 +52,23 @@ def master_sha256(pid: int, master_lock: os.stat_result, *, as_script: bool) -> 
             f"cannot tell what the master (PID {pid}) runs: {error.strerror}",
             "Run this in the master's container, as its user or as root; or restart the master.",
         ) from None
+
+
+def is_in_its_loop(pid: int) -> bool | None:
+    """Say whether a worker has booted, or return None if that cannot be seen.
+
+    Laravel's `queue:work` catches SIGCONT from the moment that it enters its loop, and PHP alone
+    does not. Nothing is known of any other command.
+    """
+    try:
+        words, status = read(f"{pid}/cmdline").split("\0"), read(f"{pid}/status")
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    except OSError:
+        return None
+    if "queue:work" in words and (caught := re.search(r"(?m)^SigCgt:\s(\w+)", status)):
+        return bool(int(caught[1], 16) >> (signal.SIGCONT - 1) & 1)
+    return None if any(words) else False  # One that has exited has no command line.
 
 
 def _named_engines(process: Path) -> list[str]:

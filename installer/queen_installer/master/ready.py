@@ -1,4 +1,4 @@
-"""Wait for a master whose workers can run jobs, and give up as soon as that is certain."""
+"""Wait for a master whose workers prove themselves, and give up once they surely will not."""
 
 from __future__ import annotations
 
@@ -34,6 +34,10 @@ class Readiness(NamedTuple):
     seen: Seen | None
     # None if it is ready.
     cause: str | None
+    # False if no pool needed a worker.
+    has_seen_workers: bool = True
+    # Workers started, and then failed or never finished booting.
+    blames_workers: bool = False
 
     @property
     def ready(self) -> Seen | None:
@@ -52,16 +56,19 @@ def wait_until_ready(master: Master, expected: Expectation) -> Readiness:
             and seen.holder.runs(expected.release) is False
         ):
             return Readiness(seen, f"the master runs {seen.holder.release_in_words}")
-        if seen and not (cause := steady.why_not(seen.health, time.monotonic()) or ""):
+        if seen:
+            cause = steady.why_not(seen.health, time.monotonic(), seen.is_in_its_loop) or ""
+        if seen and not cause:
             for note in steady.notes:
                 master.reporter.note(note)
-            return Readiness(seen, None)
+            return Readiness(seen, None, steady.has_seen_workers)
         if seen and steady.is_hopeless:
-            return Readiness(seen, cause)
+            return Readiness(seen, cause, blames_workers=steady.blames_workers)
         if failure := arrival.failure(master, seen):
             return Readiness(None, failure)
         master.reporter.waiting(cause)
-    return Readiness(seen, f"after {expected.limit:g} s, {cause}")
+    cause = f"after {expected.limit:g} s, {cause}"
+    return Readiness(seen, cause, blames_workers=steady.has_seen_a_fault)
 
 
 def _look(master: Master) -> tuple[Seen | None, str]:
@@ -97,10 +104,13 @@ class _Arrival:
         if lock and instance not in self._masters:
             self._masters.append(instance)
         if len(self._masters) > _MOST_MASTERS:
-            return "the master exits each time, soon after it has started"
+            return (
+                f"{len(self._masters)} masters have started in turn, because each exited or was "
+                "stopped, as by another restart"
+            )
         waited = time.monotonic() - self._since
         if lock and not live and waited > START_SECONDS:
             return f"the master has written no status for {START_SECONDS} s"
         if not lock and waited > self._start_seconds:
-            return f"no master has come up within {waited:.0f} s, so it exits at each start"
+            return f"no master has come up within {waited:.0f} s"
         return None
