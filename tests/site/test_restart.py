@@ -3,17 +3,23 @@
 The tests of the deploy recipes run it under systemd and supervisord.
 """
 
+import json
 import os
+import pwd
 import re
 import shutil
 import signal
 import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from support import needs, sample_master
 from support.app import SCRIPTS, chown_tree, eventually, finish, flip_a_byte
 from support.needs import STRANGER, WORKER
+from support.sample_broker import SampleBroker
 from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
 from support.state import StateFolder
 
@@ -252,7 +258,7 @@ def test_the_check_boots_the_app_three_times_and_starts_no_worker(site, old):
     new.write("artisan", (new.path / "artisan").read_text().replace("<?php", count))
     restart(new, "--dry-run").ok()
     export = "queen:supervisor-config"
-    assert (new.path / "boots").read_text().split() == [export, export, "queue:monitor"]
+    assert (new.path / "boots").read_text().split() == [export] * 3
 
 
 def test_a_master_that_is_slow_to_start_is_waited_for_and_not_taken_for_hung(site):
@@ -297,7 +303,7 @@ def test_a_job_that_is_killed_at_the_grace_is_reported(site):
     ready(app)
     start_job(app)
     said = restart(app).ok().err
-    assert "jobs of default/default were killed" in said and "Raise shutdown_grace" in said
+    assert "workers of default/default were killed" in said and "Raise shutdown_grace" in said
     assert "killed" not in restart(app).ok().err
 
 
@@ -329,3 +335,145 @@ def test_a_link_to_anothers_storage_does_not_make_root_run_an_app_as_that_user(s
     chown_tree(other.path, STRANGER)
     assert restart(other).code == 1
     assert not (site.storage / "ran").exists() and ready(app)["pid"] == before["pid"]
+
+
+def findings(app, **how):
+    found = app.queen("doctor", "--json", "--user", USER, **how).json["findings"]
+    return lambda check: [each for each in found if each["check"] == check]
+
+
+def as_the_workers():
+    if os.geteuid():
+        return {}
+    needs.commands_for_other_users()
+    return {"user": WORKER}
+
+
+def test_six_queues_are_ready_with_a_note_and_doctor_agrees(site, old):
+    queues = [f"q{number}" for number in range(6)]
+    new = site.deploy("2", pool={"queues": queues, "balance": "auto", "balance_cooldown": 600})
+    new.write("storage/broker", json.dumps(dict.fromkeys(queues, 1)))
+    assert "min_processes_per_queue" in restart(new).ok().err
+    note, ok = findings(new)("master")
+    assert "min_processes_per_queue" in note["message"] and ok["status"] == "ok"
+
+
+def test_workers_that_crash_after_a_slow_boot_fail_it(site, old, full):
+    new = site.deploy("2", pool={"restart_backoff": 0}, sample_boot_seconds=7 if full else 0.5)
+    make_workers_exit(new, 1)
+    for name, age in (("laravel.log", 9999), ("laravel-2020-01-01.log", 0)):
+        log = new.write(f"storage/logs/{name}", f"[2020-01-01] production.ERROR: In {name}.\n")
+        os.utime(log, (time.time() + 999 - age,) * 2)
+    chown_tree(site.storage / "logs", USER)
+    failed = restart(new).fails(1, "check.not_ready", "keep crashing", "To roll back")
+    assert "from the log: [2020-01-01] production.ERROR: In laravel-2020-01-01.log." in failed.err
+
+
+def test_with_no_worker_needed_doctor_makes_one_statement(site):
+    app = site.deploy("1", pool={"balance": "auto", "min_processes": 0})
+    site.start_service(app)
+    ready(app)
+    (only,) = findings(app)("master")
+    assert only["status"] == "note" and "was not tested" in only["message"]
+
+
+def test_the_broker_is_asked_with_the_masters_token_and_not_the_workers(site, old, stack):
+    broker = SampleBroker(stack, "reader")
+    address = broker.url.replace("//", "//name:s3cret@")
+    new = site.deploy("2", sample_broker=broker.url, sample_token="may-not-read-depths")
+    new.write(".env", "QUEEN_SUPERVISOR_READ_BEARER_TOKEN=reader\n")
+    assert restart(new, "--dry-run").ok().err == ""
+    assert {token for _, token in broker.requests} == {"Bearer reader"}
+    give_artisan(new, sample_broker=address, sample_token="reader", sample_read_token="s3cret")
+    failed = restart(new, "--dry-run", "--verbose")
+    failed.fails(1, "app.broker", "depth failed", "401", f"{broker.url}/api/", "READ_BEARER_TOKEN")
+    assert "s3cret" not in failed.out + failed.err
+
+
+def processes_in(folder):
+    return [cwd for cwd in Path("/proc").glob("[0-9]*/cwd") if os.path.realpath(cwd) == str(folder)]
+
+
+@pytest.mark.parametrize("number", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_dry_run_takes_no_job_and_leaves_no_process_or_file(site, number):
+    app = site.deploy("1", http_timeout=1)
+    job = app.write("storage/job", "")
+    app.write("storage/broker", "hung")
+    check = app.start(SCRIPTS / "queen", "supervisor", "restart", "--force", "--dry-run")
+
+    def its_state_directory():
+        for lock in Path("/tmp").glob("queen-check-*/supervisor.lock"):
+            with suppress(OSError, ValueError):
+                if Path(f"/proc/{json.loads(lock.read_text())['pid']}/cwd").samefile(app.path):
+                    return lock.parent
+        return None
+
+    folder = eventually(its_state_directory)
+    if number:
+        check.send_signal(number)
+    assert (finish(check).code == 0) == (number is None)
+    assert number or not folder.exists()
+    eventually(lambda: not (folder.exists() or processes_in(app.path)))
+    assert job.exists() and not app.state.exists()
+
+
+@pytest.mark.parametrize("name", ["", "laravel.log", "laravel-%Y-%m-%d.log"])
+def test_a_log_that_cannot_be_written_is_a_problem_and_restart_warns(site, name):
+    app, how = site.deploy("1"), as_the_workers()
+    app.write("storage/logs/laravel-2020-01-01.log", "").chmod(0o444)
+    (log := site.storage / "logs" / time.strftime(name, time.gmtime())).touch()
+    chown_tree(site.storage, USER)
+    log.chmod(0o555)
+    (problem,) = findings(app, **how)("logs")
+    assert problem["code"] == "filesystem.denied" and "2020" not in problem["message"]
+    assert f"cannot write {log}, so" in restart(app, "--dry-run", **how).ok().err
+    log.chmod(0o755)
+    assert findings(app, **how)("logs") == []
+
+
+def test_a_new_service_is_refused_for_a_log_that_cannot_be_written(site):
+    needs.commands_for_other_users()
+    app, user = site.deploy("1"), pwd.getpwnam("nobody")
+    (log := app.write("storage/logs/laravel.log", "")).chmod(0o444)
+    chown_tree(site.storage.parent, user.pw_uid)
+    install = ("service", "supervisord", "--install", "--dry-run", "--user", user.pw_name)
+    refused = app.queen(*install, "--name", "new", user=user.pw_uid)
+    refused.fails(1, "filesystem.denied", log.resolve())
+
+
+def test_no_rollback_is_advised_where_the_host_explains_the_crash(site, old):
+    new = site.deploy("2", pool={"restart_backoff": 0})
+    make_workers_exit(new, 1)
+    new.write("storage/logs/laravel.log", "").chmod(0o444)
+    failed = restart(new, **as_the_workers()).fails(1, "check.not_ready", "The likely cause")
+    assert "roll back" not in failed.err
+
+
+def test_an_env_file_that_is_newer_than_the_cached_configuration_is_said(site):
+    app = site.deploy("1")
+    cache, env = app.write("bootstrap/cache/config.php", "<?php return [];"), app.write(".env", "")
+    os.utime(cache, (1, 1))
+    assert "config:cache" in restart(app, "--dry-run").ok().err
+    assert [each["status"] for each in findings(app)("cache")] == ["note"]
+    os.utime(env, (0, 0))
+    assert "config:cache" not in restart(app, "--dry-run").ok().err
+
+
+def test_another_php_is_suggested_only_where_the_error_points_to_it(site):
+    app = site.deploy("1")
+    app.write("artisan", "<?php echo 'The timeout must be below retry_after.'; exit(1);")
+    assert "--php" not in restart(app, "--dry-run").fails(1, "app.configuration").err
+    app.write("artisan", "<?php echo 'Your dependencies require a PHP version >= 9'; exit(1);")
+    failed = restart(app, "--dry-run").fails(1, "app.configuration", "--php", site.current)
+    assert "--install" not in failed.err
+
+
+def test_masters_that_others_keep_replacing_are_not_blamed_on_the_release(site):
+    app = site.deploy("1", sample_boot_seconds=600)
+    site.start_service(app)
+    waiting = app.start(SCRIPTS / "queen", "supervisor", "restart", "--force")
+    assert any("Waiting for the service" in line for line in waiting.stdout)
+    while waiting.poll() is None:
+        app.queen("supervisor", "terminate", "--wait", "5")
+    failed = finish(waiting).fails(1, "check.not_ready", "started in turn", "another restart")
+    assert "roll back" not in failed.err

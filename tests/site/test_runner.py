@@ -22,7 +22,7 @@ def runner(app, uid=None, php=None):
 
 
 def configuration(app, **how):
-    return preflight.configuration(runner(app, **how), "name it")
+    return preflight.configuration(runner(app, **how), lambda _: "name it")
 
 
 def test_the_configuration(app):
@@ -31,7 +31,7 @@ def test_the_configuration(app):
     found = configuration(app)
     assert found.state_directory == str(app.state)
     assert (found.timing.shutdown_grace, found.timing.pools) == (620, (("default", 600, 630),))
-    assert (found.queues, found.recycling) == (("redis:high",), ("default",))
+    assert found.recycling == ("default",)
 
 
 def test_php_runs_as_the_user_in_the_app_with_only_the_given_environment(app):

@@ -233,5 +233,7 @@ def test_an_engine_that_exits_at_each_start_fails_early_and_shows_its_log(host, 
     )
     artisan = host.path("/srv/shop/artisan")
     artisan.write_text(artisan.read_text().replace("<?php", fail))
-    failed = site.sh("queen supervisor restart").fails(1, "check.not_ready", "exits at each start")
+    failed = site.sh("queen supervisor restart").fails(
+        1, "check.not_ready", "no master has come up"
+    )
     assert "from the log: No luck." in failed.err

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
 import shlex
+import sys
+from contextlib import suppress
 
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
+from queen_installer.rights.hints import as_user
+from queen_installer.site.checks import state, storage
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
 from queen_installer.site.preflight import CHECK_THE_BROKER
@@ -39,8 +44,18 @@ def _is_brokers_fault(outcome: Readiness) -> bool:
     return any(issue["code"] == NO_DEPTH for issue in issues)
 
 
+def _hosts_fault(site: Site) -> str | None:
+    """Name what would stop the workers of any release, and its fix."""
+    state.check_disk(it := Inspection(site))
+    storage.check_logs(it)
+    found = next(iter(it.findings.problems), None)
+    return f"The likely cause is that {found.message}. {found.fix}" if found else None
+
+
 def show_cause(site: Site, outcome: Readiness, since: float) -> str:
     """Show what this user can read of it. Return a sentence that says where to look."""
+    if fault := _hosts_fault(site):
+        return fault
     if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
         return CHECK_THE_BROKER
     service = site.service
@@ -51,20 +66,31 @@ def show_cause(site: Site, outcome: Readiness, since: float) -> str:
     for line in lines:
         site.reporter.note(f"from the log: {in_brief(line)}")
     if service:
-        return f"{'There may be more' if lines else 'The cause is'} in `{service.log_command}`."
+        return f"{'There may be more' if lines else 'The cause may be'} in `{service.log_command}`."
     return "The service's log may have the cause."
 
 
 def _laravels_errors(site: Site, since: float) -> list[str]:
     """A worker that dies as it boots reports there, and its user can always read it."""
     files = glob.glob(f"{glob.escape(site.app.storage)}/logs/laravel*.log")
-    lines = last_lines(max(files, default=""), since, None)
+    lines = last_lines(max(files, key=_written_at, default=""), since, None)
     return [line for line in lines if re.match(r"\[[^]]+\] \w+\.(ERROR|CRITICAL)", line)][-1:]
+
+
+def _written_at(path: str) -> float:
+    with suppress(OSError):
+        return os.stat(path).st_mtime
+    return 0
 
 
 def runs_another_release(site: Site, outcome: Readiness) -> bool:
     master = outcome.seen.holder if outcome.seen else None
     return master is not None and master.runs(site.release) is False
+
+
+def is_releases_fault(site: Site, outcome: Readiness) -> bool:
+    """Say whether its workers failed, with neither the broker nor the host to explain it."""
+    return outcome.blames_workers and not (_is_brokers_fault(outcome) or _hosts_fault(site))
 
 
 def not_ready(site: Site, outcome: Readiness, before: Holder | None, since: float) -> CheckFailed:
@@ -76,10 +102,12 @@ def not_ready(site: Site, outcome: Readiness, before: Holder | None, since: floa
             f"{CHECK_THE_BROKER} --ignore {NO_DEPTH} lets a deploy pass meanwhile."
         )
     else:
-        state = "The new master keeps trying." if outcome.seen else "No workers are running."
+        now = "The new master keeps trying." if outcome.seen else "No workers are running."
         if site.service and not outcome.seen:
-            state += f" If the service is stopped, start it with `{site.service.start_command}`."
-        hint = f"{state} {show_cause(site, outcome, since)} {_roll_back(site, before)}"
+            now += f" If the service is stopped, start it with `{site.service.start_command}`."
+        hint = f"{now} {show_cause(site, outcome, since)}"
+        if is_releases_fault(site, outcome):
+            hint += f" {_roll_back(site, before)}"
     return CheckFailed(
         "check.not_ready", f"this release's workers are not ready: {outcome.cause}", hint
     )
@@ -92,5 +120,10 @@ def _roll_back(site: Site, before: Holder | None) -> str:
         before and before.release not in (None, site.release) and not before.is_release_deleted
     )
     release = before.release if before and is_known else "the last good release"
-    again = ["queen", "supervisor", "restart", "--app-dir", site.live]
-    return f"To roll back, point {site.live} at {release} again, and run `{shlex.join(again)}`."
+    restart = ["supervisor", "restart", "--app-dir", site.live]
+    again = shlex.join(["queen", *restart])
+    # A plain `queen` is shown as this very program, which may be the failed release's own.
+    if (program := os.path.realpath(sys.argv[0])).startswith(f"{site.release}/"):
+        in_live = os.path.join(site.live, os.path.relpath(program, site.release))
+        again = as_user(site.user.uid, [in_live, *restart])
+    return f"To roll back, point {site.live} at {release} again, and run `{again}`."

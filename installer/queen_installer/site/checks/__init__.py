@@ -6,7 +6,16 @@ from collections.abc import Callable
 from enum import Flag, auto
 from typing import NamedTuple
 
-from queen_installer.site.checks import app, definition, engine, launchers, php, running, state
+from queen_installer.site.checks import (
+    app,
+    definition,
+    engine,
+    launchers,
+    php,
+    running,
+    state,
+    storage,
+)
 from queen_installer.site.checks.inspection import Inspection
 from queen_manifests.errors import CheckFailed
 
@@ -45,6 +54,10 @@ STEPS = (
     Step("state", state.check_it_stays),
     Step("broker", app.check_broker, _STARTS),
     Step("app", app.check_maintenance, _STARTS),
+    Step("logs", storage.check_logs),
+    Step("logs", storage.check_logs_of_a_new_service, Purpose.INSTALL),
+    Step("logs", storage.warn_of_logs, _STARTS),
+    Step("cache", storage.check_cached_configuration, Purpose.RESTART),
     Step("timing", app.check_timing),
     Step("unit", definition.check_it_starts_this_release, Purpose.RESTART),
     Step("unit", definition.check_it_follows_deploys),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import time
+from functools import partial
 
 from queen_app.given import Given
 from queen_installer.master.configuration import LIMIT, Configuration
@@ -16,6 +18,9 @@ from queen_installer.system.inputs import read_named_file
 from queen_manifests import documents
 from queen_manifests.errors import CheckFailed, quoted
 
+# What PHP and Composer say of code that needs another PHP, or one of its extensions.
+_OTHER_PHP = re.compile(r"(?i)PHP version|extension|Parse ?error|syntax error|undefined function")
+
 
 def check_configuration(it: Inspection) -> None:
     if it.saved:
@@ -25,7 +30,7 @@ def check_configuration(it: Inspection) -> None:
         it.findings.not_proved("the app was not booted. Fix the problems above first")
     else:
         started = time.monotonic()
-        it.app_config = preflight.configuration(it.site.runner, _boot_advice(it))
+        it.app_config = preflight.configuration(it.site.runner, partial(_boot_advice, it))
         it.boot_seconds = time.monotonic() - started
         it.findings.ok("the app boots, and Queen's client accepts its configuration")
 
@@ -45,11 +50,11 @@ def check_broker(it: Inspection) -> None:
     """While the broker is down for everyone, a deploy may be the very thing that mends it."""
     if it.saved or not it.app_config or NO_DEPTH in it.ignored:
         return
-    if not it.app_config.queues:
-        it.findings.not_proved("the broker was not asked, because no queue is configured")
-    elif not (silence := preflight.brokers_silence(it.site.runner, it.app_config.queues)):
+    if not it.started or it.findings.has_problem("disk", "config"):
+        it.findings.not_proved("the broker was not asked. Fix the problems above first")
+    elif not (silence := preflight.brokers_silence(it.site.runner, it.started)):
         it.findings.ok("the broker answers with this release's settings")
-    elif _live_master_has_a_depth(it):
+    elif _live_master_has_a_depth(it, silence):
         it.findings.problem(
             "app.broker",
             f"this release cannot reach the broker, though the running master can: {silence}",
@@ -88,16 +93,24 @@ def check_timing(it: Inspection) -> None:
         findings.not_proved("neither the app nor a status gave the pools' timeouts")
 
 
-def _boot_advice(it: Inspection) -> str:
+def _boot_advice(it: Inspection, said: str) -> str:
     if not os.path.isdir(it.site.app.client):
         return "Queen's client is not installed in this release, so run `composer install` first."
-    other_php = f"{it.install_command} --php PATH"
-    return f"If {it.site.php} is the wrong PHP, run `{other_php}` in the live release."
+    if not _OTHER_PHP.search(said):
+        return ""
+    # No command is given: it would be spelt as this release's bin/queen, for root to run.
+    return (
+        f"If this release needs another PHP than {it.site.php}, install the service again with "
+        f"--php PATH. Do that in {it.site.link}, while a release that works is live."
+    )
 
 
-def _live_master_has_a_depth(it: Inspection) -> bool:
+def _live_master_has_a_depth(it: Inspection, silence: str) -> bool:
+    """Supervisors may have different brokers, so ask of the one that the engine named."""
     seen = it.site.master_in_charge().running()
-    return bool(seen and seen.health.status.live and any(p.has_depth for p in seen.health.pools))
+    pools = seen.health.pools if seen and seen.health.status.live else []
+    named = [pool for pool in pools if silence.startswith(f"[{pool.supervisor}:")]
+    return any(pool.has_depth for pool in named or pools)
 
 
 def _read_saved(path: str, state_dir: str, release: str) -> Configuration:

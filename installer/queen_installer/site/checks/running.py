@@ -102,11 +102,13 @@ def check_master(it: Inspection) -> None:
         master = site.master._replace(
             reporter=site.reporter._replace(note=lambda n: findings.note(n.rstrip(".")))
         )
-        cause = wait_until_ready(master, Expectation(None, 0, recycling)).cause
+        outcome = wait_until_ready(master, Expectation(None, 0, recycling))
+        if not (cause := outcome.cause) and not outcome.has_seen_workers:
+            return  # The note has said that none was tested.
     else:
         cause = seen.health.status.why_not_live()
     if cause:
         log = f"`{site.service.log_command}`" if site.service else "its log"
         fix = "Fix the other problems." if findings.problems else f"For the cause, see {log}."
         findings.problem("check.not_ready", f"the workers are not ready: {cause}", fix)
-    findings.ok("its workers can run jobs")
+    findings.ok("its workers have booted, and stay up")
