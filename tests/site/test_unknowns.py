@@ -180,7 +180,7 @@ def test_a_host_with_several_versions_of_php_is_asked_which(host, site):
     artisan = host.path("/srv/shop/artisan")
     newer = "<?php isset($argv[1]) && $argv[1][4] === 'n' && !getenv('NEWER') && exit(255);"
     artisan.write_text(artisan.read_text().replace("<?php", newer))
-    refuses_and_stops_nothing(site, "app.configuration", f"sudo {INSTALL} --php PATH")
+    refuses_and_stops_nothing(site, "app.configuration", "--php PATH. Do that in /srv/shop")
     site.sh(f"{INSTALL} --php php8.4", "root").ok()
     site.sh("queen supervisor restart").ok()
 

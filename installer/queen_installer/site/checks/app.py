@@ -18,8 +18,11 @@ from queen_installer.system.inputs import read_named_file
 from queen_manifests import documents
 from queen_manifests.errors import CheckFailed, quoted
 
-# What PHP and Composer say of code that needs another PHP, or one of its extensions.
-_OTHER_PHP = re.compile(r"(?i)PHP version|extension|Parse ?error|syntax error|undefined function")
+# What PHP and Composer say of code that needs another PHP, or one of its extensions. A PHP that
+# does not display its errors says nothing.
+_OTHER_PHP = re.compile(
+    r"(?i)PHP version|extension|Parse ?error|syntax error|undefined function|printed nothing"
+)
 
 
 def check_configuration(it: Inspection) -> None:
