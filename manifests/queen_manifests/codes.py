@@ -82,6 +82,7 @@ Code = Literal[
     "service.foreign",
     "service.manager",
     "service.none",
+    "service.overlap",
     "service.paste",
     "service.stale",
     "service.taken",

@@ -15,6 +15,9 @@ from typing import NamedTuple
 
 from queen_installer.master.directory import MASTER_LOCK
 
+# A master that we start beside the service's gets a shell in the place of PHP.
+SECOND_MASTERS_PHP = "/bin/sh"
+
 
 class Holder(NamedTuple):
     pid: int
@@ -22,6 +25,7 @@ class Holder(NamedTuple):
     # Its real user. The owner of /proc/PID would be root for any setuid program.
     uid: int
     gid: int
+    umask: int
     state_dir: str
     # The real folder of the release that it was started in.
     release: str | None
@@ -42,7 +46,7 @@ class Holder(NamedTuple):
 
 
 def all_visible() -> Iterator[Holder]:
-    """Find every master, whatever its app's settings say by now."""
+    """Find every master but our own second ones, whatever its app's settings say by now."""
     locks = ""
     with suppress(OSError):
         locks = read("locks")
@@ -51,7 +55,8 @@ def all_visible() -> Iterator[Holder]:
             for fd in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(FileNotFoundError):
                     lock = os.readlink(f"/proc/{pid}/fd/{fd}")
-                    if os.path.basename(lock) == MASTER_LOCK and (found := find(pid, lock)):
+                    found = find(pid, lock) if os.path.basename(lock) == MASTER_LOCK else None
+                    if found and found.php != SECOND_MASTERS_PHP:
                         yield found
 
 
@@ -70,12 +75,13 @@ def find(pid: int, lock_path: str) -> Holder | None:
         if holds(pid, os.lstat(lock_path)):
             options = dict(pairwise(read(f"{pid}/cmdline").split("\0")))
             entries = (entry.partition("=") for entry in read(f"{pid}/environ").split("\0"))
-            numbers = dict(re.findall(r"(?m)^(PPid|Uid|Gid):\t(\d+)", read(f"{pid}/status")))
+            numbers = dict(re.findall(r"(?m)^(PPid|Uid|Gid|Umask):\t(\d+)", read(f"{pid}/status")))
             return Holder(
                 pid,
                 int(numbers["PPid"]),
                 int(numbers["Uid"]),
                 int(numbers["Gid"]),
+                int(numbers.get("Umask", "022"), 8),
                 os.path.dirname(lock_path),
                 *_release(pid, options.get("--artisan", "artisan")),
                 options.get("--php"),

@@ -36,6 +36,7 @@ DEFAULT_WAIT = 120.0
 # While its fork server boots, a master holds its lock for up to 60 s before its first status.
 START_SECONDS = 90
 _PAUSE = 0.05
+_TEMPORARY = "overlap"
 
 
 class Seen(NamedTuple):
@@ -56,6 +57,16 @@ class Master(NamedTuple):
     # Is given the process at every look, and raises OtherApp if that is not the one we mean.
     require_ours: Callable[[Holder], None] = lambda _: None
     reporter: Reporter = SILENT
+
+    @property
+    def temporary(self) -> Master:
+        """The one that `restart --overlap` runs beside this one, whether or not it runs now."""
+        return Master(f"{self.state_dir}/{_TEMPORARY}", reporter=self.reporter)
+
+    def temporary_pid(self) -> object:
+        with suppress(CheckFailed):  # A restart may be making or removing its folder just now.
+            return (self.temporary.lock() or {}).get("pid")
+        return None
 
     def look(self, instance: str | None = None) -> Seen:
         with open_state(self.state_dir) as state:
@@ -172,7 +183,10 @@ class Master(NamedTuple):
     def _remaining(self, sent: control.Sent, drain: Drain) -> str | None:
         try:
             with open_state(self.state_dir) as state:
-                return control.remaining(state, sent, drain)
+                remaining = control.remaining(state, sent, drain)
+            if sent.command == "pause" and not remaining and self.temporary.lock() is not None:
+                return "the temporary master of `restart --overlap` is still running jobs"
+            return remaining
         except StateBusy as error:
             return error.message
         except NoStatus:

@@ -17,9 +17,10 @@ from queen_app.app import App
 from queen_app.beliefs import ANYTHING
 from queen_app.settings import STATE_DIR, Settings
 from queen_installer.gate import as_root
-from queen_installer.gate.child import Link
+from queen_installer.gate.child import Child, Link
 from queen_installer.master.operate import Master
 from queen_installer.site import probe
+from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.tool import SERVICE_PATH
 from queen_installer.site.runner import Runner
 from queen_installer.site.setup import Setup, carried
@@ -103,21 +104,43 @@ def as_workers(
     reporter: Reporter,
 ) -> T:
     """Do `work` as the workers' user. It may ask root about the app's own services, and no more."""
-    ours = setup.services.ours
-
-    def answer(question: Document) -> Document:
-        if not 0 <= (number := field(question, "service", int)) < len(ours):
-            raise ValueError("it asked about another app's service")
-        return ours[number].answer(question)
 
     def begin(link: Link) -> Document:
-        for number, service in enumerate(ours):
-            service.ask = partial(
-                lambda at, question: link.ask({**question, "service": at}), number
-            )
+        _ask_through(link, setup)
         return work(_site(setup, link.reporter))
 
-    return setup.gate.run_as(setup.acting_user, begin, parse, reporter, answer)
+    return setup.gate.run_as(
+        setup.acting_user,
+        begin,
+        parse,
+        reporter,
+        lambda asked: _service_in(asked, setup).answer(asked),
+    )
+
+
+def to_its_end(site: Site, work: Callable[[Site], Document]) -> Document:
+    """Do `work` in a child that Ctrl-C, a closed terminal and our own death do not stop."""
+
+    def begin(link: Link) -> Document:
+        _ask_through(link, site)
+        return work(replace(site, reporter=link.reporter))
+
+    def pass_on(question: Document) -> Document:
+        service = _service_in(question, site)
+        return (service.ask or service.answer)(question)
+
+    return Child(begin, outlives_us=True).result(dict, site.reporter, pass_on)
+
+
+def _ask_through(link: Link, setup: Setup) -> None:
+    for number, service in enumerate(setup.services.ours):
+        service.ask = partial(lambda at, question: link.ask({**question, "service": at}), number)
+
+
+def _service_in(question: Document, setup: Setup) -> Service:
+    if not 0 <= (number := field(question, "service", int)) < len(setup.services.ours):
+        raise ValueError("it asked about another app's service")
+    return setup.services.ours[number]
 
 
 def _site(setup: Setup, reporter: Reporter) -> Site:

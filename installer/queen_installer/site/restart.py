@@ -6,17 +6,19 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from queen_installer.gate.decide import Gate
 from queen_installer.master.errors import NoService, NotLive
+from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master
-from queen_installer.site import checks, releases, workers
+from queen_installer.site import checks, overlap, releases, workers
 from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.managers.interface import Activity, Service
-from queen_installer.site.model import Site, as_workers
+from queen_installer.site.model import Site, as_workers, to_its_end
 from queen_installer.site.setup import Setup, SiteOptions, resolve
 from queen_installer.site.turn import Turn
 from queen_installer.system.reporter import Reporter
@@ -35,6 +37,7 @@ class Restart(NamedTuple):
     ignored: Collection[str]
     # The user vouches that something will start the next master.
     force: bool
+    overlaps: bool
 
 
 class Ready(NamedTuple):
@@ -68,6 +71,7 @@ def restart(asked: Restart, limit: float | None) -> Ready:
 def _check_release(asked: Restart, site: Site) -> Document:
     if site.service or asked.force:
         checks.require(_inspection(site, asked), Purpose.RESTART)
+        _to_overlap(site, asked)
         site.reporter.step(f"Checked that {site.release} would start.")
         if site.service and (down := _stopped(site.service, site.service.activity())):
             site.reporter.note(f"the restart itself will fail, because {down.message}. {down.hint}")
@@ -89,21 +93,45 @@ def _check_release(asked: Restart, site: Site) -> Document:
 
 def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
     with _stopping_nothing():
-        if not _may_have_a_service(site, asked):
+        if not (site.service or site.services.unknowns or asked.force):
             raise _no_service(site)
         _require_live(site)
+        checks.require(Inspection(site, is_forced=asked.force), Purpose.ACCESS)
+        _to_overlap(site, asked)  # Refused before anything starts.
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
-        old = site.master_in_charge()
-        before = old.holder()
+        overlap.clear_leftovers(site, site.master_in_charge())
         if site.service and not asked.force:
-            _require_a_next_master(site, site.service, old)
+            _require_a_next_master(site, site.service, site.master_in_charge())
+        running = _to_overlap(site, asked)
         _require_live(site)  # Again: the check has taken seconds, and a later deploy may have won.
     site.reporter.step(f"Checked that {site.release} would start.")
+    if running is None:
+        return _replace_the_master(inspection, limit)
+
+    def hand_over(site: Site) -> Document:
+        with overlap.covering(it := replace(inspection, site=site), running, limit):
+            with _stopping_nothing():
+                _require_live(site)
+            return _replace_the_master(it, limit)
+
+    return to_its_end(site, hand_over)
+
+
+def _to_overlap(site: Site, asked: Restart) -> Holder | None:
+    """Return the master that a temporary one is to cover for. With none, it is a plain restart."""
+    if not asked.overlaps or (old := site.master_in_charge()).lock() is None:
+        return None
+    return overlap.require_possible(site, old)
+
+
+def _replace_the_master(it: Inspection, limit: float | None) -> Document:
+    site = it.site
+    before = (old := site.master_in_charge()).holder()
     for _ in range(2):  # The service may have started the release before, just ahead of us.
         was_up = _drain(site, old, limit)
         site.reporter.step("Waiting for the service to start this release's workers.")
         since = time.time()
-        outcome = workers.wait(inspection, limit, was_up=was_up)
+        outcome = workers.wait(it, limit, was_up=was_up)
         if ready := outcome.ready:
             return {"status": ready.document(), "workers": ready.health.workers}
         _require_live(site)
@@ -128,10 +156,6 @@ def _look(asked: Restart) -> Setup:
     if not (app := asked.gate.caller.app).is_app:
         raise releases.wrong_folder(app)
     return resolve(asked.gate, SiteOptions())
-
-
-def _may_have_a_service(site: Site, asked: Restart) -> bool:
-    return bool(site.service or site.services.unknowns or asked.force)
 
 
 def _inspection(site: Site, asked: Restart) -> Inspection:

@@ -14,10 +14,9 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from queen_installer.master.holder import Holder
+from queen_installer.master.holder import SECOND_MASTERS_PHP
 from queen_installer.site.runner import Runner
 
-_SHELL = "/bin/sh"
 # Output that is no JSON object is not passed on. Given a program to start in place of each worker,
 # it also drops what would take a share of the real workers, publish a status or boot the app.
 _FILTER = (
@@ -52,10 +51,5 @@ def start(
         script.write(os.fsencode(f'{export} "$@" | {redirect}\n'))
         script.seek(0)
         os.fchmod(fd := script.fileno(), 0o444)
-        command = [launcher, "--php", _SHELL, "--artisan", f"/dev/fd/{fd}"]
+        command = [launcher, "--php", SECOND_MASTERS_PHP, "--artisan", f"/dev/fd/{fd}"]
         return runner.start(command, stops_with_us=True, pass_fds=[fd, *pass_fds], **options)
-
-
-def is_one(master: Holder) -> bool:
-    """Say whether a master was started as `start` does it, which no service's is."""
-    return master.php == _SHELL

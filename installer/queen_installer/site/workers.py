@@ -12,6 +12,7 @@ from contextlib import suppress
 from queen_installer.gate.hints import as_user
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
+from queen_installer.master.operate import Master
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
 from queen_installer.site.checks import state, storage
 from queen_installer.site.checks.inspection import Inspection
@@ -27,13 +28,17 @@ _START_SECONDS = 15
 _UNKNOWN_DELAY = 105
 
 
-def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Readiness:
+def wait(
+    it: Inspection, limit: float | None, *, was_up: bool, master: Master | None = None
+) -> Readiness:
+    """Wait for the service's master, or else for the temporary `master`."""
     site = it.site
     delay = site.service.restart_delay(was_up=was_up) if site.service else _UNKNOWN_DELAY
     start_seconds = _START_SECONDS + delay + 3 * it.boot_seconds
     recycling = it.app_config.recycling if it.app_config else ()
     return wait_until_ready(
-        site.master, Expectation(site.release, start_seconds, recycling, it.ignored, limit)
+        master or site.master,
+        Expectation(site.release, start_seconds, recycling, it.ignored, limit),
     )
 
 
@@ -51,21 +56,22 @@ def _hosts_fault(site: Site) -> str | None:
     return f"The likely cause is that {found.message}. {found.fix}" if found else None
 
 
-def show_cause(site: Site, outcome: Readiness, since: float) -> str:
-    """Show what this user can read of it. Return a sentence that says where to look."""
+def show_cause(site: Site, outcome: Readiness, since: float, said: list[str] | None = None) -> str:
+    """Show what this user can read of it. Return a sentence that says where to look.
+
+    `said` is the output of a temporary master, which is not in the service's log.
+    """
     if fault := _hosts_fault(site):
         return fault
     if outcome.seen and any(pool.failing for pool in outcome.seen.health.pools):
         return CHECK_THE_BROKER
-    service = site.service
-    lines = service.log(since) if service else []
-    if not lines:
-        lines = _laravels_errors(site, since)
+    service = site.service if said is None else None
+    lines = (service.log(since) if service else said) or _laravels_errors(site, since)
     for line in lines:
         site.reporter.note(f"from the log: {in_brief(line)}")
     if service:
         return f"{'There may be more' if lines else 'The cause may be'} in `{service.log_command}`."
-    return "The service's log may have the cause."
+    return f"{'The service' if said is None else 'Laravel'}'s log may have the cause."
 
 
 def _laravels_errors(site: Site, since: float) -> list[str]:
@@ -109,6 +115,24 @@ def not_ready(site: Site, outcome: Readiness, before: Holder | None, since: floa
     return CheckFailed(
         "check.not_ready", f"this release's workers are not ready: {outcome.cause}", hint
     )
+
+
+def not_ready_beside(
+    site: Site, outcome: Readiness, old: Holder, since: float, said: list[str]
+) -> CheckFailed:
+    """Return the error for a temporary master whose workers did not become ready."""
+    earlier = (
+        "what it ran before" if old.runs(site.release) else f"the earlier release, {old.release}"
+    )
+    hint = f"The old master was not touched, and still runs {earlier}. "
+    if _is_brokers_fault(outcome):
+        hint += f"{CHECK_THE_BROKER} --ignore {NO_DEPTH} lets a deploy pass meanwhile."
+    else:
+        hint += show_cause(site, outcome, since, said)
+    if is_releases_fault(site, outcome):
+        hint += f" The service would start this release next. {_roll_back(site, old)}"
+    message = f"this release's workers are not ready: {outcome.cause}"
+    return CheckFailed("check.not_ready", message, hint)
 
 
 def _roll_back(site: Site, before: Holder | None) -> str:

@@ -14,6 +14,9 @@ from queen_installer.gate.decide import Gate
 
 @subcommand("restart")
 @click.option("--dry-run", is_flag=True, help="Only check this release. It need not be live yet.")
+@click.option(
+    "--overlap", is_flag=True, help="Start the new workers first, so that jobs never wait."
+)
 @shared.wait_option("Timeout for running jobs, and again for new workers. Default: no fixed limit.")
 @shared.ignore_option
 @click.option(
@@ -25,6 +28,7 @@ from queen_installer.gate.decide import Gate
 @shared.common_options
 def command(
     dry_run: bool,
+    overlap: bool,
     wait: str | None,
     ignored: tuple[str, ...],
     force: bool,
@@ -34,12 +38,13 @@ def command(
     """Move the workers to this release. Run it once the release is live.
 
     It checks that this release would start, lets the running jobs finish, and waits until the new
-    workers can run jobs. If the check fails, the old workers keep running.
+    workers are up. If the check fails, the old workers keep running.
 
     \b
     Example:
       queen supervisor restart --dry-run    # before the migrations and the switch
       queen supervisor restart
+      queen supervisor restart --overlap
     """
     # Not at the top: a probe pays for every import.
     from queen_installer.site.restart import Restart, check_release, restart
@@ -48,7 +53,7 @@ def command(
         raise click.UsageError("--wait does nothing with --dry-run")
     limit = shared.limit(wait)
     with reporting(steps=not as_json) as reporter:
-        asked = Restart(Gate(given, preload.code), reporter, ignored, force)
+        asked = Restart(Gate(given, preload.code), reporter, ignored, force, overlap)
         if dry_run:
             site = check_release(asked)
             report(

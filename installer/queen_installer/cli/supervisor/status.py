@@ -54,11 +54,12 @@ def command(
     patience = DEFAULT_WAIT if wait == shared.AUTO else shared.patience(wait)
     with shared.master_of(given, seconds=patience) as master:
         seen, reason = master.inspect(asked, instance, patience)
+        temporary = master.temporary_pid()
     health = seen.health
     if as_json:
-        report(as_json, seen.document(), [])
+        report(as_json, seen.document() | ({"temporary_pid": temporary} if temporary else {}), [])
     else:
-        _show(seen)
+        _show(seen, temporary)
     if reason:
         hint = "`queen doctor` says what keeps the service down."
         if health.status.state == "paused":
@@ -70,7 +71,7 @@ def command(
         sys.exit(CHECK_FAILED)
 
 
-def _show(seen: Seen) -> None:
+def _show(seen: Seen, temporary: object) -> None:
     health = seen.health
     status, get = health.status, health.status.document.get
     engine = " ".join(str(part) for part in (get("engine"), get("engine_version")) if part)
@@ -83,6 +84,12 @@ def _show(seen: Seen) -> None:
     say("Master:   ", f"{engine}, PID {get('pid')}")
     if seen.holder and seen.holder.release:
         say("Release:  ", seen.holder.release_in_words)
+    if temporary:
+        say(
+            "Overlap:  ",
+            f"a restart's temporary master (PID {temporary}) runs workers too",
+            "yellow",
+        )
     say("Instance: ", str(status.instance_id))
     say("Updated:  ", str(get("updated_at")))
     if health.pools:

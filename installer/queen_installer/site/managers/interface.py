@@ -174,6 +174,18 @@ class Service(ABC):
     def _asked(self, about: str, number: int = 0) -> Document:
         return (self.ask or self.answer)({"about": about, "number": number})
 
+    def lost_outside(self) -> list[str]:
+        """Name what it gives its jobs that they would lack outside it, unless that is harmless."""
+        if not self.command.runs_a_master:
+            return ["a script in its command"]
+        return [
+            *(f"{word} in its command" for word in self.command.additions),
+            *self._unknown_keys(),
+        ]
+
+    @abstractmethod
+    def _unknown_keys(self) -> list[str]: ...
+
     @abstractmethod
     def opened_by_root(self) -> Iterator[Opened]: ...
 

@@ -37,6 +37,12 @@ _ENOUGH_RETRIES = 1000
 # The pause between tries once a program has been failing for an hour or two.
 _LONG_BACKOFF = 100
 _SIGNAL_AGAIN_SECONDS = 3
+# What a temporary master copies from the running one, and logging, restarts and the stop.
+_HARMLESS_TO_LOSE = re.compile(
+    r"command|directory|user|environment|umask|process_name|numprocs(_start)?|priority|serverurl"
+    r"|auto(re)?start|start(secs|retries)|exitcodes|stop(signal|waitsecs)|(stop|kill)asgroup"
+    r"|redirect_stderr|std(out|err)_\w+"
+)
 _LOGS = ("stdout_logfile", "stderr_logfile")
 
 
@@ -85,6 +91,9 @@ class Program(Service):
             path = self.keys.get(key, "").replace(UNKNOWN, "00")
             if path.startswith("/") and not path.startswith("/dev/"):
                 yield Opened(self.files[0], key, path, True)
+
+    def _unknown_keys(self) -> list[str]:
+        return [f"{key}=" for key in self.keys if not _HARMLESS_TO_LOSE.fullmatch(key)]
 
     def unknowns(self) -> Iterator[str]:
         for key, value in self.keys.items():

@@ -7,15 +7,15 @@ import re
 
 from queen_installer.site.managers.interface import MASK, Plan
 from queen_installer.site.managers.systemd import sandbox, shutdown, syntax
+from queen_installer.site.managers.systemd.preparation import MAKE_AS_USER, is_our_preparation
 from queen_installer.site.managers.systemd.syntax import Line, command
-from queen_installer.site.managers.systemd.unit import MAKE_AS_ROOT, MANAGED_FOLDERS
+from queen_installer.site.managers.systemd.unit import MANAGED_FOLDERS
 
 Sections = dict[str, list[str]]
 
 # Keys that we do not write, and that would undo one that we do.
 _UNDOING = re.compile(r"Restart\w+|StartLimit\w+|KillSignal|SendSIGHUP|WatchdogSec|TimeoutSec")
 _LISTS_OF_NAMES = ("After", "Wants", "WantedBy", *MANAGED_FOLDERS.values())
-_MAKE_AS_USER = ["/bin/mkdir", "-p", "-m", "u=rwx,go=,g-s"]
 
 
 def render(plan: Plan, existing: list[Line]) -> str:
@@ -72,7 +72,7 @@ def _ours(plan: Plan, existing: list[Line]) -> Sections:
         f"User={plan.user}",
         f"WorkingDirectory={syntax.bare_path(plan.app)}",
         *(f"Environment={word}" for word in _environment(plan, existing)),
-        *(_root_makes_state(plan) or [f"ExecStartPre={command([*_MAKE_AS_USER, plan.state_dir])}"]),
+        *(_root_makes_state(plan) or [f"ExecStartPre={command([*MAKE_AS_USER, plan.state_dir])}"]),
         "# Makes `systemctl start` fail if the engine was tampered with.",
         f"ExecStartPre={command([*launcher, '--version'])}",
         f"ExecStart={command([*launcher, *plan.arguments])}",
@@ -117,18 +117,12 @@ def _kept(existing: list[Line], ours: Sections) -> Sections:
             known = (*written.get(key, ()), *[shutdown.LAST_TARGET] * (key == "After"))
             is_kept = bool(value := " ".join(name for name in value.split() if name not in known))
         elif key == "ExecStartPre":
-            is_kept = not _is_our_preparation(value, starts)
+            is_kept = not is_our_preparation(value, starts)
         else:
             is_kept = not (key in written or key == "Environment" or _UNDOING.fullmatch(key))
         if is_kept:
             kept.setdefault(section, []).append(f"{key}={value}")
     return kept
-
-
-def _is_our_preparation(line: str, starts: list[str]) -> bool:
-    launcher = line.removesuffix(" --version")
-    is_preflight = launcher != line and any(start.startswith(launcher) for start in starts)
-    return is_preflight or line.startswith((command(_MAKE_AS_USER), f"+{MAKE_AS_ROOT} -d -m 00700"))
 
 
 def _state_access(plan: Plan) -> str:

@@ -20,16 +20,17 @@ from queen_installer.site.managers.interface import Activity, Objection, Opened,
 from queen_installer.site.managers.systemd import (
     environment_files,
     opened,
+    outside,
     properties,
     rules,
     shutdown,
     syntax,
 )
+from queen_installer.site.managers.systemd.preparation import MAKE_AS_ROOT
 from queen_installer.site.managers.systemd.properties import Properties
 from queen_installer.site.managers.text import UNKNOWN
 
 MANAGED_FOLDERS = {"/run/": "RuntimeDirectory", "/var/lib/": "StateDirectory"}
-MAKE_AS_ROOT = "/usr/bin/install"
 
 
 class Unit(Service):
@@ -95,6 +96,14 @@ class Unit(Service):
         for key, path in opened.paths(properties.of_lines(self.name, lines)):
             files = (file for file, keys in self.keys_by_file.items() if path in keys.get(key, ""))
             yield Opened([self.files[0], *files][-1], key, path, key in opened.LOGS)
+
+    def _unknown_keys(self) -> list[str]:
+        unread = [file for file in self.files if file not in self._lines_by_file]
+        lines = [line for each in self._lines_by_file.values() for line in each]
+        return [
+            *(f"settings in {file} that only root can read" for file in unread),
+            *outside.lost(lines),
+        ]
 
     def unknowns(self) -> Iterator[str]:
         for key in ("TimeoutStopSec", "EnvironmentFile"):
