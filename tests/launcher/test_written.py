@@ -3,6 +3,7 @@
 import ast
 import builtins
 import collections
+import subprocess
 import symtable
 import sys
 
@@ -10,11 +11,30 @@ import pytest
 
 from queen_installer.vendoring.single_file import Choices, build
 from support.needs import PROJECT
+from tools.bundle import GENERATED, launcher_code
 
 
 @pytest.fixture(scope="module")
 def text():
     return build(Choices({"A": "a", "B": "b", "C": "c"}, is_named=True)).decode()
+
+
+def test_the_committed_code_is_what_our_modules_give_today():
+    committed = (PROJECT / "installer" / GENERATED).read_text()
+    assert committed == launcher_code(), "Run `.venv/bin/python tests/tools/bundle.py`."
+
+
+def test_a_mutant_reaches_the_launcher_that_an_install_writes(app, release, work):
+    script = """
+import pathlib, sys, mutate
+copy, file = mutate.new_copy(pathlib.Path(sys.argv[1])), "launcher/queen_launcher/become.py"
+source = pathlib.Path(file).read_text()
+mutate.put(copy, file, source.replace("def become(", "# A mutant.\\ndef become("))
+"""
+    command = [sys.executable, "-c", script, work / "copy"]
+    subprocess.run(command, cwd=PROJECT, env={"PYTHONPATH": "tests/tools"}, check=True)
+    app.install(*release.pinned, env={"PYTHONPATH": work / "copy"}).ok()
+    assert "# A mutant.\ndef become(" in app.vendored.read_text()
 
 
 def test_it_is_under_a_thousand_lines(text):

@@ -25,6 +25,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import pytest
+from bundle import GENERATED, launcher_code
 from mutants import PROJECT, all_mutants, rewritten
 
 LAYERS = ("manifests", "launcher", "installer", "release")
@@ -146,6 +147,8 @@ def put(copy, file, text):
     path.write_text(text)
     for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
         stale.unlink()
+    if file.startswith(("launcher/", "manifests/")):  # Installs write these from another file.
+        (copy / GENERATED).write_text(launcher_code(copy))
 
 
 def survey_share(mutants, suite, work, share):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+import pkgutil
 from functools import cache
 from typing import NamedTuple
 
 from queen_app.record import Record, as_source, record_in
-from queen_installer.vendoring.bundle import bundle
 
 MARK = "# The launcher of queen-supervisor, written by `queen vendor`."
 DEFAULT_PYTHON = "/usr/bin/python3"
@@ -22,22 +22,6 @@ from __future__ import annotations
 import sys
 
 # What the install decided. A path may be relative to the app, and a variable outranks each.
-"""
-_IMPORTS = """
-try:
-    if sys.version_info < (3, 9):
-        raise ImportError("it is Python %d.%d, which is too old" % sys.version_info[:2])
-{imports}
-except ImportError as error:
-    sys.stderr.write(
-        f"queen-supervisor: cannot run with {{sys.executable}}: {{error}} [unavailable.python]\\n"
-        "hint: Install a complete Python 3.9 or newer (on Debian, python3 and not only "
-        "python3-minimal), and name it with `queen vendor --python PATH`.\\n"
-    )
-    sys.exit(69)
-
-{module_names} = sys.modules[__name__]  # All of the modules below are in this one file.
-Code = str  # docs/errors.md lists them.
 """
 
 
@@ -63,7 +47,6 @@ def choices_in(launcher: bytes) -> Choices:
 
 @cache
 def _code() -> str:
-    code = bundle("queen_launcher.main", "run")
-    imports = "\n".join(f"    {line}" for line in code.imports)
-    head = _IMPORTS.format(imports=imports, module_names=" = ".join(code.module_names))
-    return f"{head}{code.text}\n\nrun(RECORDED)\n"
+    """Return all that follows the record. tests/tools/bundle.py writes it from our modules."""
+    code = pkgutil.get_data(__name__, "launcher.py.template") or b""
+    return code.decode().replace("\r\n", "\n")

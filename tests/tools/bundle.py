@@ -1,5 +1,6 @@
-"""Gather from our modules the definitions that one function needs, each with its text unchanged.
+"""Write the launcher's code, which installs copy. Run it after a change to launcher/ or manifests/.
 
+It gathers from our modules the definitions that `run` needs, each with its text unchanged.
 So the launcher is one plain script with no dead code, and the installer makes the very same checks.
 All of its names share one namespace, and a test sees to it that no two are alike.
 """
@@ -7,14 +8,33 @@ All of its names share one namespace, and a test sees to it that no two are alik
 from __future__ import annotations
 
 import ast
-import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import Literal, NamedTuple
+
+PROJECT = Path(__file__).parents[2]
+GENERATED = "queen_installer/vendoring/launcher.py.template"
 
 _OURS = ("queen_launcher", "queen_host", "queen_manifests")
 _ONLY_TYPES = "queen_manifests.codes"
+_IMPORTS = """
+try:
+    if sys.version_info < (3, 9):
+        raise ImportError("it is Python %d.%d, which is too old" % sys.version_info[:2])
+{imports}
+except ImportError as error:
+    sys.stderr.write(
+        f"queen-supervisor: cannot run with {{sys.executable}}: {{error}} [unavailable.python]\\n"
+        "hint: Install a complete Python 3.9 or newer (on Debian, python3 and not only "
+        "python3-minimal), and name it with `queen vendor --python PATH`.\\n"
+    )
+    sys.exit(69)
+
+{module_names} = sys.modules[__name__]  # All of the modules below are in this one file.
+Code = str  # docs/errors.md lists them.
+"""
 
 
 class Bundle(NamedTuple):
@@ -35,10 +55,18 @@ class _Piece(NamedTuple):
         return bool(self.names & used) and (not self.attribute or f".{self.attribute}" in used)
 
 
-def bundle(module: str, function: str) -> Bundle:
-    source = _Source()
-    source.read(module)
-    used, left_out = {function}, dict(enumerate(source.pieces))
+def launcher_code(*folders: Path) -> str:
+    """Return the code of the packages in `folders`, or else of this project's."""
+    code = bundle(folders or (PROJECT / "launcher", PROJECT / "manifests"))
+    imports = "\n".join(f"    {line}" for line in code.imports)
+    head = _IMPORTS.format(imports=imports, module_names=" = ".join(code.module_names))
+    return f"{head}{code.text}\n\nrun(RECORDED)\n"
+
+
+def bundle(folders: tuple[Path, ...]) -> Bundle:
+    source = _Source(folders)
+    source.read("queen_launcher.main")
+    used, left_out = {"run"}, dict(enumerate(source.pieces))
     while needed := [at for at, piece in left_out.items() if piece.is_needed_by(used)]:
         for at in needed:
             used.update(_uses(left_out.pop(at), source.module_names))
@@ -56,7 +84,8 @@ def bundle(module: str, function: str) -> Bundle:
 class _Source:
     """A module and all of ours that it imports, each after those that it needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, folders: tuple[Path, ...]) -> None:
+        self._folders = folders
         self.pieces: list[_Piece] = []
         self.imports: dict[str, set[str]] = defaultdict(set)  # such as "from typing import"
         self.module_names: set[str] = set()
@@ -67,7 +96,8 @@ class _Source:
             return
         self._seen.add(module)
         package, _, stem = module.partition(".")
-        text = (pkgutil.get_data(package, f"{stem}.py") or b"").decode().replace("\r\n", "\n")
+        (folder,) = (each / package for each in self._folders if (each / package).is_dir())
+        text = (folder / f"{stem}.py").read_text("utf-8")
         tree, lines = ast.parse(text), text.split("\n")
         summary = str(ast.get_docstring(tree)).splitlines()[0]
         for before, node in pairwise(tree.body):  # The first is the docstring.
@@ -132,3 +162,7 @@ def _laid_out(pieces: list[_Piece]) -> Iterator[str]:
         elif piece.kind != "member" and not before.kind == piece.kind == "constant":
             yield "\n\n"
         yield (piece.text if piece.kind == "member" else piece.text.lstrip("\n")) + "\n"
+
+
+if __name__ == "__main__":
+    (PROJECT / "installer" / GENERATED).write_text(launcher_code(), "utf-8")
