@@ -19,6 +19,18 @@ def test_files_that_are_only_labelled_install(install, server, label):
     assert {headers["Accept-Encoding"] for _, headers in server.requests} == {"identity"}
 
 
+def test_a_gzipped_manifest_with_no_length_that_is_cut_is_asked_for_again(install, server):
+    ends = iter([-9, None, None])
+
+    def behave(handler, body):
+        head = b"HTTP/1.0 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
+        handler.wfile.write(head + gzip.compress(body)[: next(ends)])
+        handler.close_connection = True
+
+    server.on(MANIFEST, behave)
+    install().ok()
+
+
 def test_a_gzipped_manifest_and_bundle_install_and_are_kept_as_they_were_signed(
     app, server, release
 ):

@@ -130,6 +130,47 @@ def test_an_answer_with_no_length_is_taken_as_cut_until_it_repeats(
     assert len(server.requests) == 1 + len(ends)
 
 
+@pytest.mark.parametrize(
+    "ends", [[0, 40, 40, -1, None, 90, None, None], [None] * 3], ids=["cut", "whole"]
+)
+def test_a_manifest_or_bundle_with_no_length_is_asked_for_until_it_is_whole(
+    app, server, release, ends
+):
+    assert release.manifest.read_bytes()[-2:] == b"}\n" and release.bundle.read_bytes()[-1:] == b"}"
+    server.on(".json", servers.without_length(*ends))
+    app.install("--base-url", server.url).ok()
+    assert len(server.requests) == len(ends) + 1
+
+
+def test_a_manifest_that_is_always_cut_is_a_fault_of_the_network(install, server):
+    server.on(".json", servers.without_length(*[40] * 1000))
+    install("--timeout", "0.5").fails(75, "temporary.network", "cut short")
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "share"),
+    [
+        (".json", b"\x17\3\3\0\x20" + bytes(32), 0),
+        (".tar.gz", b"\x17\3\3\0\x20" + bytes(32), 0.5),
+        (".tar.gz", b"\x17\3\3\xff\xff" + bytes(32), 0.5),
+        (".json", b"\x55\x55\3\0\x20" + bytes(32), 0.5),
+    ],
+    ids=["before the headers", "its content", "its length", "its type and version"],
+)
+def test_a_corrupt_tls_record_is_retried(install, server, name, record, share):
+    server.on(name, servers.bad_record(record, share), times=1)
+    install().ok()
+    assert len(server.requests) == 3
+
+
+def test_a_corrupt_record_in_the_handshake_is_retried(install, server):
+    flips = [1]
+    with servers.Proxy({f"localhost:{server.port}": server.port}) as proxy:
+        proxy.alter = lambda data: data[:-1] + bytes([data[-1] ^ (flips.pop() if flips else 0)])
+        install(env={"HTTPS_PROXY": proxy.url, "NO_PROXY": None}).ok()
+        assert len(proxy.requests) == 2
+
+
 def test_a_chunked_answer_that_ends_properly_is_not_taken_as_cut(install, server):
     answer = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\njunk\r\n0\r\n\r\n"
     server.on(".tar.gz", lambda handler, _: handler.wfile.write(answer), times=1)

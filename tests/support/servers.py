@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import os
 import select
 import socket
 import ssl
@@ -148,6 +149,7 @@ class Proxy(_Server):
 
     def __init__(self, routes, tls=None, login=None):
         self.routes, self.login = routes, login
+        self.alter = bytes  # what becomes of the server's bytes
         super().__init__(tls)
 
     def connect(self, handler):
@@ -163,7 +165,7 @@ class Proxy(_Server):
             while ready := select.select(list(other), [], [], 30)[0]:
                 if not (data := ready[0].recv(1 << 16)):
                     break
-                other[ready[0]].sendall(data)
+                other[ready[0]].sendall(self.alter(data) if ready[0] is upstream else data)
         return None
 
 
@@ -214,6 +216,18 @@ def without_length(*ends):
 
     def behave(handler, body):
         handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + body[: next(remaining)])
+        handler.close_connection = True
+
+    return behave
+
+
+def bad_record(record, share):
+    """Send this share of the answer, and then bytes past the TLS layer, as a faulty link would."""
+
+    def behave(handler, body):
+        if share:
+            handler.answer(200, body[: int(len(body) * share)], Content_Length=len(body))
+        os.write(handler.connection.fileno(), record)
         handler.close_connection = True
 
     return behave

@@ -1,9 +1,10 @@
-"""What a server sent in place of the file's own bytes: a web page, or a compressed copy."""
+"""What a server sent in place of the file's own bytes: a web page, a part, or a compressed copy."""
 
 from __future__ import annotations
 
 import gzip
 import io
+import json
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
@@ -45,6 +46,15 @@ def decoded_json(data: bytes, encoding: str, url: Url, limit: int) -> bytes:
     except (gzip.BadGzipFile, EOFError, zlib.error):
         message = f"cannot read {url}, which was sent with Content-Encoding {quoted(encoding)}"
         raise Unavailable("unavailable.http", message, COMPRESSION_HINT) from None
+
+
+def may_be_cut(data: bytes, is_repeat: bool) -> bool:
+    """Judge JSON that came with no length. It still parses if only its last newline was cut."""
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return _first_byte(data) in (b"", b"{") or not is_repeat
+    return not (data.endswith(b"\n") or is_repeat)
 
 
 def _first_byte(data: bytes) -> bytes:

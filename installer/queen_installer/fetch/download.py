@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from queen_installer.fetch.answer import Answer
+from queen_installer.fetch.content import may_be_cut
 from queen_installer.fetch.deadline import Deadline, Expired, Patience
 from queen_installer.fetch.faults import Retryable, Stalled
 from queen_installer.fetch.https import Client
@@ -58,6 +59,19 @@ class Download:
         finally:
             self._client.close_answer()
 
+    def read_json(self, collect: Callable[[Iterator[bytes], int | None], bytes]) -> bytes:
+        """As `run`, but ask again for a copy that has no stated length and may have been cut."""
+        sizes: set[int] = set()
+
+        def whole(chunks: Iterator[bytes], size: int | None) -> bytes:
+            data = collect(chunks, size)
+            if not self._answer.is_framed and may_be_cut(data, len(data) in sizes):
+                sizes.add(len(data))
+                raise Retryable("the file seems to have been cut short")
+            return data
+
+        return self.run(whole)
+
     def _deliver(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
         wrong_at: set[int] = set()
         self._ask()
@@ -66,15 +80,20 @@ class Download:
                 return consume(self._chunks(), self._edition.size)
             except _StartOver:
                 verbose.say("the download cannot be resumed, and starts again")
+            except Retryable as fault:
+                self._start_again(str(fault))
             except WrongArchive:
                 # If the transfer may be at fault, we blame the file only once two copies of the
                 # same length have been wrong.
                 if not self._may_be_damaged or self._offset in wrong_at:
                     raise
                 wrong_at.add(self._offset)
-                self._pause(Retryable("the file seems to have been cut short or changed midway"))
-                self._offset = 0
-                self._ask()
+                self._start_again("the file seems to have been cut short or changed midway")
+
+    def _start_again(self, reason: str) -> None:
+        self._pause(Retryable(reason))
+        self._offset = 0
+        self._ask()
 
     def _chunks(self) -> Iterator[bytes]:
         while True:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import ssl
 import time
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from queen_manifests.errors import Unavailable, quoted
 
 # "Not valid yet" and "expired", as OpenSSL numbers them and as macOS does.
 _OUTSIDE_ITS_DATES = (9, 10, -67819, -67818)
+# OpenSSL's reasons. Under TLS 1.3, a server refuses our certificate only after the handshake.
+_DAMAGED = "EOF|BAD_RECORD_MAC|DECRYPTION_FAILED|RECORD_OVERFLOW"
+_REFUSED = "CERTIFICATE|UNKNOWN_CA|ACCESS_DENIED|HANDSHAKE_FAILURE|DECRYPT_ERROR"
 
 
 class Retryable(Exception):
@@ -62,13 +66,20 @@ def _network_fault(error: httpx.NetworkError, host: str, via: str) -> Exception:
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
         return _untrusted_certificate(cause, host)
-    if type(cause) is ssl.SSLError and "EOF" not in (cause.reason or "EOF"):
+    if type(cause) is ssl.SSLError and _will_recur(error, cause.reason or "EOF"):
         return Unavailable(
             "unavailable.tls",
             f"TLS with {host} failed: {cause.reason}",
             "Check that the port speaks HTTPS, and whether it wants --client-cert.",
         )
     return Retryable(f"the connection to {host}{via} failed: {quoted(str(error))}")
+
+
+def _will_recur(error: httpx.NetworkError, reason: str) -> bool:
+    """Once a handshake has worked, any TLS error but a refusal is damage on the way."""
+    if isinstance(error, httpx.ConnectError):
+        return not re.search(_DAMAGED, reason)
+    return bool(re.search(_REFUSED, reason))
 
 
 def _untrusted_certificate(error: ssl.SSLCertVerificationError, host: str) -> Unavailable:

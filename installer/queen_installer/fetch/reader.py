@@ -50,7 +50,7 @@ class Reader:
         if isinstance(location, LocalPath):
             return _stream_file(location.path, collect)
         download = self._download(location)
-        data = download.run(collect)
+        data = download.read_json(collect)
         if not download.encoding:
             return data
         decoded = content.decoded_json(data, download.encoding, location, limit.size)
