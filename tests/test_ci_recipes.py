@@ -66,7 +66,8 @@ def test_the_action_checks_and_updates_the_lock_of_a_folder_of_any_name(locked, 
         return locked.run("bash", "-eo", "pipefail", "-c", step["run"], env=env, cwd=work)
 
     action("false").ok()
-    publisher.release("0.7.0")
+    locked.queen("lock", "--target", "linux-amd64", "--target", "linux-arm64").ok()
+    publisher.release("0.7.0").archive("darwin-arm64").unlink()  # The mirror has only Linux.
     locked.pin_client("0.7.0")
     assert (action("false").code, action("yes").code) == (1, 2)
     action("true").ok()

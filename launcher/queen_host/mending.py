@@ -14,8 +14,11 @@ def tree_hint(top: str) -> str:
     """Never a chmod of a folder such as /opt or /tmp."""
     with suppress(OSError):
         if all(re.fullmatch(r"\.install\.lock|\d+\.\d+\.\d+", name) for name in os.listdir(top)):
-            chmod = f"Run `chmod -R go-w,ug-s {shell_word(top)}`."
-            return f"{chmod} If its mount ignores modes, install on a local disk instead."
+            return (
+                f"Run `chmod -R go-w,ug-s {shell_word(top)}`. If your deploy script has a line "
+                "such as chmod -R 775 on the whole app, limit it to the folders that Laravel "
+                "writes. If this mount ignores modes, install on a local disk instead."
+            )
     return f"Let only its owner write it. If others need {top}, use a folder of its own instead."
 
 

@@ -9,7 +9,7 @@ from queen_manifests import documents, limits
 from queen_manifests.documents import as_object, optional_text, text
 from queen_manifests.errors import LockDamaged, Unavailable, Untrusted
 from queen_manifests.signer import Signer
-from queen_manifests.targets import Target
+from queen_manifests.targets import TARGETS, Target
 from queen_manifests.values import Sha256, Version
 
 
@@ -56,10 +56,11 @@ class Lock(NamedTuple):
 
     def for_target(self, target: Target) -> LockedTarget:
         if target.name not in self.targets:
+            names = (each.name for each in TARGETS if each.name in (*self.targets, target.name))
             raise Unavailable(
                 "unavailable.target",
                 f"the lock has no {target.name} engine, only {', '.join(self.targets)}",
-                f"On your own machine, run `queen lock` with no --target, or add {target.name}.",
+                f"On your own machine, run `queen lock --target {' --target '.join(names)}`.",
             )
         return self.targets[target.name]
 

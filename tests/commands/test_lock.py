@@ -209,6 +209,39 @@ def test_a_source_with_one_target_is_locked_by_naming_it(app, release):
     app.install(*release.signed, "--target", FOREIGN).fails(69, "unavailable.target", FOREIGN)
 
 
+@pytest.mark.parametrize("command", ["lock", "init"])
+def test_locking_again_keeps_the_targets_until_others_are_named(app, publisher, release, command):
+    def locked(*options):
+        app.queen(command, "--base-url", publisher.path / "v{version}", *options).ok()
+        return set(json.loads(app.lock.read_text())["targets"])
+
+    assert locked("--target", NATIVE) == {NATIVE}
+    newer = publisher.release("0.7.0")
+    newer.archive("darwin-arm64").unlink()
+    app.pin_client("0.7.0")
+    assert locked() == {NATIVE}
+    assert locked("--target", FOREIGN) == {FOREIGN}
+
+
+def test_the_hint_for_a_target_that_the_lock_lacks_adds_it_and_keeps_the_others(app, release):
+    app.env["QUEEN_SUPERVISOR_RELEASE_BASE_URL"] = release.path
+    app.queen("lock", "--target", "darwin-arm64").ok()
+    app.install().fails(69, "unavailable.target").follow_hint(app)
+    assert set(json.loads(app.lock.read_text())["targets"]) == {"darwin-arm64", NATIVE}
+    app.install().ok()
+
+
+def test_a_target_that_the_next_release_lacks_is_not_dropped_silently(locked, publisher):
+    before, newer = locked.lock.read_bytes(), publisher.release("0.7.0")
+    document = newer.document()
+    document["artifacts"] = [each for each in document["artifacts"] if each["os"] == "linux"]
+    newer.publish(json.dumps(document).encode())
+    locked.pin_client("0.7.0")
+    locked.queen("lock", *newer.signed).fails(69, "unavailable.target", "darwin-arm64", "--target")
+    assert locked.lock.read_bytes() == before
+    locked.queen("lock", *newer.signed, "--target", "linux-arm64").ok()
+
+
 def test_check_proves_the_signer_offline_and_says_what_it_left(locked, release):
     shutil.rmtree(release.path)
     assert f"signed by {identity()}" in (text := locked.queen("lock", "--check").ok().out)

@@ -37,6 +37,15 @@ mutate.put(copy, file, source.replace("def become(", "# A mutant.\\ndef become("
     assert "# A mutant.\ndef become(" in app.vendored.read_text()
 
 
+@pytest.mark.parametrize("mode", ["775", "777", "g+w"])
+def test_a_deploy_scripts_chmod_of_the_whole_app_is_named_as_a_cause(installed, mode):
+    installed.run("chmod", "-R", mode, ".").ok()
+    refused = installed.run(installed.vendored, "--version")
+    assert all(words in refused.err for words in ("deploy script", "chmod -R 775"))
+    refused.follow_hint(installed)
+    installed.run(installed.vendored, "--version").ok()
+
+
 def test_it_is_under_a_thousand_lines(text):
     assert len(text.splitlines()) < 1000
 

@@ -23,7 +23,7 @@ the way you deploy, such as docs/deploy-forge.md."""
 
 @subcommand("init")
 @options.setting_options(*_USES)
-@options.target_option("A target to lock. Repeatable. Default: all.", multiple=True)
+@options.target_option("Repeat for each target. Default: the lock's, or all.", multiple=True)
 @options.json_option
 def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> None:
     """Write the lock and bin/queen, so that hosts need only Python.

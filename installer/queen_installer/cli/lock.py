@@ -25,7 +25,7 @@ _NOT_CHECKED = "This check does not download the engine. Each install verifies t
     help="Offline: exit 1 unless the lock and bin/queen are genuine and current.",
 )
 @options.setting_options(*_USES)
-@options.target_option("A target to lock. Repeatable. Default: all.", multiple=True)
+@options.target_option("Repeat for each target. Default: the lock's, or all.", multiple=True)
 @options.json_option
 def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str | None) -> None:
     """Verify the app's engine once, and write queen-supervisor.lock.

@@ -88,7 +88,8 @@ class Source:
             places.append(Url(urlsplit(artifact.url)))
         return places
 
-    def archive(self, artifact: Artifact, consume: Consumer[T]) -> T:
+    def archive(self, artifact: Artifact, consume: Consumer[T], if_missing: str = "") -> T:
+        """Pass the archive to `consume`. `if_missing` is the caller's own advice for that case."""
         places = self.archive_places(artifact)
         for place in places:
             try:
@@ -99,7 +100,7 @@ class Source:
             "unavailable.asset",
             f"the {artifact.platform} archive was not found at {' or '.join(map(str, places))}",
             ("" if self.is_queens else slash_hint(places[0]))
-            + "Put the archive there, or name it with --archive."
+            + f"Put the archive there, or name it with --archive.{if_missing}"
             + (f" {_MIRROR_HINT}" if self._places.base_url else ""),
         )
 

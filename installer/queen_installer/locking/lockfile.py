@@ -38,8 +38,10 @@ from queen_manifests.errors import (
 from queen_manifests.lock import Lock, LockedTarget
 from queen_manifests.manifest import Artifact
 from queen_manifests.signer import Signer
-from queen_manifests.targets import Target
+from queen_manifests.targets import TARGETS, Target
 from queen_manifests.wanted import Wanted
+
+_ONLY_SOME = " If the source has only some targets, name each with `--target`."
 
 
 class Checked(NamedTuple):
@@ -80,7 +82,7 @@ def write_lock(
             claimed, bundle = old.signer, old.bundle  # Signing again must not change the file.
     locked = {
         artifact.platform: _locked_target(supply.source, release, artifact)
-        for artifact in supply.source.artifacts(release.manifest, targets or [])
+        for artifact in supply.source.artifacts(release.manifest, targets or _kept(old, release))
     }
     lock = Lock(wanted.version, release.sha256, claimed, locked, release.evidence.manifest, bundle)
     if len(data := lock.encode()) > limits.LOCK:
@@ -152,6 +154,15 @@ def _old_lock(app: App) -> Lock | None:
         return None  # Writing it again is the cure. A newer format is not ours to replace.
 
 
+def _kept(old: Lock | None, release: Release) -> list[Target]:
+    """Return the old lock's targets. Dropping one silently would stop its hosts' next deploy."""
+    targets = [target for target in TARGETS if old and target.name in old.targets]
+    if gone := [target.name for target in targets if target not in release.manifest.targets()]:
+        message = f"the lock has {', '.join(gone)}, but release {release.manifest.version} does not"
+        raise Unavailable("unavailable.target", message, "Name each one to keep with `--target`.")
+    return targets
+
+
 def _require_same_release(app: App, old: Lock, release: Release) -> None:
     if old.manifest_sha256 != release.sha256:
         raise Untrusted(
@@ -175,9 +186,5 @@ def _still_holds(old: Lock, release: Release, supply: Supply) -> bool:
 
 def _locked_target(source: Source, release: Release, artifact: Artifact) -> LockedTarget:
     with tempfile.TemporaryFile() as file:
-        try:
-            verified = source.archive(artifact, partial(archive.receive, artifact, file))
-        except Unavailable as error:
-            error.hint += " If the source has only some targets, name each with `--target`."
-            raise
+        verified = source.archive(artifact, partial(archive.receive, artifact, file), _ONLY_SOME)
         return LockedTarget(artifact.sha256, verified_binary(release, verified).sha256)
