@@ -3,6 +3,6 @@
   description: Runs `queen lock --check`, which makes no request.
   entry: queen lock --check
   language: python
-  files: (^|/)(composer\.(json|lock)|queen-supervisor\.lock|config/queen\.php|bin|bin/queen)$
+  files: (^|/)(composer\.(json|lock)|queen-supervisor\.lock|config/queen\.php|bin|bin/queen|\.gitattributes|\.gitmodules)$
   types: [] # The default leaves out symlinks, which the check must see.
   pass_filenames: false

@@ -2,13 +2,13 @@ name: Check queen-supervisor.lock and bin/queen
 description: >-
   Fails unless queen-supervisor.lock is signed by Queen and names the engine that the app's PHP
   client needs, and bin/queen, if the app has one, is what this version of the tool writes.
-  Needs python3, version 3.10 or newer, on a Linux or macOS runner.
+  Needs git, and python3, version 3.10 or newer, on a Linux or macOS runner.
 inputs:
   app-dir:
     description: The Laravel app's folder.
     default: .
   update:
-    description: With "true", first write the lock again, and bin/queen if the app has one.
+    description: With "true", first write the lock again, and bin/queen if the app has one. The lock keeps its targets.
     default: "false"
 runs:
   using: composite

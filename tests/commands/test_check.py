@@ -4,10 +4,12 @@ import base64
 import json
 import os
 import shutil
+import tempfile
 import zlib
+from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from queen_app.settings import Settings
@@ -15,7 +17,7 @@ from queen_installer import __version__
 from queen_installer.bin_queen import layout
 from queen_installer.locking import check as committed
 from queen_manifests.errors import QueenError
-from support import needs, programs
+from support import needs, programs, repository
 from support.app import App, edit_json
 from support.programs import FORGERIES, MARK, RUNS_OTHER_CODE
 from support.publisher import Key, Publisher, identity, sha256
@@ -30,11 +32,23 @@ def program(app, release):
     return app.path / "bin/queen"
 
 
-def check(app):
+def check(app, path=None):
     """What the command runs, without the cost of a process."""
     environ = {name: str(value) for name, value in app.env.items()}
-    found = Settings({"app_dir": str(app.path)}, environ)
+    found = Settings({"app_dir": str(path or app.path)}, environ)
     return committed.check_committed(found, lambda _: None)
+
+
+def as_written(lock):
+    return json.dumps(lock, indent=2, sort_keys=True) + "\n"
+
+
+def hiding(program, text):
+    """Return a bin/queen that unpacks to the genuine files, with `text` in its compression."""
+    head, members = programs.taken_apart(program)
+    streams = dict(layout._streams(program, len(head)))
+    streams[programs.ENTRY] = programs.empty_block_spelling(text) + streams[programs.ENTRY]
+    return layout._around(head, dict(members), streams)
 
 
 def test_a_green_check_names_both_files_and_a_private_trust_root(app, program, publisher):
@@ -233,7 +247,7 @@ def test_no_change_to_the_apps_files_makes_a_forgery_pass(app, program, publishe
     passed = set()
 
     def holds(lock, files, content):
-        app.lock.write_text(json.dumps(lock))
+        app.lock.write_text(as_written(lock))
         program.write_bytes(content)
         for name, text in files.items():
             app.write(name, text)
@@ -265,6 +279,209 @@ def test_no_change_to_the_apps_files_makes_a_forgery_pass(app, program, publishe
     any_lock()
     any_program()
     assert passed == {True, False}
+
+
+def test_what_passes_is_what_each_way_of_git_delivers(app, program, work, full, monkeypatch):
+    """A pull request may also write attributes, make submodules, and leave text for git to fill."""
+    lock, genuine = app.lock.read_text(), program.read_bytes()
+    locks = {
+        "genuine": lock,
+        "CRLF": lock.replace("\n", "\r\n"),
+        "a placeholder": as_written(json.loads(lock) | {"note": "$Format:%s$ $Id$"}),
+    }
+    contents = {"genuine": genuine, "absent": None}
+    contents |= {text: hiding(genuine, text.encode()) for text in ("$Format:%s$", "$Id$")}
+    patterns = ("*", "*.lock", "queen", "bin", "bin/", "site", ".gitattributes", "[attr]binary")
+    attributes = (
+        *("export-subst", "export-ignore", "-export-ignore", "ident", "filter=other", "binary"),
+        *("text", "text=auto", "eol=crlf", "crlf", "working-tree-encoding=UTF-16LE"),
+    )
+    folders = st.sampled_from(["top", ".", "bin"])
+    rules = st.lists(st.tuples(folders, *map(st.sampled_from, (patterns, attributes))), max_size=3)
+    passed = set()
+
+    def mostly(usual, *others):
+        return st.sampled_from([usual] * 2 * len(others) + list(others))
+
+    @settings(max_examples=600 if full else 8)
+    @given(
+        mostly(*locks),
+        mostly(*contents),
+        rules,
+        st.sampled_from([".", "site"]),
+        mostly(None, "bin", "."),
+        st.sampled_from([(), ("--recurse-submodules",)]),
+    )
+    @example("a placeholder", "genuine", [(".", "*", "export-subst")], ".", None, ())
+    @example("genuine", "$Format:%s$", [(".", "*", "export-subst")], ".", None, ())
+    @example("genuine", "genuine", [], ".", "bin", ())
+    @example("genuine", "absent", [], "site", ".", ("--recurse-submodules",))
+    @example("CRLF", "genuine", [("top", "*", "export-subst")], "site", None, ())
+    def any_repository(lock, content, rules, name, submodule, options):
+        with tempfile.TemporaryDirectory(dir=work) as made, monkeypatch.context() as patch:
+            scratch = Path(made)
+            site = shutil.copytree(app.path, (top := scratch / "top") / name)
+            (site / app.lock.name).write_text(locks[lock], newline="")
+            (site / "bin/queen").unlink()
+            if contents[content]:
+                (site / "bin/queen").write_bytes(contents[content])
+            for folder, *rule in rules:
+                with open((top if folder == "top" else site / folder) / ".gitattributes", "a") as f:
+                    print(*rule, file=f)
+            if submodule and site / submodule != top:
+                repository.make_submodule(top, Path(name, submodule), scratch / "module")
+            repository.commit(top)
+            patch.chdir(in_ci := repository.clone(top, scratch / "ci", *options))
+            try:
+                check(app, in_ci / name)
+            except QueenError:
+                passed.add(False)
+                return
+            passed.add(True)
+            checked = repository.files_in(in_ci / name)
+            for way, delivered in repository.deliveries(top, name, scratch):
+                is_same = delivered == checked  # Too long for pytest to show.
+                assert is_same, way
+
+    any_repository()
+    assert passed == {True, False}
+
+
+def test_an_attribute_that_changes_or_drops_a_file_is_named_until_it_is_exempted(app, program):
+    repository.commit(app.path)
+    for name, pattern, attribute in (
+        (".gitattributes", "*.lock", "export-ignore"),
+        (".gitattributes", "bin/", "export-ignore"),
+        (".gitattributes", "*.lock", "filter=lfs"),
+        (".gitattributes", "*.lock", "working-tree-encoding=UTF-8"),
+        ("bin/.gitattributes", "queen", "text"),
+        ("bin/.gitattributes", "queen", "eol=crlf"),
+    ):
+        key, line = attribute.partition("=")[0], f"{pattern} {attribute}\n"
+        app.write(name, line)
+        for _ in ("in the work tree alone", "in the index alone"):
+            with pytest.raises(QueenError, match=f"has the git attribute {key},"):
+                check(app)
+            repository.git(app.path, "add", name)
+            app.write(name, f"{line}{pattern} !{key}\n")
+        check(app)
+    app.write(".gitattributes", "* text=auto eol=lf ident export-subst\nbin/ filter=lfs\n")
+    app.write("bin/.gitattributes", "")
+    check(app)
+
+
+def test_an_archive_of_the_apps_folder_alone_is_covered(app, program, work):
+    """There the top's macros are gone, and the app's own count."""
+    site = shutil.copytree(app.path, work / "top/site")
+    app.write("../top/.gitattributes", "[attr]keep !export-ignore\n")
+    app.write("../top/site/.gitattributes", "*.lock export-ignore\n*.lock keep\n")
+    repository.commit(site.parent)
+    assert dict(repository.deliveries(site.parent, "site", work))["archive of HEAD:site"][0] is None
+    with pytest.raises(QueenError, match="export-ignore"):
+        check(app, site)
+    app.write("../top/site/.gitattributes", "[attr]drop export-subst\n")
+    with pytest.raises(QueenError, match=r"cannot tell.*not allowed"):
+        check(app, site)
+
+
+def test_an_app_that_is_a_submodule_passes_only_as_its_own_repository(app, program, work):
+    site = shutil.copytree(app.path, work / "top/site")
+    repository.make_submodule(site.parent, "site", work / "module")
+    app.queen("lock", "--check", cwd=site).ok()
+    app.queen("lock", "--check", "--app-dir", site, cwd=work).ok()
+    refused = app.queen("lock", "--check", "--app-dir", site, cwd=site.parent)
+    refused.fails(1, "filesystem.not_real", f"{site} is a submodule")
+
+
+def test_a_submodule_is_noticed_in_a_copy_that_has_no_repository(app, program):
+    app.write("bin/.git", "gitdir: ../.git/modules/bin\n")
+    for _ in ("from a recursive clone", "from an archive"):
+        with pytest.raises(QueenError, match="looks like a git submodule"):
+            check(app)
+        shutil.rmtree(program.parent)
+        program.parent.mkdir()
+    repository.commit(app.path)  # Now git can tell that it is only an empty folder.
+    check(app)
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "words"),
+    [("100755", "bin/Queen", "in case"), ("120000", "bin/queen", "is a symlink in git")],
+)
+def test_git_must_hold_the_very_file_that_is_here(app, program, mode, name, words):
+    repository.commit(app.path)
+    blob = repository.git(app.path, "rev-parse", "HEAD:artisan").decode().strip()
+    repository.git(app.path, "update-index", "--add", "--cacheinfo", f"{mode},{blob},{name}")
+    with pytest.raises(QueenError, match=words):
+        check(app)
+    repository.git(app.path, "reset")
+    program.unlink()  # as in a sparse checkout
+    with pytest.raises(QueenError, match="missing here"):
+        check(app)
+
+
+def test_a_hook_is_shown_the_index_of_the_coming_commit(app, program, work):
+    repository.commit(app.path)
+    coming = {"GIT_INDEX_FILE": shutil.copy(app.path / ".git/index", work)}
+    app.run("git", "rm", "bin/queen", env=coming).ok()
+    app.queen("lock", "--check", env=coming).ok()
+    elsewhere = app.queen("lock", "--check", "--app-dir", app.path, env=coming, cwd=work)
+    elsewhere.fails(1, "filesystem.not_real", "missing here")
+
+
+def test_the_repository_cannot_make_the_check_run_a_program(app, program, work):
+    ran, script = work / "ran", app.write("git", f"#!/bin/sh\ntouch {work}/ran\nexit 1\n")
+    script.chmod(0o755)
+    repository.commit(app.path)
+    for key in ("core.fsmonitor", "core.pager", "remote.origin.uploadpack"):
+        repository.git(app.path, "config", key, script)
+    app.queen("lock", "--check", env={"PATH": f".::{needs.SEARCH_PATH}"}).ok()
+
+    # A partial clone would fetch an object that it lacks.
+    repository.git(app.path, "config", "remote.origin.url", work)
+    repository.git(app.path, "config", "remote.origin.promisor", "true")
+    blob = repository.git(app.path, "rev-parse", "HEAD:bin/.gitattributes").decode().strip()
+    (app.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    app.queen("lock", "--check").fails(1, "unavailable.verifier", "cannot tell")
+    assert not ran.exists()
+
+
+def test_a_repository_needs_git_and_a_plain_folder_does_not(app, program, work):
+    app.queen("lock", "--check", env={"PATH": work}).ok()
+    repository.commit(app.path)
+    app.queen("lock", "--check", env={"PATH": work}).fails(1, "unavailable.verifier", "Install git")
+
+
+def test_a_lock_that_was_saved_in_another_form_is_named_and_written_again(app, program, release):
+    text = app.lock.read_text()
+    for data, cause in (
+        (text.encode("utf-8-sig"), "byte order mark"),
+        (text.encode("utf-16-le"), "not in ASCII"),
+        (text.strip().encode(), "spacing"),
+        (as_written(json.loads(text) | {"note": ""}).encode(), "extra keys"),
+        (as_written(json.loads(text) | {"note": "$Id$"}).encode(), "git can replace"),
+    ):
+        app.lock.write_bytes(data)
+        with pytest.raises(QueenError, match=cause):
+            check(app)
+    app.queen("lock", *release.signed).ok()
+    assert app.lock.read_text() == text
+
+
+def test_a_bin_queen_that_hides_a_placeholder_in_its_compression_fails(app, program):
+    genuine = program.read_bytes()
+    program.write_bytes(hiding(genuine, b"$harmless$"))
+    check(app)
+    for text in (b"$Format:%s$", b"$Id$", b"$Id: 1 $"):
+        program.write_bytes(hiding(genuine, text))
+        with pytest.raises(QueenError, match="git can replace"):
+            check(app)
+
+
+def test_we_never_write_a_placeholder_by_chance():
+    members = {"a.py": bytes.fromhex("478fcb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f659df59cb30")}
+    assert b"$Id$" in zlib.compress(members["a.py"], 9, wbits=-15)
+    assert layout.difference(layout.pack(b"", members), b"", members) is None
 
 
 def test_an_install_unpacks_to_prove_the_digest_that_nobody_signed(app, release, publisher):

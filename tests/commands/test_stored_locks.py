@@ -1,4 +1,4 @@
-"""The locks, mirrors and bin/queen that 0.2.0 stored. Its own code does the writing."""
+"""The locks, mirrors and bin/queen that each release stored. Its own code does the writing."""
 
 import subprocess
 import sys
@@ -6,18 +6,19 @@ import sys
 import pytest
 
 from queen_installer import __version__
-from support import needs
+from support import needs, repository
 from support.app import snapshot
 
-COMMIT = "f820bf1"
+COMMITS = {"0.1.0": "4ed4836", "0.2.0": "f820bf1", "0.3.0": "7f9d523"}
 
 
 @pytest.fixture
-def old(app, work):
-    export = [needs.program("git"), "-C", needs.PROJECT, "archive", COMMIT]
+def old(app, work, request):
+    commit = COMMITS[getattr(request, "param", "0.2.0")]
+    export = [needs.program("git"), "-C", needs.PROJECT, "archive", commit]
     found = subprocess.run(export, capture_output=True)
     if found.returncode:
-        pytest.skip(f"needs this repository's commit {COMMIT}")
+        pytest.skip(f"needs this repository's commit {commit}")
     (work / "old").mkdir()
     subprocess.run(["tar", "-x", "-C", work / "old"], input=found.stdout, check=True)
     path = ":".join(f"{work}/old/{name}" for name in ("manifests", "launcher", "installer"))
@@ -41,3 +42,17 @@ def test_its_lock_and_mirror_open_unchanged_and_its_bin_queen_is_upgraded(app, o
     app.queen("lock", "--check").ok()
     assert (app.lock.read_bytes(), snapshot(work / "mirror")) == before
     old("init", *source).fails(73, "filesystem.foreign")  # It cannot downgrade the new file.
+
+
+@pytest.mark.parametrize("old", COMMITS, indirect=True)
+def test_its_lock_is_checked_as_it_always_was_with_either_line_ending(app, old, release, request):
+    old("lock", *release.signed).ok()
+    app.write(".gitattributes", "* text=auto eol=lf\n")  # Laravel's own
+    repository.commit(app.path)
+    written = app.lock.read_bytes()
+    for ending in (b"\n", b"\r\n"):
+        app.lock.write_bytes(written.replace(b"\n", ending))
+        if request.node.callspec.params["old"] == "0.1.0":  # It kept no proof.
+            app.queen("lock", "--check").fails(1, "pin.lock_unproved")
+        else:
+            app.queen("lock", "--check").ok()

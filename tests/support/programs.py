@@ -91,6 +91,32 @@ def in_the_comment(program):
     return program[:-2] + struct.pack("<H", len(hidden)) + hidden
 
 
+def empty_block_spelling(text):
+    """Return deflate blocks that unpack to nothing, though they hold `text` (RFC 1951, 3.2.7).
+
+    Each three bits of it are read as the length of a code that is never used.
+    """
+
+    def number(value, width):
+        return f"{value:0{width}b}"[::-1]
+
+    alphabet = [0, *range(7, 14)]
+    order = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
+    spelt = "000000" + "".join(number(byte, 8) for byte in text)  # It starts at a whole byte.
+    spelt += "0" * (-len(spelt) % 3)
+    lengths = [alphabet[int(spelt[at : at + 3], 2)] for at in range(0, len(spelt), 3)]
+    room = 2**13 - 1 - sum(2 ** (13 - length) for length in lengths if length)
+    for length in alphabet[1:]:  # zlib wants a complete code.
+        count, room = divmod(room, 2 ** (13 - length))
+        lengths += [length] * count
+    lengths += [0] * (256 - len(lengths)) + [13, 0]  # the block's end, and no distances
+    bits = "001" + number(0, 10) + number(15, 4)
+    bits += "".join(number(3 * (symbol in alphabet), 3) for symbol in order)
+    bits += "".join(f"{alphabet.index(length):03b}" for length in lengths) + "1" * 13 + "000"
+    packed = bytes(int(bits[at : at + 8][::-1], 2) for at in range(0, len(bits), 8))
+    return packed + b"\0\0\xff\xff"  # An empty stored block brings it to a whole byte.
+
+
 def without_the_last(program):
     head, members = taken_apart(program)
     return zipped(head, members[:-1])

@@ -5,11 +5,13 @@ will it do to compare what `zipfile` shows. Python runs a zip with another reade
 checksums and stated sizes, and the two can be led to different directories in one file.
 
 So a file is granted one freedom, its compressed streams. Each must unpack to exactly our content.
-Then we write the zip again around those streams, and every byte must be the same.
+Then we write the zip again around those streams, and every byte must be the same. A stream has
+room for bytes that unpack to nothing, so it may hold none that git would replace.
 """
 
 from __future__ import annotations
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -20,6 +22,8 @@ from queen_manifests.errors import quoted
 _LOCAL, _CENTRAL, _END = b"PK\x03\x04", b"PK\x01\x02", b"PK\x05\x06"
 _FACTS = struct.Struct("<5H3L2H")
 _ZIP_2_0, _UNIX, _DEFLATED, _JANUARY_1980, _FILE_MODE = 20, 3, 8, 0x21, 0o100644
+# What the attributes `export-subst` and `ident` have git replace, even in a binary file.
+GIT_PLACEHOLDER = re.compile(rb"\$(?:Format:|Id[:$])")
 
 
 def pack(head: bytes, members: Mapping[str, bytes]) -> bytes:
@@ -39,6 +43,8 @@ def difference(program: bytes, head: bytes, members: Mapping[str, bytes]) -> str
             return f"its copy of {name} is missing, changed or damaged"
     if program != _around(head, members, streams):
         return "its zip headers were changed, or it has extra or missing bytes"
+    if found := GIT_PLACEHOLDER.search(program):
+        return f"it contains {quoted(found[0].decode())}, which git can replace with other bytes"
     return None
 
 
@@ -67,9 +73,11 @@ def _streams(program: bytes, at: int) -> Iterator[tuple[str, bytes]]:
         yield program[name_at:stream_at].decode("latin-1"), program[stream_at:at]
 
 
-def _deflate(content: bytes) -> bytes:
-    deflater = zlib.compressobj(9, wbits=-zlib.MAX_WBITS)
-    return deflater.compress(content) + deflater.flush()
+def _deflate(content: bytes, level: int = 9) -> bytes:
+    """Compress, unless that spells a placeholder by chance."""
+    deflater = zlib.compressobj(level, wbits=-zlib.MAX_WBITS)
+    stream = deflater.compress(content) + deflater.flush()
+    return _deflate(content, 0) if level and GIT_PLACEHOLDER.search(stream) else stream
 
 
 def _inflates_to(stream: bytes, content: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""`queen lock --check`: are the lock and bin/queen genuine?
+"""`queen lock --check`: are the lock and bin/queen genuine, and will a host get them as they are?
 
 Whoever wrote them may have written any other file of the app too. So the app's files can add a
 condition to this check, but never say whom it trusts. Nothing of the app's is run.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from queen_app.given import Given, Setting
@@ -16,11 +17,19 @@ from queen_app.version import resolve
 from queen_installer import __version__
 from queen_installer.bin_queen import archive, layout, place
 from queen_installer.disk.files import exists
+from queen_installer.locking.delivery import require_delivered
 from queen_installer.locking.lockfile import Checked, check_lock
 from queen_installer.supply import config
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests import limits
-from queen_manifests.errors import FileSystemError, NoVerifier, SettingsError, Untrusted
+from queen_manifests.errors import (
+    FileSystemError,
+    LockDamaged,
+    NoVerifier,
+    SettingsError,
+    Untrusted,
+)
+from queen_manifests.lock import Lock
 from queen_manifests.values import Sha256
 
 T = TypeVar("T")
@@ -58,6 +67,8 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
             warn(f"this check ignores {found.origin}. To use that value, pass {setting.option}.")
     checked = check_lock(_CallersTrust(settings.options, settings.environ))
     _require_apps_pins(settings, checked.lock.manifest_sha256)
+    _require_as_written(settings.app.lock, checked.lock)
+    require_delivered(Path(settings.app.path), Path(settings.app.lock), Path(program))
     return checked, program if has_program else None
 
 
@@ -68,6 +79,21 @@ def _require_no_symlink(path: str) -> None:
             f"{path} is a symlink, which may point to something else on a host than it does here",
             "Commit the real file or folder in its place.",
         )
+
+
+def _require_as_written(path: str, lock: Lock) -> None:
+    """Refuse all that parsing skips, where text could hide that git turns into another lock."""
+    data = (place.read(path, limits.LOCK) or b"").replace(b"\r\n", b"\n")
+    if found := layout.GIT_PLACEHOLDER.search(data):
+        fault = f"it contains {found[0].decode()!r}, which git can replace with other text"
+    elif not data.isascii() or b"\0" in data:
+        fault = "it has a byte order mark, or is not in ASCII"
+    elif data != lock.encode():
+        fault = "it has extra keys, or its order or spacing was changed"
+    else:
+        return
+    message = f"{path} is not as `queen lock` writes it: {fault}"
+    raise LockDamaged("pin.lock_damaged", message, "Run `queen lock` and commit the lock.")
 
 
 def _require_our_program(path: str) -> None:
