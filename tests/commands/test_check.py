@@ -479,7 +479,11 @@ def test_a_bin_queen_that_hides_a_placeholder_in_its_compression_fails(app, prog
 
 
 def test_we_never_write_a_placeholder_by_chance():
-    members = {"a.py": bytes.fromhex("478fcb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f659df59cb30")}
+    members = {
+        "a.py": bytes.fromhex(
+            "478fcb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f606df59cb30f659df59cb30"
+        )
+    }
     assert b"$Id$" in zlib.compress(members["a.py"], 9, wbits=-15)
     assert layout.difference(layout.pack(b"", members), b"", members) is None
 

@@ -19,7 +19,16 @@ GENERATED = "queen_installer/vendoring/launcher.py.template"
 
 _OURS = ("queen_launcher", "queen_host", "queen_manifests")
 _ONLY_TYPES = "queen_manifests.codes"
-_IMPORTS = """
+_HEAD = """\
+# It checks the installed engine, then becomes it. Do not edit: an install writes it again.
+# From queen-supervisor-installer, under the MIT licence. To review it, begin at run(), at the end.
+from __future__ import annotations
+
+import sys
+
+# What the install decided. A path may be relative to the app, and a variable outranks each.
+RECORDED = {{}}
+
 try:
     if sys.version_info < (3, 9):
         raise ImportError("it is Python %d.%d, which is too old" % sys.version_info[:2])
@@ -59,7 +68,7 @@ def launcher_code(*folders: Path) -> str:
     """Return the code of the packages in `folders`, or else of this project's."""
     code = bundle(folders or (PROJECT / "launcher", PROJECT / "manifests"))
     imports = "\n".join(f"    {line}" for line in code.imports)
-    head = _IMPORTS.format(imports=imports, module_names=" = ".join(code.module_names))
+    head = _HEAD.format(imports=imports, module_names=" = ".join(code.module_names))
     return f"{head}{code.text}\n\nrun(RECORDED)\n"
 
 

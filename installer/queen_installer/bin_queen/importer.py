@@ -10,7 +10,6 @@ import io
 import os
 import sys
 import zipfile
-from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import ModuleType, SimpleNamespace
@@ -42,13 +41,6 @@ class _Finder:
             if path in self._copy.files:
                 return spec_from_file_location(name, path, loader=_Loader(self._copy, name, path))
         return None
-
-    def iter_modules(self, prefix: str) -> Iterator[tuple[str, bool]]:
-        """For pkgutil."""
-        for path in self._copy.files:
-            folder, name = os.path.split(path.removesuffix("/__init__.py"))
-            if folder == self._folder and path.endswith(".py"):
-                yield prefix + name.removesuffix(".py"), not name.endswith(".py")
 
 
 class _Loader(SourceFileLoader):
