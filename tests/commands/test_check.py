@@ -435,7 +435,8 @@ def test_the_repository_cannot_make_the_check_run_a_program(app, program, work):
     repository.commit(app.path)
     for key in ("core.fsmonitor", "core.pager", "remote.origin.uploadpack"):
         repository.git(app.path, "config", key, script)
-    app.queen("lock", "--check", env={"PATH": f".::{needs.SEARCH_PATH}"}).ok()
+    for path in (f".::{needs.SEARCH_PATH}", "."):
+        app.queen("lock", "--check", env={"PATH": path}).ok()
 
     # A partial clone would fetch an object that it lacks.
     repository.git(app.path, "config", "remote.origin.url", work)

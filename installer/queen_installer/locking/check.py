@@ -17,18 +17,12 @@ from queen_app.version import resolve
 from queen_installer import __version__
 from queen_installer.bin_queen import archive, layout, place
 from queen_installer.disk.files import exists
-from queen_installer.locking.delivery import require_delivered
+from queen_installer.locking.delivery import require_delivered, require_no_symlink
 from queen_installer.locking.lockfile import Checked, check_lock
 from queen_installer.supply import config
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests import limits
-from queen_manifests.errors import (
-    FileSystemError,
-    LockDamaged,
-    NoVerifier,
-    SettingsError,
-    Untrusted,
-)
+from queen_manifests.errors import LockDamaged, NoVerifier, SettingsError, Untrusted
 from queen_manifests.lock import Lock
 from queen_manifests.values import Sha256
 
@@ -57,8 +51,7 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
             "Run it with the full tool, from a clone or wheel of queen-supervisor-installer.",
         )
     program = os.path.join(settings.app.path, place.PATH)
-    for path in (settings.app.lock, os.path.dirname(program), program):
-        _require_no_symlink(path)
+    require_no_symlink(settings.app.lock, os.path.dirname(program), program)
     if has_program := exists(program):
         _require_our_program(program)
 
@@ -70,15 +63,6 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
     _require_as_written(settings.app.lock, checked.lock)
     require_delivered(Path(settings.app.path), Path(settings.app.lock), Path(program))
     return checked, program if has_program else None
-
-
-def _require_no_symlink(path: str) -> None:
-    if os.path.islink(path):
-        raise FileSystemError(
-            "filesystem.not_real",
-            f"{path} is a symlink, which may point to something else on a host than it does here",
-            "Commit the real file or folder in its place.",
-        )
 
 
 def _require_as_written(path: str, lock: Lock) -> None:

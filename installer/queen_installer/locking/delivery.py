@@ -23,6 +23,11 @@ _SETTINGS = ("core.fsmonitor=", "core.ignoreCase=false", f"core.attributesFile={
 _ENVIRON = {"GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
+def require_no_symlink(*paths: str) -> None:
+    for path in filter(os.path.islink, paths):
+        raise _altered(f"{path} is a symlink", "Commit the real file or folder in its place.")
+
+
 def require_delivered(app: Path, lock: Path, program: Path) -> None:
     """Refuse what git would change or leave out. Outside a repository, only a trace can tell."""
     tops, folder = _repositories(app), program.parent
@@ -33,8 +38,9 @@ def require_delivered(app: Path, lock: Path, program: Path) -> None:
         )
     if not tops:
         return
+    here = _repositories(Path.cwd())  # An app is a submodule only when seen from outside it.
     for inner, outer in pairwise(tops):
-        if outer in _repositories(Path.cwd()) and inner not in _repositories(Path.cwd()):
+        if outer in here and inner not in here:
             _require_plain(outer, inner)
     _require_plain(tops[0], lock, folder, program)
     files = [path for path in (lock, program) if path.exists()]
@@ -89,7 +95,8 @@ def _git(top: Path, root: Path, *words: str) -> list[str]:
     """Return git's fields. A warning fails too, as another git may obey the line that it skips."""
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     command = ["git", f"--git-dir={top / '.git'}", f"--work-tree={root}", *settings, *words]
-    environ = _ENVIRON | {"PATH": os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))}
+    folders = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))  # "." would be the app.
+    environ = _ENVIRON | {"PATH": folders or os.defpath}
     if words[0] == "check-attr" and "--cached" not in words:
         environ["GIT_INDEX_FILE"] = ""  # or git would fall back on it
     elif "GIT_INDEX_FILE" in os.environ and _repositories(Path.cwd())[:1] == [top]:
