@@ -39,10 +39,6 @@ def check(app, path=None):
     return committed.check_committed(found, lambda _: None)
 
 
-def as_written(lock):
-    return json.dumps(lock, indent=2, sort_keys=True) + "\n"
-
-
 def hiding(program, text):
     """Return a bin/queen that unpacks to the genuine files, with `text` in its compression."""
     head, members = programs.taken_apart(program)
@@ -247,7 +243,7 @@ def test_no_change_to_the_apps_files_makes_a_forgery_pass(app, program, publishe
     passed = set()
 
     def holds(lock, files, content):
-        app.lock.write_text(as_written(lock))
+        app.lock.write_text(json.dumps(lock))
         program.write_bytes(content)
         for name, text in files.items():
             app.write(name, text)
@@ -287,7 +283,7 @@ def test_what_passes_is_what_each_way_of_git_delivers(app, program, work, full, 
     locks = {
         "genuine": lock,
         "CRLF": lock.replace("\n", "\r\n"),
-        "a placeholder": as_written(json.loads(lock) | {"note": "$Format:%s$ $Id$"}),
+        "a placeholder": json.dumps(json.loads(lock) | {"note": "$Format:%s$ $Id$"}),
     }
     contents = {"genuine": genuine, "absent": None}
     contents |= {text: hiding(genuine, text.encode()) for text in ("$Format:%s$", "$Id$")}
@@ -406,7 +402,7 @@ def test_a_submodule_is_noticed_in_a_copy_that_has_no_repository(app, program):
 
 @pytest.mark.parametrize(
     ("mode", "name", "words"),
-    [("100755", "bin/Queen", "in case"), ("120000", "bin/queen", "is a symlink in git")],
+    [("100755", "bin/Queen", "in case"), ("120000", "bin/queen", "a symlink in git")],
 )
 def test_git_must_hold_the_very_file_that_is_here(app, program, mode, name, words):
     repository.commit(app.path)
@@ -453,14 +449,15 @@ def test_a_repository_needs_git_and_a_plain_folder_does_not(app, program, work):
     app.queen("lock", "--check", env={"PATH": work}).fails(1, "unavailable.verifier", "Install git")
 
 
-def test_a_lock_that_was_saved_in_another_form_is_named_and_written_again(app, program, release):
+def test_a_lock_that_was_saved_in_another_form_passes_or_is_told_the_cause(app, program, release):
     text = app.lock.read_text()
+    for same in (text.encode("utf-8-sig"), json.dumps(json.loads(text)).encode()):
+        app.lock.write_bytes(same)
+        check(app)
     for data, cause in (
-        (text.encode("utf-8-sig"), "byte order mark"),
-        (text.encode("utf-16-le"), "not in ASCII"),
-        (text.strip().encode(), "spacing"),
-        (as_written(json.loads(text) | {"note": ""}).encode(), "extra keys"),
-        (as_written(json.loads(text) | {"note": "$Id$"}).encode(), "git can replace"),
+        (text.encode("utf-16"), "UTF-16"),
+        (json.dumps(json.loads(text) | {"note": ""}).encode(), "extra keys"),
+        (json.dumps(json.loads(text) | {"note": "$Id$"}).encode(), "git can replace"),
     ):
         app.lock.write_bytes(data)
         with pytest.raises(QueenError, match=cause):

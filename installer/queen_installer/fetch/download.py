@@ -38,17 +38,13 @@ class Download:
     ) -> None:
         self._client, self._url, self._patience, self._warn = client, url, patience, warn
         self._deadline = Deadline(patience)
-        self._edition = Edition()
+        self.edition = Edition()
         self._offset = self._furthest = self._all_passes = 0
         self._may_be_damaged = False
+        self._doubted: set[int] = set()  # the length of each copy that was asked for again
         self._fault = ""  # the last one, unless the download has got further since
         self._stall_seconds = min(STALL_SECONDS, patience.seconds / 3)
         self._advanced_at, self._has_warned = time.monotonic(), False
-
-    @property
-    def encoding(self) -> str:
-        """Return the Content-Encoding that the server sent, though we asked for none."""
-        return self._edition.encoding
 
     def run(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
         try:
@@ -61,23 +57,20 @@ class Download:
 
     def read_json(self, collect: Callable[[Iterator[bytes], int | None], bytes]) -> bytes:
         """As `run`, but ask again for a copy that has no stated length and may have been cut."""
-        sizes: set[int] = set()
 
         def whole(chunks: Iterator[bytes], size: int | None) -> bytes:
             data = collect(chunks, size)
-            if not self._answer.is_framed and may_be_cut(data, len(data) in sizes):
-                sizes.add(len(data))
+            if not self._answer.is_framed and may_be_cut(data, self._offset in self._doubted):
                 raise Retryable("the file seems to have been cut short")
             return data
 
         return self.run(whole)
 
     def _deliver(self, consume: Callable[[Iterator[bytes], int | None], T]) -> T:
-        wrong_at: set[int] = set()
         self._ask()
         while True:
             try:
-                return consume(self._chunks(), self._edition.size)
+                return consume(self._chunks(), self.edition.size)
             except _StartOver:
                 verbose.say("the download cannot be resumed, and starts again")
             except Retryable as fault:
@@ -85,12 +78,12 @@ class Download:
             except WrongArchive:
                 # If the transfer may be at fault, we blame the file only once two copies of the
                 # same length have been wrong.
-                if not self._may_be_damaged or self._offset in wrong_at:
+                if not self._may_be_damaged or self._offset in self._doubted:
                     raise
-                wrong_at.add(self._offset)
                 self._start_again("the file seems to have been cut short or changed midway")
 
     def _start_again(self, reason: str) -> None:
+        self._doubted.add(self._offset)
         self._pause(Retryable(reason))
         self._offset = 0
         self._ask()
@@ -101,7 +94,7 @@ class Download:
                 for chunk in self._answer.body:
                     self._count(len(chunk))
                     yield chunk
-                if self._offset >= (self._edition.size or 0):
+                if self._offset >= (self.edition.size or 0):
                     return
                 raise Retryable("the server sent only a part of the file")
             except Retryable as fault:
@@ -114,16 +107,16 @@ class Download:
         """Open an answer that carries on from the offset, or else one from the start."""
         while True:
             try:
-                headers = self._edition.request_from(self._offset)
+                headers = self.edition.request_from(self._offset)
                 self._answer: Answer = self._client.get(self._url, headers, self._stall_seconds)
                 if not (self._offset and self._answer.status in RANGE_STATUSES):
                     self._answer.require_ok()
-                    self._edition, self._offset = Edition.of(self._answer), 0
+                    self.edition, self._offset = Edition.of(self._answer), 0
                     self._may_be_damaged = not self._answer.is_framed
                     return
-                if edition := self._edition.continued_by(self._answer, self._offset):
+                if edition := self.edition.continued_by(self._answer, self._offset):
                     verbose.say(f"the download resumes at byte {self._offset}")
-                    self._edition, self._may_be_damaged = edition, True
+                    self.edition, self._may_be_damaged = edition, True
                     return
                 self._offset = 0
             except Retryable as fault:
@@ -166,7 +159,7 @@ class Download:
 
     def _failure(self) -> TemporaryError:
         seconds, renewed_by = self._patience
-        size = "" if self._edition.size is None else f" of {self._edition.size}"
+        size = "" if self.edition.size is None else f" of {self.edition.size}"
         got = f" (got {self._furthest}{size} bytes)" if self._furthest else ""
         if self._fault:
             return TemporaryError(

@@ -51,9 +51,9 @@ class Reader:
             return _stream_file(location.path, collect)
         download = self._download(location)
         data = download.read_json(collect)
-        if not download.encoding:
+        if not (encoding := download.edition.encoding):
             return data
-        decoded = content.decoded_json(data, download.encoding, location, limit.size)
+        decoded = content.decoded_json(data, encoding, location, limit.size)
         return collect(iter([decoded]), None)
 
     def stream(
@@ -71,11 +71,11 @@ class Reader:
         try:
             return download.run(checked)
         except WrongArchive as error:
-            if not download.encoding:
+            if not (encoding := download.edition.encoding):
                 raise
             raise WrongArchive(
                 error.code,
-                f"{error.message}. It was sent with Content-Encoding {quoted(download.encoding)}, "
+                f"{error.message}. It was sent with Content-Encoding {quoted(encoding)}, "
                 "so the server may have compressed it again",
                 content.COMPRESSION_HINT,
             ) from None

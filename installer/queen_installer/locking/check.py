@@ -6,6 +6,7 @@ condition to this check, but never say whom it trusts. Nothing of the app's is r
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -66,14 +67,14 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
 
 
 def _require_as_written(path: str, lock: Lock) -> None:
-    """Refuse all that parsing skips, where text could hide that git turns into another lock."""
-    data = (place.read(path, limits.LOCK) or b"").replace(b"\r\n", b"\n")
+    """Refuse a lock with more in it than was checked, or that git could turn into another."""
+    data = place.read(path, limits.LOCK) or b""
     if found := layout.GIT_PLACEHOLDER.search(data):
         fault = f"it contains {found[0].decode()!r}, which git can replace with other text"
-    elif not data.isascii() or b"\0" in data:
-        fault = "it has a byte order mark, or is not in ASCII"
-    elif data != lock.encode():
-        fault = "it has extra keys, or its order or spacing was changed"
+    elif b"\0" in data:
+        fault = "it is in UTF-16 or UTF-32, which a change of line endings would spoil"
+    elif json.loads(data) != json.loads(lock.encode()):
+        fault = "it has extra keys"
     else:
         return
     message = f"{path} is not as `queen lock` writes it: {fault}"

@@ -14,7 +14,7 @@ from queen_manifests import limits
 from queen_manifests.errors import FileSystemError, NoVerifier, quoted
 
 _SECONDS, _MOST_OUTPUT = 60, 16 * limits.MIB
-_FILE_MODES, _SUBMODULE_MODE = ("100644", "100755"), "160000"
+_COMMIT_IT = "Remove it, or commit the real files in its place."
 # `ident` and `export-subst` change only a placeholder, which neither file may have.
 _HARMFUL = ("export-ignore", "filter", "working-tree-encoding")
 _LINE_ENDINGS = ("text", "crlf", "eol")
@@ -25,7 +25,7 @@ _ENVIRON = {"GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSY
 
 def require_no_symlink(*paths: str) -> None:
     for path in filter(os.path.islink, paths):
-        raise _altered(f"{path} is a symlink", "Commit the real file or folder in its place.")
+        raise _altered(f"{path} is a symlink", _COMMIT_IT)
 
 
 def require_delivered(app: Path, lock: Path, program: Path) -> None:
@@ -33,9 +33,7 @@ def require_delivered(app: Path, lock: Path, program: Path) -> None:
     tops, folder = _repositories(app), program.parent
     is_empty = not tops and folder.is_dir() and not any(folder.iterdir())
     if is_empty or os.path.lexists(folder / ".git"):
-        raise _altered(
-            f"{folder} looks like a git submodule", "Make it a plain folder, or remove it."
-        )
+        raise _altered(f"{folder} looks like a git submodule", _COMMIT_IT)
     if not tops:
         return
     here = _repositories(Path.cwd())  # An app is a submodule only when seen from outside it.
@@ -44,10 +42,10 @@ def require_delivered(app: Path, lock: Path, program: Path) -> None:
             _require_plain(outer, inner)
     _require_plain(tops[0], lock, folder, program)
     files = [path for path in (lock, program) if path.exists()]
-    _require_no_attribute(tops[0], tops[0], files, program, cached=True)
+    _require_no_attribute(tops[0], tops[0], files, cached=True)
     # The next commit may have these. And in an archive of the app alone, its folder is the top.
     for root in dict.fromkeys((tops[0], app)):
-        _require_no_attribute(tops[0], root, files, program, cached=False)
+        _require_no_attribute(tops[0], root, files, cached=False)
 
 
 def _repositories(path: Path) -> list[Path]:
@@ -63,17 +61,14 @@ def _require_plain(top: Path, *paths: Path) -> None:
         mode, name = entry[:6], entry.partition("\t")[2]
         if not (path := names.get(name.lower())):
             continue
-        if mode not in _FILE_MODES:
-            kind = "submodule" if mode == _SUBMODULE_MODE else "symlink"
-            raise _altered(f"{path} is a {kind} in git", "Commit the real files in its place.")
+        if mode not in ("100644", "100755"):
+            raise _altered(f"{path} is a submodule or a symlink in git", _COMMIT_IT)
         if top / name != path or not path.exists():
             fault = f"git has {quoted(name)}, which is missing here or differs from {path} in case"
             raise _altered(fault, "Check it out under the right name, or remove it from git.")
 
 
-def _require_no_attribute(
-    top: Path, root: Path, files: list[Path], program: Path, cached: bool
-) -> None:
+def _require_no_attribute(top: Path, root: Path, files: list[Path], cached: bool) -> None:
     names = [path.relative_to(root) for path in files]
     folders = {f"{folder}/" for name in names for folder in name.parents[:-1]}
     options = ["-z", *(["--cached"] if cached else []), *_HARMFUL, *_LINE_ENDINGS]
@@ -81,14 +76,11 @@ def _require_no_attribute(
     found = {(n, key): value for n, key, value in zip(*[iter(words)] * 3, strict=True)}
     for (name, key), value in found.items():
         harmful = ["export-ignore"] if name in folders else [*_HARMFUL]
-        if root / name == program and found[name, "text"] not in ("unset", "auto"):
+        if name.endswith("bin/queen") and found[name, "text"] not in ("unset", "auto"):
             harmful += _LINE_ENDINGS
         if key in harmful and value not in ("unset", "unspecified"):
-            raise _altered(
-                f"{root / name} has the git attribute {key}",
-                f"Find it in a .gitattributes file, exempt this path with `!{key}`, and "
-                "`git add` that file.",
-            )
+            hint = f"In .gitattributes, remove it or give this path `!{key}`. Stage that change."
+            raise _altered(f"{root / name} has the git attribute {key}", hint)
 
 
 def _git(top: Path, root: Path, *words: str) -> list[str]:
