@@ -101,6 +101,12 @@ def test_a_trust_root_or_signer_in_the_env_file_is_ignored_and_named(app, releas
     assert app.queen("lock", "--check", "--key", key.path, "--json").ok().json["trust_root"] is None
 
 
+def test_a_pin_that_only_a_cached_configuration_would_read_fails_the_check(app, program):
+    app.write(".env", "APP_ENV=production\n")
+    app.write(".env.production", f"QUEEN_SUPERVISOR_MANIFEST_SHA256={'0' * 64}\n")
+    app.queen("lock", "--check").fails(1, "settings.ambiguous", ".env.production")
+
+
 def test_every_forged_bin_queen_fails_by_name_and_is_not_run(app, program):
     genuine = program.read_bytes()
     for name, forge in FORGERIES.items():
@@ -364,6 +370,8 @@ def test_an_attribute_that_changes_or_drops_a_file_is_named_until_it_is_exempted
     app.write(".gitattributes", "* text=auto eol=lf ident export-subst\nbin/ filter=lfs\n")
     app.write("bin/.gitattributes", "")
     check(app)
+    app.write(".gitattributes", "*.lock text eol=crlf\n")
+    check(app)
 
 
 def test_an_archive_of_the_apps_folder_alone_is_covered(app, program, work):
@@ -378,6 +386,10 @@ def test_an_archive_of_the_apps_folder_alone_is_covered(app, program, work):
     app.write("../top/site/.gitattributes", "[attr]drop export-subst\n")
     with pytest.raises(QueenError, match=r"cannot tell.*not allowed"):
         check(app, site)
+    (site / ".gitattributes").unlink()
+    app.write("../top/.gitattributes", "/bin export-ignore\n")  # The top's own, not the app's.
+    repository.commit(site.parent)
+    check(app, site)
 
 
 def test_an_app_that_is_a_submodule_passes_only_as_its_own_repository(app, program, work):
@@ -447,6 +459,8 @@ def test_a_repository_needs_git_and_a_plain_folder_does_not(app, program, work):
     app.queen("lock", "--check", env={"PATH": work}).ok()
     repository.commit(app.path)
     app.queen("lock", "--check", env={"PATH": work}).fails(1, "unavailable.verifier", "Install git")
+    app.write("../git", "#!/bin/sh\nexit 1\n").chmod(0o755)  # Its silence is no answer.
+    app.queen("lock", "--check", env={"PATH": work}).fails(1, "unavailable.verifier", "cannot tell")
 
 
 def test_a_lock_that_was_saved_in_another_form_passes_or_is_told_the_cause(app, program, release):
