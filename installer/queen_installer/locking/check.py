@@ -1,4 +1,4 @@
-"""`queen lock --check`: are the lock and bin/queen genuine?
+"""`queen lock --check`: are the lock and bin/queen genuine, and will a host get them as they are?
 
 Whoever wrote them may have written any other file of the app too. So the app's files can add a
 condition to this check, but never say whom it trusts. Nothing of the app's is run.
@@ -6,8 +6,10 @@ condition to this check, but never say whom it trusts. Nothing of the app's is r
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from queen_app.given import Given, Setting
@@ -16,11 +18,13 @@ from queen_app.version import resolve
 from queen_installer import __version__
 from queen_installer.bin_queen import archive, layout, place
 from queen_installer.disk.files import exists
+from queen_installer.locking.delivery import require_delivered, require_no_symlink
 from queen_installer.locking.lockfile import Checked, check_lock
 from queen_installer.supply import config
 from queen_installer.system.origin import BIN_QUEEN
 from queen_manifests import limits
-from queen_manifests.errors import FileSystemError, NoVerifier, SettingsError, Untrusted
+from queen_manifests.errors import LockDamaged, NoVerifier, SettingsError, Untrusted
+from queen_manifests.lock import Lock
 from queen_manifests.values import Sha256
 
 T = TypeVar("T")
@@ -48,8 +52,7 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
             "Run it with the full tool, from a clone or wheel of queen-supervisor-installer.",
         )
     program = os.path.join(settings.app.path, place.PATH)
-    for path in (settings.app.lock, os.path.dirname(program), program):
-        _require_no_symlink(path)
+    require_no_symlink(settings.app.lock, os.path.dirname(program), program)
     if has_program := exists(program):
         _require_our_program(program)
 
@@ -58,16 +61,24 @@ def check_committed(settings: Settings, warn: Callable[[str], None]) -> tuple[Ch
             warn(f"this check ignores {found.origin}. To use that value, pass {setting.option}.")
     checked = check_lock(_CallersTrust(settings.options, settings.environ))
     _require_apps_pins(settings, checked.lock.manifest_sha256)
+    _require_as_written(settings.app.lock, checked.lock)
+    require_delivered(Path(settings.app.path), Path(settings.app.lock), Path(program))
     return checked, program if has_program else None
 
 
-def _require_no_symlink(path: str) -> None:
-    if os.path.islink(path):
-        raise FileSystemError(
-            "filesystem.not_real",
-            f"{path} is a symlink, which may point to something else on a host than it does here",
-            "Commit the real file or folder in its place.",
-        )
+def _require_as_written(path: str, lock: Lock) -> None:
+    """Refuse a lock with more in it than was checked, or that git could turn into another."""
+    data = place.read(path, limits.LOCK) or b""
+    if found := layout.GIT_PLACEHOLDER.search(data):
+        fault = f"it contains {found[0].decode()!r}, which git can replace with other text"
+    elif b"\0" in data:
+        fault = "it is in UTF-16 or UTF-32, which a change of line endings would spoil"
+    elif json.loads(data) != json.loads(lock.encode()):
+        fault = "it has extra keys"
+    else:
+        return
+    message = f"{path} is not as `queen lock` writes it: {fault}"
+    raise LockDamaged("pin.lock_damaged", message, "Run `queen lock` and commit the lock.")
 
 
 def _require_our_program(path: str) -> None:
