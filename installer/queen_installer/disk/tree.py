@@ -36,8 +36,9 @@ class Tree:
         try:
             top = Folder(self.path, self.owners)
         except WrongOwner as error:
-            theirs = User.of(os.lstat(self.path).st_uid).name
-            hint = f"Run this as {theirs}, or as root with `--owner {theirs}`. {error.hint}"
+            theirs = User.of(os.lstat(self.path).st_uid)
+            how = f"with `--owner {theirs.name}`" if theirs.uid else "with no --owner"
+            hint = f"{error.hint} Or run this as {theirs.name}, or install as root {how}."
             raise WrongOwner(error.code, error.message, hint) from None
         checked = open_folder(self.path, follow=False)
         try:

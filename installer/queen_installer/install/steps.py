@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from functools import partial
 
 from queen_host.files import sha256, sha256_of_file
@@ -34,6 +33,8 @@ def install_anew(job: Job, force: bool) -> Outcome:
 
 def dry_run(job: Job, fault: str | None) -> Outcome:
     """Trust the manifest and check the source's archive against it, keeping neither."""
+    import tempfile  # An install pays for every import.
+
     release = obtain(job.supply, dry_run=True)
     artifact = release.manifest.artifact(job.target)
     if release.lock:  # Only the archive can prove the lock's digest of the engine.

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from functools import cache
-from importlib import resources
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -114,5 +113,7 @@ def _refreshed_root(tuf_root: bytes | None) -> tuple[TrustRoot, int] | None:
 
 @cache
 def shipped_files() -> dict[str, bytes]:
+    from importlib import resources  # An install under a lock or a pin needs no trust root.
+
     store = resources.files("sigstore") / "_store" / quote(SIGSTORE_TUF_URL, safe="")
     return {name: (store / name).read_bytes() for name in (ROOT_NAME, "root.json")}
