@@ -9,7 +9,7 @@ from functools import cached_property
 from queen_app.beliefs import ANYTHING, Beliefs
 from queen_app.composer import Composer
 from queen_app.dotenv import lookup
-from queen_host.files import AppFile, read_optional
+from queen_host.files import AppFile
 from queen_launcher.release import is_app, real_folder, release_owner, require_folder
 from queen_launcher.start import STORAGE_VARIABLE, TREE_NAME, as_laravel_reads
 from queen_manifests import limits
@@ -108,7 +108,7 @@ class App:
 
     @cached_property
     def env_content(self) -> AppFile | None:
-        return None if self.lacks_env_file else read_optional(self.env_file, limits.DOTENV)
+        return None if self.lacks_env_file else self.beliefs.read(self.env_file, limits.DOTENV)
 
     @property
     def lacks_env_file(self) -> bool:
@@ -124,7 +124,7 @@ class App:
 
     @cached_property
     def config_content(self) -> AppFile | None:
-        return read_optional(self.config_file, limits.PHP)
+        return self.beliefs.read(self.config_file, limits.PHP)
 
     def env(self, key: str) -> str:
         """Return what Laravel's env() would, or "" for nothing."""

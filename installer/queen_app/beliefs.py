@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from queen_host.files import AppFile
+from queen_host.files import AppFile, read_optional
 
 
 class Beliefs(NamedTuple):
@@ -13,6 +13,8 @@ class Beliefs(NamedTuple):
     vet: Callable[[AppFile, str], None] = lambda *_: None
     # Returns the real path of a place that may be written in, or raises.
     resolve: Callable[[str], str] = os.path.realpath
+    # Returns a file of settings, up to a limit, or raises.
+    read: Callable[[str, int], AppFile | None] = read_optional
     # Laravel needs no env file once its configuration is cached. An install does, for a pin.
     needs_env_file: bool = True
 

@@ -14,10 +14,11 @@ TARGETS = (
         f"installer/queen_installer/{name}.py"
         for name in (
             *("trust/*", "trust_root/*", "payload/*", "install/*", "audit/*", "supply/cache"),
-            *("supply/obtain", "supply/validate", "inventory/listing", "disk/handover"),
+            *("supply/obtain", "supply/validate", "inventory/listing", "gate/*", "preload"),
             *("locking/*", "bin_queen/place", "bin_queen/layout", "bin_queen/archive"),
-            *("fetch/logins", "image/export", "system/child", "rights/root", "master/steady"),
-            *("master/proof", "site/service/env_file", "site/restart", "site/service/switch"),
+            *("fetch/logins", "image/export", "system/child", "system/paths", "master/steady"),
+            *("master/proof", "site/restart", "site/service/switch", "site/service/facts"),
+            *("site/turn", "site/exposure"),
         )
     ),
 )

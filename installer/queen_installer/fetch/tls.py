@@ -20,7 +20,7 @@ def tls_context(network: Network) -> ssl.SSLContext:
     if certificate:
         try:
             # The empty password makes an encrypted key an error, where OpenSSL would prompt.
-            with openable(certificate.path) as chain, openable((key or certificate).path) as secret:
+            with openable(certificate) as chain, openable(key or certificate) as secret:
                 context.load_cert_chain(chain, secret, password=b"")
         except OSError as error:
             raise certificate.invalid(
@@ -46,7 +46,7 @@ def _authorities(network: Network) -> ssl.SSLContext:
 
 def _private_authorities(file: Given[str], folder: str | None) -> ssl.SSLContext:
     try:
-        with openable(file.path) as path:
+        with openable(file) as path:
             return ssl.create_default_context(cafile=path, capath=folder)
     except OSError as error:
         raise file.invalid(

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import TypedDict
 
 from queen_app.beliefs import Beliefs
-from queen_host.files import AppFile
+from queen_host.files import AppFile, read_optional
 from queen_installer.gate.drop import is_root, require_able_to_become
 from queen_installer.system.paths import ENTER, ROOT, only_root_writes, trail, writers_of
 from queen_installer.system.users import User, names_of, nobody
@@ -27,7 +27,7 @@ class RunOptions(TypedDict, total=False):
 
 def beliefs() -> Beliefs:
     """Return which of the app's files and symlinks this process may go by."""
-    return Beliefs(_require_roots_file, resolve) if is_root() else Beliefs()
+    return Beliefs(_require_roots_file, resolve, _read_for_root) if is_root() else Beliefs()
 
 
 def may_believe(*paths: str) -> bool:
@@ -96,6 +96,24 @@ def unprivileged() -> RunOptions:
         return {}
     require_able_to_become(user := nobody())  # Or the program would be blamed.
     return {"user": user.uid, "group": user.gid, "extra_groups": []}
+
+
+def _read_for_root(path: str, limit: int) -> AppFile | None:
+    """Read a file of settings, unless another user has linked it to one that is not theirs."""
+    if (file := read_optional(path, limit)) is None:
+        return None
+    way = trail(path)
+    others, end = way.redirectors - ROOT, way.entries.get(way.real)
+    is_at_the_end = end is not None and os.path.samestat(end, file.status)
+    is_plain = is_at_the_end and (way.real == path or way.is_public)
+    if others and not (is_plain or file.status.st_uid in others):
+        raise ForeignSetting(
+            "settings.dotenv_unsafe",
+            f"root does not read {path}, which {names_of(others)} could have pointed at a private "
+            "file",
+            "Put the file itself there, or give the whole release to one user.",
+        )
+    return file
 
 
 def _require_roots_file(file: AppFile, variable: str) -> None:

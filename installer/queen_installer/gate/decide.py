@@ -14,7 +14,7 @@ from queen_app.settings import APP_DIR, INSTALL_PATH, Settings
 from queen_installer.gate import as_root, drop, hints
 from queen_installer.gate.variables import keep_only_our_variables
 from queen_installer.system import verbose
-from queen_installer.system.paths import ROOT, only_root_writes, trail
+from queen_installer.system.paths import ROOT, only_root_writes, trail, writers_of
 from queen_installer.system.reporter import Reporter
 from queen_installer.system.users import User, names_of
 from queen_manifests.documents import Document
@@ -153,7 +153,17 @@ class Gate:
                 "who does not own that app",
                 "If that is the app that you mean, name its real path with --app-dir.",
             )
-        return folder.st_uid, entries.get(os.path.normpath(vendor), folder).st_uid
+        entry = entries.get(os.path.normpath(vendor), folder)
+        # Moving a folder here takes the right to write it. Anyone's file can be moved without.
+        is_doubtful = not stat.S_ISDIR(entry.st_mode) and entry.st_uid not in (0, folder.st_uid)
+        if is_doubtful and writers_of(folder) != ROOT and drop.is_root():
+            raise SettingsError(
+                "settings.app_dir",
+                f"{vendor} is not a folder, and belongs to {User.of(entry.st_uid).name}, who does "
+                "not own that app",
+                "Make it a folder, or a symlink of the app's owner.",
+            )
+        return folder.st_uid, entry.st_uid
 
     def _load(self) -> None:
         preload, self._preload = self._preload, lambda _: None

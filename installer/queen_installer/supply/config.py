@@ -148,9 +148,10 @@ def _netrc(settings: Settings) -> Given[str] | None:
     """Return the netrc to use. Root's own serves only a source that root itself named."""
     if named := settings.environ.get("NETRC", "").strip():
         return Given(named, "NETRC")
-    is_callers_source = all(settings.given(each) or not settings.get(each) for each in SOURCE)
-    if is_callers_source and is_held(CALLERS_NETRC):
-        return Given(CALLERS_NETRC, "netrc")
+    sources = (*SOURCE, TUF_URL)
+    is_callers_source = all(settings.given(each) or not settings.get(each) for each in sources)
+    if is_callers_source and is_held(callers := Given(CALLERS_NETRC, "netrc")):
+        return callers
     own = os.path.expanduser("~/.netrc")
     return Given(own, "netrc") if os.path.isfile(own) and os.access(own, os.R_OK) else None
 

@@ -15,6 +15,7 @@ MAX_SECONDS = 86_400
 CALLERS_NETRC = os.path.expanduser("~/.netrc")
 # A pipe gives its bytes only once, and root cannot read its own files after the gate.
 _held: dict[str, bytes] = {}
+_APPS = (Place.ENV_FILE, Place.CONFIG)
 
 
 def seconds(text: str) -> float:
@@ -30,7 +31,7 @@ def read_named_file(given: Given[str], limit: int) -> bytes:
     """Read a local file that a setting names, such as a key."""
     try:
         require_regular_if_apps(given)
-        data = _held[given.path] if given.path in _held else _read(given.path, limit)
+        data = _held[given.path] if is_held(given) else _read(given.path, limit)
     except OSError as error:
         # A key pasted in the place of its path must not come back in the message.
         name = "that file" if "-----" in given.value else given.path
@@ -42,7 +43,7 @@ def read_named_file(given: Given[str], limit: int) -> bytes:
 
 def require_regular_if_apps(given: Given[str]) -> None:
     """Whoever runs the command may give a pipe. In an app's files, it would hang the command."""
-    if given.source not in (Place.ENV_FILE, Place.CONFIG):
+    if given.source not in _APPS:
         return
     with suppress(OSError):  # Whoever opens it will say why it cannot be read.
         if not stat.S_ISREG(os.stat(given.path).st_mode):
@@ -59,20 +60,21 @@ def hold(path: str, limit: int) -> None:
             _read(path, limit)
 
 
-def is_held(path: str) -> bool:
-    return path in _held
+def is_held(given: Given[str]) -> bool:
+    """Say whether its bytes were read earlier. An app's file cannot get root's by naming them."""
+    return given.path in _held and given.source not in _APPS
 
 
 @contextmanager
-def openable(path: str) -> Iterator[str]:
+def openable(given: Given[str]) -> Iterator[str]:
     """Yield a path to the same bytes, for a library that takes nothing else."""
-    if path not in _held:
-        yield path
+    if not is_held(given):
+        yield given.path
         return
     import tempfile
 
     with tempfile.TemporaryFile(buffering=0) as copy:  # It has no name for anyone else to open.
-        copy.write(_held[path])
+        copy.write(_held[given.path])
         copy.seek(0)
         yield f"/dev/fd/{copy.fileno()}"
 

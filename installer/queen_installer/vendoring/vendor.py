@@ -125,7 +125,8 @@ class Launcher:
 
     def _start(self, fd: int, path: str) -> subprocess.Popen[bytes]:
         """Start the very file that was written, whatever has taken its name or its folder's."""
-        if not as_root.may_believe_file(os.fstat(fd)):
+        is_unchanged = os.pread(fd, limits.LAUNCHER, 0) == self.content
+        if not (is_unchanged and as_root.may_believe_file(os.fstat(fd))):
             raise self._unfit("another user has replaced it")
         is_held = os.path.exists(held := f"/proc/self/fd/{fd}")
         is_safe = as_root.may_believe(self.python, *[path] * (not is_held))
