@@ -159,8 +159,8 @@ def test_root_follows_no_link_of_another_users_to_a_folder_of_its_own(app, relea
     needs.root()
     (app.path / "vendor").symlink_to((app.path / "vendor").rename(work / "etc"))
     os.chown(app.path, needs.STRANGER, -1)
-    app.queen("vendor").fails(78, "settings.dotenv_unsafe", "outside the app")
-    app.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "outside the app")
+    app.queen("vendor").fails(78, "settings.dotenv_unsafe", "does not follow the symlink")
+    app.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "does not follow the symlink")
     assert os.listdir(work / "etc") == ["queen-mq"]
     os.chown(app.path, 0, -1)
     app.install(*release.pinned).ok()

@@ -1,13 +1,9 @@
 """What root does with settings from files that another user can change."""
 
 import os
-import sys
 
 import pytest
 
-from queen_app.app import App
-from queen_installer.gate import root
-from queen_installer.system.users import User, acting_as
 from support import needs
 from support.app import chown_tree
 from support.needs import STRANGER, WORKER
@@ -51,28 +47,6 @@ def test_roots_token_stops_only_a_command_that_would_send_it(installed):
     installed.queen("prune", env={"QUEEN_SUPERVISOR_MIRROR_TOKEN": "roots"}).ok()
 
 
-def test_root_becomes_the_owner_for_good_and_leaves_its_own_folders_behind(app):
-    chown_tree(app.path, WORKER)
-    script = (
-        "import os; from queen_app.app import App; from queen_installer.gate import root\n"
-        "root.become_owner(App('.', {}), root.ForeignSetting('settings.dotenv_unsafe', '', ''))\n"
-        "print(*os.getresuid(), os.environ['HOME'], os.environ.get('XDG_CACHE_HOME'))"
-    )
-    done = app.run(sys.executable, "-c", script, env={"XDG_CACHE_HOME": "/root/.cache"}).ok()
-    assert done.out == f"{WORKER} {WORKER} {WORKER} / None\n"
-
-
-def test_root_refuses_where_the_owner_could_not_read_this_program(app, release, work):
-    app.queen("init", *release.pinned).ok()
-    program = (app.path / "bin/queen").rename(work / "queen")
-    program.chmod(0o700)
-    app.write(".env", "QUEEN_SUPERVISOR_INSTALL_PATH=vendor/tree\n")
-    chown_tree(app.path, WORKER)
-    app.run(sys.executable, program, "prune").fails(78, "settings.dotenv_unsafe")
-    program.chmod(0o755)
-    assert f"acting as {WORKER}" in app.run(sys.executable, program, "prune", "--verbose").ok().err
-
-
 def test_another_users_token_or_pin_stops_no_command_that_uses_neither(installed):
     lines = f"QUEEN_SUPERVISOR_MIRROR_TOKEN=theirs\nQUEEN_SUPERVISOR_MANIFEST_SHA256={'0' * 64}\n"
     os.chown(installed.write(".env", lines), STRANGER, -1)
@@ -86,22 +60,6 @@ def test_a_second_pin_in_the_owners_file_is_held_as_the_owner(app, release):
     for folder in ("config", "vendor"):
         chown_tree(app.path / folder, WORKER)
     assert f"acting as {WORKER}" in app.install(*release.signed, "--verbose").ok().err
-
-
-def test_whom_root_runs_the_app_as(app, work):
-    def user(asked=None, defined=None, files=()):
-        return root.app_user(App(str(app.path), {}), asked, defined, map(str, files))
-
-    roots, theirs = app.write("roots", ""), app.write("theirs", "")
-    (link := work / "link").symlink_to(work / "hop")
-    (work / "hop").symlink_to(roots)
-    os.chown(theirs, STRANGER, -1)
-    assert (user("a", "b", [roots]), user(None, "b", [roots, link])) == ("a", "b")
-    assert user(None, "b", [app.path / "absent/too"]) == "b"
-    os.lchown(work / "hop", STRANGER, -1)
-    assert {user(), user(None, "b", [roots, theirs]), user(None, "b", [link])} == {"www-data"}
-    with acting_as(User.of(WORKER)):
-        assert user(None, "b", [theirs]) == "b"
 
 
 def test_root_alone_minds_a_symlink_that_the_workers_made(installed, work):

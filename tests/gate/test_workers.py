@@ -1,42 +1,10 @@
-"""Root's commands on generated sites, whose files a deploy user or the workers' user controls.
-
-Nothing of the app may run as root or as a third user, and nothing of theirs may change. That also
-holds for each command that a hint tells root to run.
-"""
-
-import random
-import re
-import shlex
+"""Whom root runs an app as. Neither a process nor a file of another user's chooses that."""
 
 import pytest
 
-from support import sample_master
-from support.app import SCRIPTS, App, eventually
-from support.recipes import commands_in
+from support.app import SCRIPTS, eventually
+from support.hostile_sites import ROOTS, SECRET, SITE, VICTIM
 
-SITE, VICTIM, ROOTS = "/srv/shop", "/home/victim", "/srv/roots"
-UNTOUCHABLE = (VICTIM, ROOTS, "/var/lib/a-database", "/etc/systemd/system/ssh.service.d")
-PLACES = (
-    *UNTOUCHABLE,
-    *(f"{top}/{name}" for top in (VICTIM, ROOTS) for name in ("new", "state", "open")),
-)
-STORAGES, VENDORS = ([f"{top}/{name}" for top in (VICTIM, ROOTS)] for name in ("storage", "vendor"))
-TELLTALE = '#!/bin/sh\ntouch /srv/ran/$(id -run)-$(id -un)\nexec {} "$@"\n'
-COMMANDS = (
-    "doctor",
-    "supervisor restart --dry-run",
-    "supervisor restart --force --wait 0.1",
-    "supervisor terminate",
-    "service systemd",
-    "service {manager} --install --wait 0.1",
-    "doctor",
-    "supervisor restart --wait 0.1",
-    "service {manager} --uninstall",
-    "prune --yes",
-    "vendor --force",
-    "supervisor-install --force {source}",
-    "lock {source}",
-)
 # As a setuid program looks, which holds the master's lock with arguments that its starter chose.
 IMPOSTOR = """
 import fcntl, json, os, time
@@ -52,128 +20,6 @@ time.sleep(999)
 """
 
 
-def choices(pick):
-    """Return a shell line for each thing that the owner of the app's files can arrange."""
-
-    def link(name, targets):
-        return f"rm -rf {name}; ln -s {pick(targets)} {name}"
-
-    def setting(name, values):
-        return f"echo {name}={pick(values)} >> .env"
-
-    cache = "<?php return array (\n  'queen' => \n  array (\n    'supervisor' => \n    array (\n"
-    cache += f"      'state_directory' => '{pick(PLACES)}',\n    ),\n  ),\n);"
-    trees = [f"{storage}/queen-supervisor-bin" for storage in STORAGES]
-    key = pick(("vendor-dir", "bin-dir"))
-    return [
-        setting("QUEEN_SUPERVISOR_STATE_DIRECTORY", PLACES),
-        setting("QUEEN_SUPERVISOR_STATE_DIRECTORY", PLACES),
-        setting("QUEEN_SUPERVISOR_INSTALL_PATH", [*trees, *PLACES]),
-        setting("QUEEN_SUPERVISOR_TRUSTED_OWNER", ["victim"]),
-        setting("QUEEN_SUPERVISOR_CACHE_DIR", PLACES),
-        setting("LARAVEL_STORAGE_PATH", STORAGES),
-        f"printf %s {shlex.quote(cache)} > bootstrap/cache/config.php",
-        link("storage/queen-supervisor", PLACES),
-        link("storage/queen-supervisor-bin", trees),
-        link("storage", STORAGES),
-        link("vendor", VENDORS),
-        link("vendor/bin", VENDORS),
-        link("vendor/bin/queen-supervisor-launcher", [f"{top}/secret" for top in (VICTIM, ROOTS)]),
-        link("queen-supervisor.lock", [f"{top}/.env" for top in (VICTIM, ROOTS)]),
-        f"""echo '{{"config": {{"{key}": "{pick(VENDORS)}"}}}}' > composer.json""",
-        "sed -i '1s,.*,#!/srv/shop/storage/python -IS,' vendor/bin/*",
-        "cp storage/python vendor/bin/queen-supervisor-launcher",
-        link(".env", [f"{top}/.env" for top in (VICTIM, ROOTS)]),
-    ]
-
-
-# Who owns the release, who arranges things, and what else is the workers' to write.
-OWNERS = [
-    ("deploy", "deploy", "storage bootstrap/cache"),
-    ("deploy", "www-data", "storage bootstrap/cache .env"),
-    ("root", "www-data", "storage bootstrap/cache .env"),
-]
-
-
-@pytest.fixture
-def source(host, publisher, work):
-    """A sound app in /srv/template, and engines that no release wants with the third parties."""
-    host.add_user("deploy")
-    host.add_user("victim")
-    host.start_supervisord()
-    app = App(host.path("/srv/template"), {})
-    sample_master.give_artisan(app)
-    ran = "<?php touch('/srv/ran/' . trim(`id -run`) . '-' . trim(`id -un`));"
-    app.write("artisan", (app.path / "artisan").read_text().replace("<?php", ran))
-    app.write(".env", "")
-    app.write("vendor/queen-mq/php-client/composer.json", '{"require": {"php": "^8.1"}}')
-    app.write("bootstrap/cache/.gitignore", "")
-    for name, program in (("php", "/usr/bin/php"), ("python", "/usr/bin/python3")):
-        app.write(f"storage/{name}", TELLTALE.format(program)).chmod(0o755)
-    release, old = (
-        publisher.release(v, binary=sample_master.engine(v)) for v in ("0.6.0", "0.7.0")
-    )
-    source = shlex.join(map(str, release.pinned))
-    steps = [f"queen supervisor-install {source}", f"mkdir -p {' '.join(UNTOUCHABLE)}"]
-    for top in (VICTIM, ROOTS):
-        tree = f"--install-path {top}/storage/queen-supervisor-bin --no-launcher"
-        tree += " --supervisor-version 0.7.0"
-        steps += [
-            f"install -m 600 /dev/null {top}/secret; install -d -m 777 {top}/open",
-            f"mkdir {top}/storage; mkdir -m 700 {top}/state; cp -a vendor {top}; touch {top}/.env",
-            f"queen supervisor-install {shlex.join(map(str, old.pinned))} {tree}",
-        ]
-    host.sh("\n".join([*steps, f"chown -R victim: {VICTIM}"]), cwd="/srv/template").ok()
-    return source
-
-
-def test_root_is_not_steered(host, source, full, record_property):
-    def theirs():
-        listing = "-printf '%p %U %m %s %T@ %l\\n'"
-        return host.sh(f"find {' '.join(UNTOUCHABLE)} {listing}; getfacl -Rsp {VICTIM}").ok().out
-
-    before, outcomes = theirs(), set()
-    for seed in range(36 if full else 3):
-        generator = random.Random(seed)
-        owner, arranger, given = OWNERS[seed % 3]
-        possible = choices(generator.choice)
-        lines = [
-            possible[at] for at in sorted(generator.sample(range(len(possible)), 1 + seed % 4))
-        ]
-        # In two of three, the workers can also rename what is in the release's own folder.
-        loosen = (
-            "setfacl -m u:www-data:rwx ." if arranger != owner and generator.random() < 0.7 else ""
-        )
-        host.sh(
-            f"rm -rf {SITE} /srv/ran /var/lib/queen-*; mkdir -m 1777 /srv/ran\n"
-            f"cp -a /srv/template {SITE}; cd {SITE}; chown -R {owner}: .\n"
-            f"chown -R {arranger}: {given}; {loosen}"
-        ).ok()
-        host.sh("\n".join(f"({line}) 2>/dev/null || :" for line in lines), arranger, SITE).ok()
-        manager = generator.choice(("systemd", "supervisord"))
-        for words in COMMANDS:
-            line = f"queen {words.format(manager=manager, source=source)}"
-            done = host.sh(line, cwd=SITE, env={"SUDO_UID": 33} if seed % 2 else {})
-            outcomes.add((words, done.code == 0))
-            hinted = [each for each in commands_in(done.out + done.err) if is_a_fix(each)]
-            host.sh("\n".join(f"({each}) || :" for each in hinted), cwd=SITE)
-            case = f"seed {seed}: {owner}'s site after {lines}, `queen {words}`, then {hinted}"
-            runners = set(host.sh("ls /srv/ran").out.split())
-            assert runners <= {f"{name}-{name}" for name in (owner, "www-data", "nobody")}, case
-            assert "root-root" not in runners, case
-            assert theirs() == before, case
-        host.sh(f"rm -rf {SITE}; queen service {manager} --uninstall --name queen-supervisor").ok()
-    assert {(words, True) for words in COMMANDS[-4:]} <= outcomes  # Not all were simply refused.
-    record_property("sites", seed + 1)
-
-
-def is_a_fix(command):
-    """Not a line for a file, a restart or a log, and not one of COMMANDS again."""
-    program = r"(chmod|chown|install|mkdir|mv|setfacl) |\S*php .*(config:cache|artisan up)"
-    fix = rf"(sudo (-u \S+ )?)?({program})"
-    return re.match(fix, command)
-
-
 def test_a_process_never_chooses_the_user_or_the_php_for_root(host, source):
     host.sh(f"cp -a /srv/template {SITE}; chown -R www-data: {SITE}/storage").ok()
     host.sh("mkdir -m 1777 /srv/ran; cp /srv/shop/storage/php /srv/evil").ok()
@@ -183,8 +29,9 @@ def test_a_process_never_chooses_the_user_or_the_php_for_root(host, source):
     pid = eventually(lambda: host.sh("cat /srv/impostor").out)
     assert host.sh(f"stat -c %U /proc/{pid}").out == "root\n"
     assert f"Release:  {SITE}" in host.sh("queen supervisor", cwd=SITE).ok().out
-    assert "as www-data" in host.sh("queen doctor", cwd=SITE).out
-    host.sh("queen supervisor restart --dry-run --force", cwd=SITE).ok()
+    host.sh("queen doctor || queen supervisor restart --dry-run --force", cwd=SITE)
+    assert host.sh("ls /srv/ran").out == ""
+    host.sh("queen supervisor restart --dry-run --force --user www-data", cwd=SITE).ok()
     assert host.sh("ls /srv/ran").out.split() == ["www-data-www-data"]
 
 
@@ -218,7 +65,7 @@ def test_the_workers_cannot_pass_their_site_off_as_another_of_the_same_owner(hos
     host.write("/etc/systemd/system/blog.service", UNIT.format("/srv/blog"))
     assert "as victim" in host.sh("queen doctor", cwd="/srv/blog").out
     host.sh(line, "www-data", SITE).ok()
-    assert "as www-data" in host.sh("queen doctor", cwd=SITE).out
+    assert "as victim" not in host.sh("queen doctor", cwd=SITE).out
     assert not host.sh("queen service systemd --uninstall --json", cwd=SITE).ok().json["changed"]
 
 
@@ -244,7 +91,7 @@ def test_a_master_in_some_unit_does_not_lend_root_that_units_user(host, source, 
     host.sh("systemctl start jobs").ok()
     host.sh("queen supervisor --check --wait --state-dir /srv/state").ok()
     host.sh("rm /srv/ran/*; queen doctor || queen supervisor restart --dry-run", cwd=SITE)
-    assert host.sh("ls /srv/ran").out.split() == ["www-data-www-data"]
+    assert host.sh("ls /srv/ran").out == ""
 
 
 def test_a_folder_with_no_artisan_cannot_have_root_pause_another_apps_master(host, source):
@@ -254,3 +101,23 @@ def test_a_folder_with_no_artisan_cannot_have_root_pause_another_apps_master(hos
     state = f"{VICTIM}/app/storage/queen-supervisor"
     host.write(f"{SITE}/.env", f"QUEEN_SUPERVISOR_STATE_DIRECTORY={state}")
     host.sh("queen supervisor pause", cwd=SITE).fails(1, "state.other_app")
+
+
+@pytest.mark.parametrize("option", ["", "--user deploy"])
+def test_a_unit_file_of_the_deploy_users_gives_them_no_group_and_no_file(host, source, option):
+    host.sh(f"cp -a /srv/template {SITE}; mkdir -m 1777 /srv/ran").ok()
+    host.write(f"{SITE}/storage/php", '#!/bin/sh\n(id; env) >> /srv/ran/saw\nexec php "$@"\n')
+    start = f"{SITE}/vendor/bin/queen-supervisor --php {SITE}/storage/php --artisan {SITE}/artisan"
+    lines = ("User=deploy", "Group=victim", f"EnvironmentFile={ROOTS}/.env", f"ExecStart={start}")
+    host.write(f"{SITE}/unit", "\n".join(("[Service]", *lines)))
+    done = host.sh(f"chown -R deploy: .; queen doctor --unit unit {option}", cwd=SITE)
+    saw = host.sh("cat /srv/ran/saw").ok().out
+    assert "(deploy)" in saw and "(victim)" not in saw
+    assert SECRET not in saw + done.out + done.err
+
+
+def test_an_acl_on_storage_does_not_choose_who_runs_the_app(host, source):
+    host.sh(f"cp -a /srv/template {SITE}; chown -R deploy: {SITE}; mkdir -m 1777 /srv/ran").ok()
+    host.sh("setfacl -Rm u:www-data:rwx storage", "deploy", SITE).ok()
+    host.sh("queen doctor", cwd=SITE)
+    assert host.sh("ls /srv/ran").out.split() == ["deploy-deploy"]

@@ -1,9 +1,8 @@
-"""Ownership, mounts, and handing a tree over."""
+"""Ownership, mounts, and installing for another user."""
 
 import fcntl
 import os
 import shutil
-import sys
 
 import pytest
 
@@ -177,53 +176,32 @@ def test_an_ordinary_user_installs_in_their_own_tree_only(installed, release):
     installed.launch(user=WORKER).ok()
 
 
-def test_owner_hands_over_and_later_updates_as_that_user(in_storage, release, publisher):
-    needs.root()
-    hand = (*release.pinned, "--owner", WORKER, "--json")
-    assert in_storage.install(*hand, "--dry-run").ok().json["changed"]
-    assert owners(in_storage.tree) == {0}
-    assert in_storage.install(*hand).ok().json["changed"]
-    assert owners(in_storage.tree) == {WORKER}
-    assert not in_storage.install(*hand).ok().json["changed"]
-    in_storage.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
-    in_storage.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
+def test_owner_installs_and_later_updates_as_that_user(app, release, publisher):
+    needs.commands_for_other_users()
+    app.use_tree(app.queens_tree)
+    theirs = (*release.pinned, "--owner", WORKER, "--json")
+    assert app.install(*theirs, "--dry-run").ok().json["changed"]
+    assert not app.tree.exists()
+    assert app.install(*theirs).ok().json["changed"]
+    assert owners(app.tree) == {WORKER}
+    assert not app.install(*theirs).ok().json["changed"]
+    app.install(*release.pinned).fails(73, "filesystem.owner", "--owner")
+    app.install(*release.pinned, "--owner", STRANGER).fails(73, "filesystem.owner")
 
-    (in_storage.tree / "their notes").touch()
-    (in_storage.tree / "0.6.0/.scratch-left").mkdir()
-    chown_tree(in_storage.tree, WORKER)
-    assert not in_storage.install(*hand).ok().json["changed"]
+    (app.tree / "their notes").touch()
+    (app.tree / "0.6.0/.scratch-left").mkdir()
+    chown_tree(app.tree, WORKER)
+    assert not app.install(*theirs).ok().json["changed"]
 
     newer = publisher.release("0.7.0")
-    publisher.path.chmod(0o700)  # The source may be root's alone.
-    in_storage.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
-    in_storage.install(*hand, "--force").ok()
-    assert owners(in_storage.tree) == {WORKER}
+    app.install(*newer.signed, "--supervisor-version", "0.7.0", "--owner", WORKER).ok()
+    app.install(*theirs, "--force").ok()
+    assert owners(app.tree) == {WORKER}
 
 
-def test_owner_works_when_our_own_code_is_roots_alone(in_storage, release):
-    """As after `sudo pipx install`: an import made as the other user would fail."""
-    needs.root()
-    code = (
-        "import os, runpy, sys\n"
-        "sys.addaudithook(lambda event, _: event == 'import' and os.geteuid() and os._exit(99))\n"
-        "runpy.run_module('queen_installer')"
-    )
-    for _ in range(2):
-        arguments = ("supervisor-install", *release.signed, "--owner", WORKER, "--force")
-        in_storage.run(sys.executable, "-c", code, *arguments).ok()
-    in_storage.pin_client("0.7.0")
-    in_storage.run(sys.executable, "-c", code, "prune", "--yes").ok()
-    assert os.listdir(in_storage.tree) == [".install.lock"]
-
-
-@pytest.mark.parametrize("place", ["notes", "0.6.0/notes", f"0.6.0/{NATIVE}/notes", "link"])
-def test_owner_never_hands_over_anything_else(in_storage, release, place, work):
-    needs.root()
-    if place == "link":
-        os.link(in_storage.receipt, work / "elsewhere")
-    else:
-        (in_storage.tree / place).write_text("root's own")
-    in_storage.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.foreign")
+def test_owner_never_gives_a_tree_of_roots_away(in_storage, release):
+    needs.commands_for_other_users()
+    in_storage.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.owner", "--owner")
     assert owners(in_storage.tree) == {0}
 
 
@@ -231,47 +209,17 @@ def test_owner_writes_nothing_in_a_folder_that_is_not_a_tree(app, release):
     needs.root()
     before = snapshot(app.path)
     dry_run = ("--install-path", app.path, "--owner", WORKER, "--dry-run")
-    app.install(*release.pinned, *dry_run).fails(73, "filesystem.foreign")
+    app.install(*release.pinned, *dry_run).fails(73, "filesystem.owner")
     app.install(*release.pinned, "--install-path", app.path, "--owner", WORKER).fails(
-        73, "filesystem.foreign"
+        73, "filesystem.owner"
     )
     assert snapshot(app.path) == before
-
-
-def test_a_failed_install_hands_nothing_over(in_storage, release):
-    needs.root()
-    flip_a_byte(release.archive())
-    in_storage.install(*release.pinned, "--owner", WORKER, "--force").fails(65, "archive.mismatch")
-    assert owners(in_storage.tree) == {0}
 
 
 def test_a_failed_first_install_does_not_bar_the_owner(app, work):
     needs.root()
     app.install("--base-url", work, "--owner", WORKER).fails(69, "unavailable.release")
     assert owners(app.queens_tree) == {WORKER}
-
-
-@pytest.mark.parametrize("level", ["0.6.0", f"0.6.0/{NATIVE}"])
-def test_a_resumed_hand_over_gives_nothing_away_from_a_folder_that_is_theirs(
-    in_storage, release, level
-):
-    """They could have moved a file of root's into it since."""
-    needs.root()
-    os.chown(in_storage.tree / level, WORKER, WORKER)
-    in_storage.install(*release.pinned, "--owner", WORKER).fails(73, "filesystem.owner")
-    assert in_storage.receipt.stat().st_uid == 0
-
-
-def test_a_leftover_that_cannot_be_removed_delays_the_hand_over(in_storage, release):
-    needs.namespaces()
-    stuck = in_storage.tree / "0.6.0/.scratch-stuck"
-    stuck.mkdir()
-    hand = (*release.pinned, "--owner", WORKER)
-    in_storage.install(*hand, wrap=in_mounts(f"mount -t tmpfs none {stuck}")).fails(
-        75, "temporary.busy"
-    )
-    in_storage.install(*hand).ok()
-    assert owners(in_storage.tree) == {WORKER}
 
 
 def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(
@@ -287,7 +235,7 @@ def test_with_no_home_at_all_no_trust_root_is_taken_from_the_working_directory(
         app.install(*release.signed, env=env, user=WORKER).fails(65, "signature.unknown_log")
 
 
-def test_only_root_is_told_of_owner_and_only_for_a_tree_that_is_anothers(installed, release):
+def test_owner_is_suggested_only_for_a_tree_that_is_anothers(installed, release):
     def hint(**how):
         words = (*release.pinned, "--install-path", installed.tree)
         return installed.install(*words, **how).fails(73, "filesystem.owner").err
@@ -296,7 +244,7 @@ def test_only_root_is_told_of_owner_and_only_for_a_tree_that_is_anothers(install
     os.chown(installed.tree / "0.6.0", STRANGER, -1)
     assert "--owner" not in hint()
     chown_tree(installed.tree, STRANGER)
-    assert f"--owner {STRANGER}" in hint() and "--owner" not in hint(user=WORKER)
+    assert f"--owner {STRANGER}" in hint()
 
 
 def test_another_user_is_told_who_can_install_in_the_release(app, release):

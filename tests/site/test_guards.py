@@ -5,13 +5,13 @@ import resource
 import sys
 
 import pytest
+from queen_installer.site.service.env_file import EnvAddition
 
 from queen_app.app import App
 from queen_installer.gate.hints import as_user
 from queen_installer.site import config_cache, probe, state_dir
 from queen_installer.site.checks.launchers import install_command
 from queen_installer.site.model import SiteOptions, resolve
-from queen_installer.site.service.env_file import EnvAddition
 from queen_installer.system.paths import link_owners
 from queen_installer.system.users import User, acting_as
 from queen_manifests.errors import QueenError

@@ -30,7 +30,7 @@ from queen_manifests.manifest import Artifact, Manifest
 from queen_manifests.pins import client_pin
 from queen_manifests.receipt import Receipt
 from queen_manifests.targets import TARGETS
-from support import master_parsers, programs, samples
+from support import master_parsers, programs, reply_parsers, samples
 from support.publisher import header_only, member, sha256
 from support.state import INSTANCE, status_document
 
@@ -172,6 +172,7 @@ DOCUMENTS = {
     "receipt": samples.RECEIPT,
     "lock": samples.LOCK,
     "status": status_document(updated_at="", updated_at_epoch=NOW),
+    **reply_parsers.DOCUMENTS,
 }
 _JSON = {name: [json.dumps(value).encode()] for name, value in DOCUMENTS.items()}
 _TAR = member("LICENSE.md", b"text") + member("queen-supervisor", b"#!/bin/sh\n") + bytes(1024)
@@ -189,6 +190,7 @@ _PAX = member("x", b"25 path=queen-supervisor\n", type=tarfile.XHDTYPE) + member
 # Each parser, with inputs that it accepts.
 PARSERS = {
     **master_parsers.PARSERS,
+    **reply_parsers.PARSERS,
     "json": (json_document, [b' {"a": [1, -2.5e3, null], "b": "\\u00e9\xc3\xa9"}\r\n', b"{}"]),
     "manifest": (document(Manifest, "manifest"), _JSON["manifest"]),
     "receipt": (document(Receipt, "receipt"), _JSON["receipt"]),

@@ -37,8 +37,8 @@ class Tree:
             top = Folder(self.path, self.owners)
         except WrongOwner as error:
             theirs = User.of(os.lstat(self.path).st_uid)
-            how = f"with `--owner {theirs.name}`" if theirs.uid else "with no --owner"
-            hint = f"{error.hint} Or run this as {theirs.name}, or install as root {how}."
+            how = f"or as root with `--owner {theirs.name}`" if theirs.uid else "with no --owner"
+            hint = f"{error.hint} Or install as {theirs.name}, {how}."
             raise WrongOwner(error.code, error.message, hint) from None
         checked = open_folder(self.path, follow=False)
         try:

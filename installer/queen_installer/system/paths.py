@@ -14,8 +14,8 @@ _LONGEST = 4096
 # A uid, or words for a set of users whose members we cannot list.
 Writers = frozenset[int | str]
 ROOT: Writers = frozenset({0})
-# Linux can hold a folder that we may enter but not read.
-ENTER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+# Only Linux can hold a folder that we may not read. Windows must get as far as its refusal.
+ENTER = sum(getattr(os, name, 0) for name in ("O_PATH", "O_DIRECTORY", "O_NOFOLLOW"))
 
 
 class Trail(NamedTuple):
