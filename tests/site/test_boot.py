@@ -11,7 +11,7 @@ CHILD = "exec('sleep 2; echo done', $out); return $out;"
 
 
 def test_a_unit_that_hangs_at_boot_or_follows_ours_keeps_no_workers_down(host, site):
-    site.sh("queen service systemd --install", "root").ok()
+    site.sh("queen service systemd --install --user shop", "root").ok()
     host.add_unit(
         "later",
         "[Unit]\nAfter=queen-supervisor.service\n[Service]\nExecStart=/bin/sleep 999" + ENABLED,
@@ -28,7 +28,7 @@ def test_a_unit_that_hangs_at_boot_or_follows_ours_keeps_no_workers_down(host, s
 
 
 def test_a_stop_of_the_companion_alone_stops_no_master(host, site):
-    site.sh("queen service systemd --install", "root").ok()
+    site.sh("queen service systemd --install --user shop", "root").ok()
     running = site.status()["instance_id"]
     host.sh("systemctl restart drain-queen-supervisor").ok()
     assert (site.status()["instance_id"], site.status()["state"]) == (running, "running")
@@ -39,7 +39,7 @@ def test_supervisords_own_unit_is_objected_to_and_then_given_what_it_needs(host,
     host.add_unit("redis-server", "[Service]\nExecStart=/bin/sleep 999" + ENABLED)
     host.start_supervisord(red_hat=red_hat)
     host.sh("systemctl start redis-server").ok()
-    site.sh("queen service supervisord --install", "root").ok()
+    site.sh("queen service supervisord --install --user shop", "root").ok()
     host.sh(f"systemctl stop 'drain-*'; rm -r {UNITS}/drain-* {UNITS}/supervisor*.d").ok()
     host.sh("systemctl daemon-reload").ok()
     found, running = problems(site, "shop"), site.status()["instance_id"]

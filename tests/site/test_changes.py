@@ -10,7 +10,13 @@ PROGRAM = f"[program:workers]\ncommand={START}\ndirectory=/srv/shop\nuser=shop\n
 
 
 def service(site, words):
-    return site.sh(f"queen service {words}", "root")
+    user = f" --user {site.worker}" * ("--install" in words.split() and "--user" not in words)
+    return site.sh(f"queen service {words}{user}", "root")
+
+
+def with_queens_state_directory(site):
+    """For a definition that was written by hand, and that makes none."""
+    site.sh("sed -i /STATE_DIRECTORY/d .env").ok()
 
 
 def across_a_move(site, command, user="root"):
@@ -24,11 +30,13 @@ def across_a_move(site, command, user="root"):
 
 
 def test_a_new_state_directory_or_user_drains_the_old_master(host, site):
+    with_queens_state_directory(site)
     host.write(f"{PROGRAMS}/workers.conf", PROGRAM)
     host.start_supervisord()
     site.run_job("first")
     site.sh("queen supervisor restart").fails(1, "unit.restart", "autorestart=true")
-    across_a_move(site, "queen service supervisord --install --state-dir /var/lib/second")
+    move = "echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/second >> .env"
+    across_a_move(site, f"{move}; queen service supervisord --install --state-dir /var/lib/second")
 
     host.sh("install -d -m 700 -o shop /var/lib/third").ok()
     move = "sed -i s/second/third/ .env"
@@ -62,13 +70,14 @@ def test_what_a_new_unit_would_lose_or_not_override_is_refused(host, site):
 
 
 def test_a_folder_that_is_there_is_not_given_away(host, site):
-    host.sh("mkdir /srv/uploads").ok()
+    host.sh("mkdir /srv/uploads; sed -i s,/var/lib/queen-shop,/srv/uploads, /srv/shop/.env").ok()
     for more in ("--dry-run", ""):
         service(site, f"systemd --install --state-dir /srv/uploads {more}").fails(1, "state.unsafe")
     assert host.path("/srv/uploads").stat().st_uid == 0
 
 
 def test_supervisord_is_left_able_to_read_its_files(host, site):
+    with_queens_state_directory(site)
     other = "[program:soketi]\ncommand=tail -f /dev/null --config a\ndirectory=/srv/shop\n"
     host.write(f"{PROGRAMS}/soketi.conf", other + "autostart=false")
     host.write(f"{PROGRAMS}/workers.conf", PROGRAM.replace("stopwaitsecs=1", "autorestart=true"))
@@ -82,6 +91,8 @@ def test_supervisord_is_left_able_to_read_its_files(host, site):
 
     host.sh(f"rm {PROGRAMS}/{{all,workers}}.conf; supervisorctl update").ok()
     service(site, "supervisord --install --user 1234").fails(78, "settings.user")
+    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
+    site.sh("chmod -R a+rwX storage").ok()
     assert "\nUser=1234\n" in service(site, "systemd --install --user 1234 --dry-run").ok().out
 
     # supervisord begins to refuse its files midway: this PHP removes a folder that one names.
@@ -93,7 +104,7 @@ def test_supervisord_is_left_able_to_read_its_files(host, site):
 
 
 def test_with_no_root_only_the_pasted_program_counts(host, developer):
-    site = Forge(host, developer)
+    site = Forge(host, developer, names_state=True)
     site.set_up()
     install = "queen service supervisord --install"
     for option in ("--php php8.2", "--shutdown-grace 5000"):
@@ -114,6 +125,7 @@ def test_with_no_root_only_the_pasted_program_counts(host, developer):
 def test_root_is_never_told_to_run_the_web_users_cache(host, developer):
     site = Artifact(host, developer)
     site.sh("php artisan config:cache", "www-data").ok()
+    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-moved >> .env", "root").ok()
     (command,) = commands_in(service(site, "systemd --install").err.partition("\nhint:")[2])
     assert command.startswith("sudo -u www-data ")
     host.sh(command).ok()
@@ -127,8 +139,8 @@ def test_links_to_another_users_app_lend_neither_its_user_nor_its_master(host, s
     ran = "<?php touch('/tmp/ran-as-'.posix_geteuid());"
     host.sh(f'{copy}; echo "{ran}" > artisan', "blog", "/home/blog").ok()
     assert host.sh("queen doctor", cwd="/home/blog/app").code == 1
-    for action in ("pause", "restart"):
-        host.sh(f"queen supervisor {action}", cwd="/home/blog/app").fails(1, "state.other_app")
+    for action, code in (("pause", "state.other_app"), ("restart", "state.denied")):
+        host.sh(f"queen supervisor {action}", cwd="/home/blog/app").fails(1, code)
     assert host.sh("ls /tmp/ran-as-*").out == f"/tmp/ran-as-{host.sh('id -u blog').out}"
 
 
@@ -155,7 +167,7 @@ def test_a_sandbox_stays_until_it_is_taken_off_and_no_earlier_definition_is_lost
 
 
 def test_with_no_root_a_dry_run_shows_the_program_and_a_move_drains_the_old_master(host, developer):
-    site = Forge(host, developer)
+    site = Forge(host, developer, names_state=True)
     install = "queen service supervisord --install"
     assert "[program:" in site.sh(f"queen supervisor-install; {install} --dry-run").ok().out
     site.set_up()

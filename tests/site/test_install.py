@@ -23,20 +23,25 @@ def changeable(host):
 def test_dry_run_install_repeat_change_and_uninstall(host, site, manager, file):
     host.start_supervisord()
     before = changeable(host)
-    planned = service(site, f"{manager} --install --dry-run").ok()
+    planned = service(site, f"{manager} --install --user shop --dry-run").ok()
     assert changeable(host) == before
-    assert all(f"Would {verb}" in planned.err for verb in ("make", "add", "write"))
+    assert all(f"Would {verb}" in planned.err for verb in ("make", "write"))
 
-    service(site, f"{manager} --install").ok()
+    service(site, f"{manager} --install --user shop").ok()
     assert host.path(file).read_text() == planned.out
-    assert host.path(f"{site.shared}/.env").read_text().count("STATE_DIRECTORY") == 1
     first = site.status()["instance_id"]
-    assert "Nothing would change" in service(site, f"{manager} --install --dry-run").ok().err
+    assert (
+        "Nothing would change"
+        in service(site, f"{manager} --install --user shop --dry-run").ok().err
+    )
     for more in ("", "--dry-run"):
-        assert service(site, f"{manager} --install --json {more}").ok().json["changed"] is False
+        assert (
+            service(site, f"{manager} --install --user shop --json {more}").ok().json["changed"]
+            is False
+        )
     assert site.status()["instance_id"] == first
 
-    change = f"sudo queen service {manager} --install --shutdown-grace 4000"
+    change = f"sudo queen service {manager} --install --user shop --shutdown-grace 4000"
     assert site.sh(f"{change} --dry-run --json").ok().json["changed"]
     assert site.across("change", lambda: host.start(f"{change} --json", "shop", site.live)).json[
         "changed"
@@ -53,74 +58,78 @@ def test_dry_run_install_repeat_change_and_uninstall(host, site, manager, file):
 
 
 def test_what_would_not_start_changes_nothing(host, site):
-    def refused(code, exit_code=1, words="systemd --install", script=None):
+    def refused(code, exit_code=1, words="systemd --install --user shop", script=None):
         before = changeable(host)
         result = site.sh(script) if script else service(site, words)
         assert changeable(host) == before
         return result.fails(exit_code, code)
 
-    hint = refused("filesystem.denied", 73, script="queen service systemd --install").err
-    assert "`sudo /usr/local/bin/queen service systemd --install`" in hint
-    refused("service.manager", 69, "supervisord --install")
+    hint = refused(
+        "filesystem.denied", 73, script="queen service systemd --install --user shop"
+    ).err
+    assert "`sudo /usr/local/bin/queen service systemd --install --user shop`" in hint
+    refused("service.manager", 69, "supervisord --install --user shop")
     host.write(f"{UNITS}/nginx.service", "[Service]\nExecStart=/usr/sbin/nginx\n")
-    refused("service.taken", 78, "systemd --install --name nginx")
+    refused("service.taken", 78, "systemd --install --user shop --name nginx")
     host.sh("mkdir $'/srv/two\\nlines'; ln -s /srv/two* /srv/shop/uploads").ok()
-    refused("settings.invalid", 78, "systemd --install --hardened")
+    refused("settings.invalid", 78, "systemd --install --user shop --hardened")
     site.sh("mv vendor/queen-supervisor-bin vendor/away").ok()
     refused("launcher.failed")
     site.sh("mv vendor/away vendor/queen-supervisor-bin; echo QUEUE_TIMEOUT=600 >> .env").ok()
     refused("app.configuration")
-    site.sh("sed -i s/QUEUE_TIMEOUT.*/QUEEN_SUPERVISOR_STATE_DIRECTORY=state/ .env").ok()
-    refused("settings.invalid", 78, "systemd --install --state-dir /var/lib/other")
-    site.sh("sed -i s,=state,=/var/lib/a-database, .env").ok()
+    site.sh("sed -i /QUEUE_TIMEOUT/d .env").ok()
+    hint = refused("settings.user", 78, "systemd --install").err
+    assert "`--user www-data`" in hint and "`--user shop`" in hint
+    refused("settings.state_dir", 78, "systemd --install --user shop --state-dir /var/lib/other")
+    site.sh("sed -i s,queen-shop,a-database, .env").ok()
     refused("state.unsafe")
 
 
-def test_root_never_writes_a_file_that_env_is_linked_to(host, site):
-    host.write("/srv/roots", "A=1\n")
-    site.sh("ln -sf /srv/roots .env").ok()
-    refused = service(site, "systemd --install").fails(78, "settings.dotenv")
-    assert host.path("/srv/roots").read_text() == "A=1\n"
-    host.write("/srv/roots", commands_in(refused.err)[0] + "\n")
-    service(site, "systemd --install").ok()
+def test_the_env_file_is_never_edited_and_the_line_that_is_printed_works(host, site):
+    install = "systemd --install --user shop"
+    site.sh("sed -i /STATE_DIRECTORY/d .env; chmod 775 storage").ok()
+    before = changeable(host)
+    for more in ("--dry-run", "--state-dir '/var/lib/a \"b\" #'", ""):
+        refused = service(site, f"{install} {more}").fails(78, "settings.state_dir")
+        assert changeable(host) == before
+    (line,) = commands_in(refused.err)
+    site.sh(f"echo {line} >> .env").ok()
+    service(site, install).ok()
+    assert site.state_dir.startswith("/var/lib/queen-supervisor-shop-") and site.run_job("job")
 
-
-@pytest.mark.parametrize("ending", ["", "\r\n"])
-def test_the_env_file_keeps_its_text_and_its_rights(host, site, ending):
-    file = host.path("/srv/shop/.env")
-    file.write_bytes(before := f"APP_NAME=shop\r\nLAST=1{ending}".encode())
-    site.sh("chmod 640 .env; setfacl -m u:www-data:r .env").ok()
-    rights = site.sh("getfacl .env").out
-    service(site, "systemd --install --state-dir /var/lib/asked").ok()
-    line = b"QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/asked\r\n"
-    assert file.read_bytes() == before.removesuffix(b"\r\n") + b"\r\n" + line
-    assert site.sh("getfacl .env").out == rights
+    site.sh("sed -i /STATE_DIRECTORY/d .env").ok()  # The master runs on where that line pointed.
+    assert commands_in(service(site, install).fails(78, "settings.state_dir").err) == [line]
 
 
 def test_a_second_site_never_takes_the_firsts_service(host, site):
-    service(site, "systemd --install").ok()
+    service(site, "systemd --install --user shop").ok()
     first, unit = site.status()["instance_id"], host.path(UNIT).read_text()
     host.sh("cp -a /srv/shop /srv/blog; sed -i s/=shop/=blog/ /srv/blog/.env").ok()
 
     def in_blog(script):
         return host.sh(script, "shop", "/srv/blog")
 
-    in_blog("sudo queen service systemd --install").fails(1, "state.other_app")
+    in_blog("sudo queen service systemd --install --user shop").fails(1, "state.other_app")
     assert "nothing was changed" in in_blog("sudo queen service systemd --uninstall").ok().err
     assert site.status()["instance_id"] == first
     finish(site.control("stop")).ok()  # The copied line is refused even while its master is down.
-    in_blog("sudo queen service systemd --install").fails(1, "state.other_app")
+    in_blog("sudo queen service systemd --install --user shop").fails(1, "state.other_app")
     in_blog("sed -i /STATE_DIRECTORY/d .env").ok()
-    taken = in_blog("sudo queen service systemd --install --name queen-supervisor")
+    taken = in_blog("sudo queen service systemd --install --user shop --name queen-supervisor")
     taken.fails(78, "service.taken")
-    assert "queen-supervisor-blog-" in in_blog("sudo queen service systemd --install").ok().out
+    assert (
+        "queen-supervisor-blog-"
+        in in_blog("sudo queen service systemd --install --user shop").ok().out
+    )
     assert host.path(UNIT).read_text() == unit
 
 
 def test_it_takes_over_from_a_master_in_a_shell(host, site):
+    site.sh("sed -i /STATE_DIRECTORY/d .env").ok()
     by_hand = host.start("exec vendor/bin/queen-supervisor 2>/dev/null", "shop", site.live)
     site.across(
-        "job", lambda: host.start("sudo queen service systemd --install", "shop", site.live)
+        "job",
+        lambda: host.start("sudo queen service systemd --install --user shop", "shop", site.live),
     )
     finish(by_hand).ok()
     assert site.state_dir == "/srv/shop/storage/queen-supervisor"
@@ -131,7 +140,9 @@ def test_it_takes_over_from_a_master_in_a_shell(host, site):
     finish(by_hand).ok()
     site.run_job("by the service")
     host.start_supervisord()
-    service(site, "supervisord --install").fails(78, "service.taken", "systemd --uninstall")
+    service(site, "supervisord --install --user shop").fails(
+        78, "service.taken", "systemd --uninstall"
+    )
 
 
 def test_a_hand_written_unit_loses_nothing(host, site):
@@ -140,7 +151,7 @@ def test_a_hand_written_unit_loses_nothing(host, site):
     host.write(f"{UNITS}/mine.service", f"{start}Environment=TOKEN=hunter2\n")
     host.path(f"{UNITS}/mine.service").chmod(0o600)
     host.write(f"{UNITS}/mine.service.d/override.conf", "[Service]\nEnvironment=MORE=1\n")
-    assert "Ready: mine " in service(site, "systemd --install").ok().out
+    assert "Ready: mine " in service(site, "systemd --install --user shop").ok().out
     assert site.run_job("job", "return getenv('TOKEN').getenv('MORE');")["result"] == "hunter21"
     assert host.path(f"{UNITS}/mine.service").stat().st_mode & 0o777 == 0o600
 
@@ -150,7 +161,7 @@ def test_workers_that_crash_fail_the_install_and_doctor(host, site):
     crash = "<?php if (in_array('queue:work', $argv)) exit(1);"
     artisan.write_text(artisan.read_text().replace("<?php", crash))
     site.sh("echo QUEUE_POLL_INTERVAL=1 >> .env").ok()
-    refused = service(site, "systemd --install --wait 2").fails(
+    refused = service(site, "systemd --install --user shop --wait 2").fails(
         1, "check.not_ready", "is installed"
     )
     assert "from the log: " in refused.err
@@ -169,7 +180,7 @@ def test_doctor_fails_while_the_service_is_down_and_each_fix_works(host, site, m
 
     site.manager = manager
     host.start_supervisord()
-    service(site, f"{manager} --install").ok()
+    service(site, f"{manager} --install --user shop").ok()
     finish(site.control("stop")).ok()
     mends("service.down")
     site.sh("queen supervisor pause --wait").ok()
@@ -194,7 +205,7 @@ def test_doctor_fails_while_the_service_is_down_and_each_fix_works(host, site, m
 
 
 def test_doctor_with_a_deploy_user_a_cache_and_releases(host, developer):
-    site = Deployer(host, developer)
+    site = Deployer(host, developer, names_state=True)
     site.set_up()
     (fix,) = problems(site, "deploy").values()
     assert commands_in(fix) == ["sudo -u www-data /usr/local/bin/queen doctor --json"]
@@ -222,7 +233,7 @@ def test_doctor_with_a_deploy_user_a_cache_and_releases(host, developer):
 
 
 def test_ordinary_habits_leave_it_starting(host, site):
-    service(site, "systemd --install").ok()
+    service(site, "systemd --install --user shop").ok()
     site.sh("chmod -R 775 storage").ok()
     edit_json(host.path(f"{site.site}/{laravel.CLIENT}/composer.json"), version="1.9.0")
     site.sh("composer update").ok()

@@ -16,7 +16,7 @@ from support.recipes import GitPull
 from support.strace import calls_in, tracing
 
 FAULTS = ("signal=KILL", "error=ENOSPC", "error=EIO")
-INSTALL = "queen service systemd --install"
+INSTALL = "queen service systemd --install --user shop"
 UNIT, ENV = "/etc/systemd/system/queen-supervisor.service", "/srv/shop/.env"
 KEPT = "/etc/systemd/system/.queen-supervisor.service.previous*"
 CHANGES = ("mkdirat", "mkdir", "fchown", "write", "rename", "renameat", "renameat2")
@@ -108,7 +108,7 @@ def test_no_signal_during_the_drain_leaves_a_paused_master(scenario, manager):
     site, host = scenario.site, scenario.host
     host.start_supervisord()
     command = f"queen service {manager}"
-    site.sh(f"{command} --install", "root").ok()
+    site.sh(f"{command} --install --user shop", "root").ok()
     changes = ("--install --shutdown-grace 4000", "--install --shutdown-grace 5000", "--uninstall")
     for signals, change in zip(("HUP HUP", "INT INT TERM", "KILL"), changes, strict=True):
         before = site.status()["instance_id"]
@@ -139,7 +139,7 @@ def test_a_kill_before_any_step_leaves_workers_or_no_service(
     for change in ("--install --shutdown-grace {}", "--uninstall"):
         for call in ("wait4", *["clone", "vfork", "renameat"] * full):
             for number in itertools.count(1) if full else (4, 12):
-                site.sh(f"{command} --install", "root").ok()
+                site.sh(f"{command} --install --user shop", "root").ok()
                 words = f"{command} {change.format(4000 + (points := points + 1))}"
                 inject = f"-e trace={call} -e inject={call}:signal=KILL:when={number}"
                 was_killed = site.sh(f"strace -o /dev/null {inject} {words}", "root").code != 0

@@ -44,7 +44,9 @@ def test_jobs_behave_as_in_a_shell_unless_hardened(host, developer, options, den
     ).ok()
     site.sh("ln -s /srv/data/database.sqlite database", "root").ok()
     host.sh(f"chgrp www-data {site.shared}/storage").ok()
-    assert " as forge." in site.sh(f"queen service {options} --install", "root").ok().err
+    assert (
+        " as forge." in site.sh(f"queen service {options} --install --user forge", "root").ok().err
+    )
     results = site.run_job("ordinary", ORDINARY)["result"]
     assert [name for name, worked in results.items() if not worked] == denied
 
@@ -60,7 +62,7 @@ def test_an_awkward_path_a_terminate_and_a_changed_engine(host, developer, manag
     site.live, site.manager = f"/srv/{AWKWARD}", manager
     host.sh(f"mv /srv/shop {shlex.quote(site.live)}; ln -s {shlex.quote(AWKWARD)} /srv/shop").ok()
     host.start_supervisord()
-    site.sh(f"queen service {manager} --install", "root").ok()
+    site.sh(f"queen service {manager} --install --user {site.worker}", "root").ok()
     first = site.status()["instance_id"]
     site.sh("queen supervisor terminate --wait; queen supervisor status --check --wait").ok()
     assert site.status()["instance_id"] != first
@@ -73,7 +75,7 @@ def test_an_awkward_path_a_terminate_and_a_changed_engine(host, developer, manag
 
 def test_redis_stops_first_without_our_ordering(host, site):
     """The shutdown of test_layouts.py would catch a unit that lacks it."""
-    site.sh("queen service systemd --install", "root").ok()
+    site.sh(f"queen service systemd --install --user {site.worker}", "root").ok()
     host.sh("systemctl stop drain-queen-supervisor").ok()
     assert "can stop before they do" in site.sh("queen doctor", "root").ok().out
     with site.job_in_flight("shutdown"):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from queen_installer.site import probe
 from queen_installer.site.managers import MANAGERS
 from queen_installer.site.managers.interface import Plan
 from queen_manifests.errors import QueenError
@@ -22,9 +21,17 @@ def plan_over(work):
             filter(None, (m.read(str(file), text.encode()) for m in MANAGERS.values()))
         )
         plan = Plan(
-            *("mine", "shop", "/srv/shop", f"{START}-launcher", "/usr/bin/php", {}),
-            *(probe.as_found(str(work), {}), "/var/lib/queen-shop", True, 75, None, ()),
-            *(existing, True),
+            *(
+                "mine",
+                "shop",
+                "/srv/shop",
+                f"{START}-launcher",
+                "/usr/bin/python3",
+                "/usr/bin/php",
+                {},
+            ),
+            *((), (), "/var/lib/queen-shop", True, 75, None, ()),
+            *(existing, (), True),
         )
         return MANAGERS[existing.manager], plan._replace(**changes)
 

@@ -188,4 +188,4 @@ def test_a_switch_names_a_long_job_and_its_death_and_a_second_run_waits(shop):
     second = shop.begin("queen service systemd --install")
     said = finish(first).ok().err
     assert "default/default are still finishing" in said and "were killed" in said
-    assert "an earlier run is still changing mine" in finish(second).ok().err
+    assert "an earlier restart, --install or --uninstall" in finish(second).ok().err

@@ -16,7 +16,7 @@ SOUND_UNIT = (
 SOUND_PROGRAM = (
     "[program:workers]\nuser=shop\nautorestart=true\nstartretries=9999\nstopwaitsecs=99\n"
 )
-INSTALL = "queen service systemd --install"
+INSTALL = "queen service systemd --install --user shop"
 
 
 def refuses_and_stops_nothing(site, code, *words):
@@ -76,7 +76,9 @@ def test_a_wrapper_script_is_found_by_the_master_that_it_started(host, site, man
     host.start_supervisord()
     define(f"exec {START}", restarts=False)
     refuses_and_stops_nothing(site, "unit.restart")
-    site.sh(f"queen service {manager} --install", "root").fails(78, "service.foreign", "workers")
+    site.sh(f"queen service {manager} --install --user shop", "root").fails(
+        78, "service.foreign", "workers"
+    )
     define(f"exec {START}")
     site.sh("queen supervisor restart").ok()
     define(f"{START}; sleep 999")
@@ -225,7 +227,7 @@ def test_a_definition_that_others_can_change_names_nobody_for_root(host, site):
 
 def test_an_engine_that_exits_at_each_start_fails_early_and_shows_its_log(host, site):
     host.start_supervisord()
-    site.sh("queen service supervisord --install", "root").ok()
+    site.sh("queen service supervisord --install --user shop", "root").ok()
     assert host.sh("cat /var/log/queen-supervisor/master.log", "www-data").code
     # Only the real start has this variable, so the check passes.
     fail = (

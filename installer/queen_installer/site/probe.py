@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from queen_app.app import LAYOUT_VARIABLES
 from queen_app.beliefs import ANYTHING, Beliefs
+from queen_app.given import Given
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_installer.gate.decide import Gate
 from queen_installer.master import holder
@@ -21,6 +22,7 @@ from queen_installer.system.paths import ROOT, absolute, only_root_writes, trail
 from queen_installer.system.reporter import SILENT, Reporter
 from queen_installer.system.users import User
 from queen_manifests.documents import text
+from queen_manifests.errors import quoted
 
 if TYPE_CHECKING:
     from queen_installer.site.managers.interface import Service
@@ -39,6 +41,12 @@ def as_found(
 def state_directory(settings: Settings, *, is_asked: bool = False) -> str:
     """Return the caller's own choice if it `is_asked` for, else the one that Laravel finds."""
     return (not is_asked and config_cache.state_directory(settings.app)) or settings.state_dir()
+
+
+def plain(path: str) -> str:
+    """Return a path of the app's in the form that root takes from a child, or refuse it."""
+    given = Given("/" + os.path.normpath(path).lstrip("/"), f"the path {quoted(path)}")
+    return given.parsed(absolute)
 
 
 def locate(caller: Settings, find: Callable[[Mapping[str, str]], str] | None = None) -> str:
@@ -107,7 +115,7 @@ def master_in(
 
 
 def _found_with(caller: Settings, environ: Mapping[str, str]) -> str:
-    return state_directory(as_found(caller.app.path, environ, beliefs=caller.app.beliefs))
+    return plain(state_directory(as_found(caller.app.path, environ, beliefs=caller.app.beliefs)))
 
 
 def _owner_of(path: str, gate: Gate) -> User:
@@ -119,6 +127,7 @@ def _owner_of(path: str, gate: Gate) -> User:
     if not (
         gate.caller.given(STATE_DIR)
         or any(runs_app(master, app.path) for master in masters)
+        or (way.real.startswith(f"{app.path}/") and not way.links)
         or (owner.uid and owner in (gate.folder_owner, gate.release_owner))
         or way.redirectors.union(*(trail(file).writers for file in files)) <= ROOT | {owner.uid}
         or any(s.uid == owner.uid and only_root_writes(*s.files) for s in _services_of(app.path))

@@ -152,9 +152,12 @@ def _are_in_one_deploy_folder(named: str, one: str, other: str) -> bool:
     if folder.name != RELEASES or (folder.parent / CURRENT).is_symlink():
         return True
     links = {*filter(None, [live_link(named)]), *_links_in(folder.parent)}
-    targets = {Path(os.path.realpath(link)) for link in links}
-    # One link for each of two folders makes them two sites.
-    return len([each for each in targets if each.parent == folder]) == 1
+    ends = {link: Path(os.path.realpath(link)) for link in links}
+    # A link of the folder's own name is an alias, and one for each of two makes them two sites.
+    return (
+        len({end for link, end in ends.items() if end.parent == folder and end.name != link.name})
+        == 1
+    )
 
 
 def _share(one: str, other: str, name: str) -> bool:

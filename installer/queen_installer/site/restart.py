@@ -69,7 +69,7 @@ def restart(asked: Restart, limit: float | None) -> Ready:
 
 
 def _check_release(asked: Restart, site: Site) -> Document:
-    if site.service or asked.force:
+    if site.service or asked.force or (site.services.unknowns and site.masters()):
         checks.require(_inspection(site, asked), Purpose.RESTART)
         _to_overlap(site, asked)
         site.reporter.step(f"Checked that {site.release} would start.")

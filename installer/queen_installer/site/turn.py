@@ -14,6 +14,7 @@ from contextlib import ExitStack, suppress
 from queen_installer.disk.flock import try_flock
 from queen_installer.master.operate import DEFAULT_WAIT, attempts
 from queen_installer.site.model import Site, as_workers
+from queen_installer.site.probe import plain
 from queen_installer.site.setup import Setup
 from queen_installer.system.inputs import MAX_SECONDS
 from queen_installer.system.paths import absolute
@@ -79,7 +80,7 @@ def _find_place(site: Site) -> Document:
     seconds = DEFAULT_WAIT
     with suppress(QueenError):
         seconds = site.master.default_wait("terminate")
-    return {"path": site.state_dir, "seconds": int(seconds)}
+    return {"path": plain(site.state_dir), "seconds": int(seconds)}
 
 
 def _parse_place(reply: Document) -> tuple[str, float]:

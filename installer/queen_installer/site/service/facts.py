@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from queen_app.settings import Settings
 from queen_installer.site.managers.systemd import sandbox
+from queen_installer.site.probe import plain
 from queen_installer.system.inputs import MAX_SECONDS
 from queen_installer.system.paths import absolute
 from queen_installer.vendoring import vendor
@@ -43,7 +45,10 @@ class Layout(NamedTuple):
         launcher = launcher or through_link(own)
         trees = (*map(through_link, settings.trees()),)
         return cls(
-            launcher, _python_of(launcher, link), trees, (*sandbox.shared_folders(app, user),)
+            plain(launcher),
+            _python_of(launcher, link),
+            trees,
+            (*sandbox.shared_folders(app, user),),
         )
 
     @classmethod
@@ -86,7 +91,7 @@ def _python_of(launcher: str, link: str) -> str | None:
     """SELinux may forbid systemd to execute a file under /var/www, but not to start Python."""
     with suppress(OSError):
         if vendor.occupant(launcher) == "ours":
-            return os.path.normpath(os.path.join("/", vendor.interpreter_of(launcher)))
+            return plain(vendor.interpreter_of(launcher))
         if os.path.lexists(launcher) or not launcher.startswith(f"{link}/"):
             return None
     return vendor.DEFAULT_PYTHON
@@ -95,4 +100,7 @@ def _python_of(launcher: str, link: str) -> str | None:
 def _paths(reply: Document, key: str) -> tuple[str, ...]:
     if len(listed := field(reply, key, list)) > _MOST_PATHS:
         raise ValueError(f'"{key}" has more than {_MOST_PATHS} paths')
-    return tuple(text({key: each}, key, absolute) for each in listed)
+    # Only a sandbox uses these, and it refuses one that it cannot print.
+    if not all(isinstance(each, str) and re.fullmatch(r"/[^\0]{0,4096}", each) for each in listed):
+        raise ValueError(f'"{key}" has something that is not an absolute path')
+    return tuple(listed)

@@ -75,12 +75,10 @@ def install(asked: Request, limit: float | None, *, is_dry_run: bool) -> Result:
         planning.require_clear_php(setup)
         setup, layout = planning.planned(setup, asked.service)
         # A draft, as the state directory and the app's grace are not known yet.
-        draft = Facts("/run/queen", False, 0, False)
-        _require_installable(
-            setup,
-            planning.plan_of(setup, asked.service, layout, draft, is_by_root=is_by_root),
-            manager,
-        )
+        unknown = Facts("/run/queen", False, 0, False)
+        draft = planning.plan_of(setup, asked.service, layout, unknown, is_by_root=is_by_root)
+        _require_installable(setup, draft, manager)
+        manager.require_usable(draft)
 
         check = partial(steps.check_for_install, is_by_root=is_by_root)
         facts = as_workers(setup, check, Facts.parse, reporter)
@@ -123,7 +121,6 @@ def _require_installable(setup: Setup, plan: Plan, manager: Manager) -> None:
     if plan.is_by_root:
         _require_replaceable(plan, manager)
         planning.require_no_third_user(setup, plan)
-    manager.require_usable(plan)
     manager.render(plan)  # It refuses a line of the old definition that it could not keep.
 
 

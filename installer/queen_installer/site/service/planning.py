@@ -59,9 +59,7 @@ def planned(setup: Setup, options: ServiceOptions) -> tuple[Setup, Layout]:
 
     def read_layout(_: Link) -> Document:
         settings = probe.as_found(release, places | carried(gate.caller), {}, as_root.beliefs())
-        found = Layout.read(settings, link, launcher, user)
-        require_printable(found.launcher, found.python or "", *found.trees, *found.shared)
-        return found.document()
+        return Layout.read(settings, link, launcher, user).document()
 
     layout = gate.run_as(gate.release_owner, read_layout, Layout.parse, SILENT)
     layout = layout._replace(launcher=launcher or layout.launcher)

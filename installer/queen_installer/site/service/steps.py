@@ -14,6 +14,7 @@ from queen_installer.site.checks import Purpose
 from queen_installer.site.checks.app import check_configuration
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
+from queen_installer.site.probe import plain
 from queen_installer.site.service.facts import Facts
 from queen_installer.system.inputs import MAX_SECONDS
 from queen_manifests.documents import Document
@@ -24,7 +25,7 @@ def check_for_install(site: Site, *, is_by_root: bool) -> Document:
     """Refuse a site whose workers would not start. Change nothing."""
     inspection = Inspection(site, is_forced=site.options.name is not None)
     checks.require(inspection, Purpose.ACCESS)
-    path = _named_state_directory(site)
+    path = plain(_named_state_directory(site))
     is_absent = inspection.will_make_state = _is_to_be_made(site, path, is_by_root)
     checks.require(inspection, Purpose.INSTALL | Purpose.DEFINITION)
     grace = min(inspection.timing.shutdown_grace or 0, MAX_SECONDS)
@@ -34,7 +35,7 @@ def check_for_install(site: Site, *, is_by_root: bool) -> Document:
 def check_for_print(site: Site, *, is_made_by_root: bool) -> Document:
     """Note why a definition may not start. The app may be deployed later, or elsewhere."""
     asked = site.caller.given(STATE_DIR)
-    path = (site.caller if asked else site.settings).state_dir(site.link)
+    path = plain((site.caller if asked else site.settings).state_dir(site.link))
     directory.require_dedicated(path)
     will_make = is_made_by_root and state_dir.root_may_make(path, site)
     inspection, grace = Inspection(site, will_make_state=will_make), 0

@@ -115,7 +115,10 @@ def _kept(existing: list[Line], ours: Sections) -> Sections:
             is_kept = bool(section)
         elif key in _LISTS_OF_NAMES:
             known = (*written.get(key, ()), *[shutdown.LAST_TARGET] * (key == "After"))
-            is_kept = bool(value := " ".join(name for name in value.split() if name not in known))
+            names = [name for name in value.split() if name not in known]
+            if key in MANAGED_FOLDERS.values():  # systemd would give an earlier one to a new user.
+                names = [name for name in names if not name.startswith("queen-")]
+            is_kept = bool(value := " ".join(names))
         elif key == "ExecStartPre":
             is_kept = not is_our_preparation(value, starts)
         else:
