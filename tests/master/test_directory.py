@@ -1,11 +1,14 @@
 """Our verdict on a state directory is the engine's, and each fix works with no root."""
 
+import os
 import pwd
 import subprocess
 
 import pytest
 
-from queen_installer.master.directory import flaws
+from queen_installer.gate.child import Child
+from queen_installer.master import directory
+from queen_installer.system.reporter import SILENT
 from queen_installer.system.users import User
 from support import needs
 from support import sample_master_recordings as recordings
@@ -33,6 +36,14 @@ CASES = recordings.cases("engine/state-directory-cases.json") + [
     )
     for name, (setup, path) in MORE.items()
 ]
+
+
+def flaws(path, user):
+    """Ask as that user, as the product does."""
+    child = Child(
+        lambda _: {"flaws": directory.flaws(path, user)}, user if os.geteuid() == 0 else None
+    )
+    return [directory.Flaw(*each) for each in child.result(dict, SILENT)["flaws"]]
 
 
 def owners_and_modes(folder):

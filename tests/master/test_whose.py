@@ -67,7 +67,10 @@ def test_releases_that_keep_their_own_storage_are_one_app(new_app, run_master, w
     first, second = new_app("releases/1"), new_app("releases/2")
     give_artisan(first, state_directory=work / "state")
     run_master(first)
-    second.queen("supervisor", "--check", "--wait", "--state-dir", work / "state").ok()
+    check = ("supervisor", "--check", "--wait", "--state-dir", work / "state")
+    second.queen(*check).fails(1, "state.other_app")  # With no link to either, they are two apps.
+    (work / "current").symlink_to("releases/2")
+    second.queen(*check).ok()
 
 
 def test_a_master_whose_release_is_gone_can_still_be_ended(sites, run_master, work):

@@ -29,8 +29,14 @@ def developer(host, publisher):
 
 @pytest.fixture
 def site(host, developer):
-    """Installed in, with its state directory named, but with no service yet."""
+    """Installed in, but with no service yet."""
     site = GitPull(host, developer)
-    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
     site.sh("composer install; queen supervisor-install").ok()
+    return site
+
+
+@pytest.fixture
+def named_site(site):
+    """The same, with a state directory in .env that only root can make."""
+    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
     return site

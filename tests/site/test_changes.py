@@ -14,11 +14,6 @@ def service(site, words):
     return site.sh(f"queen service {words}{user}", "root")
 
 
-def with_queens_state_directory(site):
-    """For a definition that was written by hand, and that makes none."""
-    site.sh("sed -i /STATE_DIRECTORY/d .env").ok()
-
-
 def across_a_move(site, command, user="root"):
     """The job outlasts a stop deadline of a second, in the directory that is being left."""
     old = site.host.path(f"{site.state_dir}/status.json")
@@ -30,7 +25,6 @@ def across_a_move(site, command, user="root"):
 
 
 def test_a_new_state_directory_or_user_drains_the_old_master(host, site):
-    with_queens_state_directory(site)
     host.write(f"{PROGRAMS}/workers.conf", PROGRAM)
     host.start_supervisord()
     site.run_job("first")
@@ -43,7 +37,8 @@ def test_a_new_state_directory_or_user_drains_the_old_master(host, site):
     across_a_move(site, f"{move}; ! queen doctor; queen supervisor restart", "shop")
 
 
-def test_the_hint_for_another_user_leaves_the_live_directory_alone(host, site):
+def test_the_hint_for_another_user_leaves_the_live_directory_alone(host, named_site):
+    site = named_site
     service(site, "systemd --install").ok()
     host.sh("chmod -R a+rwX /srv/shop/storage").ok()
     refused = service(site, "systemd --install --user www-data").fails(1, "state.unsafe")
@@ -70,14 +65,15 @@ def test_what_a_new_unit_would_lose_or_not_override_is_refused(host, site):
 
 
 def test_a_folder_that_is_there_is_not_given_away(host, site):
-    host.sh("mkdir /srv/uploads; sed -i s,/var/lib/queen-shop,/srv/uploads, /srv/shop/.env").ok()
+    host.sh(
+        "mkdir /srv/uploads; echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/srv/uploads >> /srv/shop/.env"
+    ).ok()
     for more in ("--dry-run", ""):
         service(site, f"systemd --install --state-dir /srv/uploads {more}").fails(1, "state.unsafe")
     assert host.path("/srv/uploads").stat().st_uid == 0
 
 
 def test_supervisord_is_left_able_to_read_its_files(host, site):
-    with_queens_state_directory(site)
     other = "[program:soketi]\ncommand=tail -f /dev/null --config a\ndirectory=/srv/shop\n"
     host.write(f"{PROGRAMS}/soketi.conf", other + "autostart=false")
     host.write(f"{PROGRAMS}/workers.conf", PROGRAM.replace("stopwaitsecs=1", "autorestart=true"))
@@ -92,7 +88,7 @@ def test_supervisord_is_left_able_to_read_its_files(host, site):
     host.sh(f"rm {PROGRAMS}/{{all,workers}}.conf; supervisorctl update").ok()
     service(site, "supervisord --install --user 1234").fails(78, "settings.user")
     site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
-    site.sh("chmod -R a+rwX storage").ok()
+    site.sh("chmod -R a+rwX storage/logs").ok()
     assert "\nUser=1234\n" in service(site, "systemd --install --user 1234 --dry-run").ok().out
 
     # supervisord begins to refuse its files midway: this PHP removes a folder that one names.
@@ -132,7 +128,8 @@ def test_root_is_never_told_to_run_the_web_users_cache(host, developer):
     service(site, "systemd --install").ok()
 
 
-def test_links_to_another_users_app_lend_neither_its_user_nor_its_master(host, site):
+def test_links_to_another_users_app_lend_neither_its_user_nor_its_master(host, named_site):
+    site = named_site
     service(site, "systemd --install").ok()
     host.add_user("blog")
     copy = "cp -r /srv/shop app || :; cd app; rm -r storage; ln -s /srv/shop/storage ."

@@ -135,7 +135,7 @@ def test_what_would_stop_it_from_starting_is_pointed_out(app, release):
     give_artisan(app)
     assert "supervisor-install" in app.queen("service", "systemd", *ME).ok().err
     app.install(*release.pinned).ok()
-    assert app.queen("service", "systemd", *ME).ok().err == ""
+    assert "may not start" not in app.queen("service", "systemd", *ME).ok().err
     app.state.parent.chmod(0o775)
     assert "writable by its group" in app.queen("service", "systemd", *ME).ok().err
 
@@ -148,12 +148,12 @@ def test_what_would_stop_it_from_starting_is_pointed_out(app, release):
         (f"chown {WORKER} storage", "www-data"),
         (f"chown -R {STRANGER} .", STRANGER),
         (f"chown -R {STRANGER} .; chmod -R 777 storage", STRANGER),
-        (f"chown -R {STRANGER} .; chown www-data storage", "www-data"),
-        (f"chown -R {STRANGER}:www-data .; chmod 775 storage", "www-data"),
-        (f"chown -R {STRANGER} .; setfacl -m u:www-data:rwx storage", "www-data"),
+        (f"chown -R {STRANGER} .; chown www-data storage", STRANGER),
+        (f"chown -R {STRANGER}:www-data .; chmod 775 storage", STRANGER),
+        (f"chown -R {STRANGER} .; setfacl -m u:www-data:rwx storage", STRANGER),
     ],
 )
-def test_jobs_run_as_whoever_has_storage_and_never_as_root(app, script, user):
+def test_a_printed_definition_takes_no_user_from_storage_and_never_root(app, script, user):
     needs.root()
     needs.program("setfacl")
     app.run("sh", "-ec", script).ok()

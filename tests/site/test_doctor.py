@@ -145,10 +145,10 @@ def test_versions_that_disagree(app, doctor, publisher):
     assert doctor.problems() == ["settings.version_conflict"]
 
 
-def test_an_empty_folder_is_no_app(app, work):
+def test_outside_any_app_there_is_one_problem(app, work):
     (work / "empty").mkdir()
-    result = app.queen("doctor", cwd=work / "empty")
-    assert result.code == 1 and "which engine" in result.out and "agrees" not in result.out
+    (found,) = app.queen("doctor", "--json", cwd=work / "empty").json["findings"]
+    assert found["code"] == "settings.app_dir" and "is not a Laravel app" in found["message"]
 
 
 def test_the_engine(app, doctor):
@@ -203,7 +203,9 @@ def test_a_launcher_that_a_job_could_replace(app, doctor, work, script):
 def test_it_looks_as_the_services_user_even_before_a_first_start(app, doctor):
     needs.root()
     doctor.user = []
-    assert "as www-data" in doctor.verdict("user")["message"]
+    assert "root runs none of the app's PHP" in doctor.verdict("user")["message"]
+    assert doctor.verdict("config")["status"] == "not_proved"
+    doctor.user = ["--user", "www-data"]
     assert doctor.problems() == ["state.unsafe"]
     make, line = commands_in(doctor.last[0]["fix"])
     assert make.startswith("install -d -m 00700 -o www-data /var/lib/queen-supervisor-app-")
@@ -219,7 +221,7 @@ def test_it_looks_as_the_services_user_even_before_a_first_start(app, doctor):
 
 def test_another_user_is_told_what_was_not_checked(app, doctor):
     needs.commands_for_other_users()
-    doctor.user = []
+    doctor.user = ["--user", "www-data"]
     found = {each["check"]: each for each in doctor.findings(user=STRANGER)}
     assert {found[check]["status"] for check in ("php", "config", "state")} == {"not_proved"}
     assert found["user"]["code"] == "state.denied"
@@ -228,7 +230,7 @@ def test_another_user_is_told_what_was_not_checked(app, doctor):
 
 def test_a_bin_queen_that_is_the_workers_own_is_objected_to(app, doctor):
     needs.root()
-    doctor.user = []
+    doctor.user = ["--user", "www-data"]
     app.write("bin/queen", "")
     app.run("chown", "www-data", "storage", "bin/queen").ok()
     assert doctor.problems() == ["launcher.replaceable"]
@@ -241,11 +243,11 @@ def test_a_file_that_is_not_installed_never_makes_root_run_the_app_as_root(app, 
     unit = app.write(
         "unit", f"{SYSTEMD}ExecStart={app.service_launcher}\nWorkingDirectory={app.path}"
     )
-    assert "as www-data" in doctor.verdict("user", "--unit", unit)["message"]
+    assert "runs none" in doctor.verdict("user", "--unit", unit)["message"]
     unit.write_text(f"{unit.read_text()}\nUser={WORKER}")
     assert f"as {WORKER}" in doctor.verdict("user", "--unit", unit)["message"]
     os.chown(unit, STRANGER, -1)
-    assert "as www-data" in doctor.verdict("user", "--unit", unit)["message"]
+    assert "runs none" in doctor.verdict("user", "--unit", unit)["message"]
 
 
 def test_on_a_laptop_with_umask_002_one_line_mends_the_state_directory(host, site):

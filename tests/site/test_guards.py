@@ -1,25 +1,24 @@
 """Each guard of `queen service --install`, on real files and users, with no service manager."""
 
 import os
-import resource
 import sys
 
 import pytest
 
 from queen_app.app import App
+from queen_installer.gate.as_root import make_folder_for
+from queen_installer.gate.decide import Gate
 from queen_installer.gate.hints import as_user
-from queen_installer.site import config_cache, probe, state_dir
+from queen_installer.site import config_cache, state_dir
 from queen_installer.site.checks.launchers import install_command
-from queen_installer.site.model import SiteOptions, resolve
-from queen_installer.site.service.env_file import EnvAddition
-from queen_installer.system.paths import link_owners
-from queen_installer.system.users import User, acting_as
-from queen_manifests.errors import QueenError
+from queen_installer.site.model import as_workers
+from queen_installer.site.setup import SiteOptions, resolve
+from queen_installer.system.reporter import SILENT
+from queen_installer.system.users import User
 from support import needs
-from support.app import chown_tree
 from support.needs import STRANGER, WORKER
 
-OWNER, OTHER = map(User.of, (WORKER, STRANGER))
+OWNER = User.of(WORKER)
 KEY, STATE = "QUEEN_SUPERVISOR_STATE_DIRECTORY", "/var/lib/queen-of-a-test"
 LINE = f"{KEY}={STATE}\n"
 CACHE = "bootstrap/cache/config.php"
@@ -29,14 +28,22 @@ CACHE = "bootstrap/cache/config.php"
 def as_root(monkeypatch):
     needs.root()
     monkeypatch.delenv("SUDO_UID", raising=False)
+    for name, value in os.environ.items():  # The gate drops most of them.
+        monkeypatch.setenv(name, value)
 
 
 def model(app):
     return App(str(app.path), {})
 
 
-def site_of(path):
-    return resolve(probe.as_found(str(path), {}), SiteOptions(user=str(WORKER)))
+def setup_of(path, **given):
+    gate = Gate({"app_dir": str(path), **given})
+    return resolve(gate, SiteOptions(user=str(WORKER)))
+
+
+def ask_site(path, question):
+    """Return the answer of the workers' user."""
+    return as_workers(setup_of(path), lambda site: {"it": question(site)}, dict, SILENT)["it"]
 
 
 def give(path, uid, mode=None):
@@ -63,15 +70,12 @@ def test_only_an_empty_folder_of_our_own_is_made_or_finished(work):
         (work / name).mkdir()
     give(work / "theirs", STRANGER)
     for name in ("new", "empty", "full", "theirs"):
-        state_dir.make(str(work / name), OWNER)
+        make_folder_for(OWNER, str(work / name), 0o700)
     assert rights(work / "new") == rights(work / "empty") == (WORKER, WORKER, 0o700)
     assert (rights(work / "full"), rights(work / "theirs")) == (
         (0, 0, 0o755),
         (STRANGER, STRANGER, 0o755),
     )
-    with acting_as(OWNER):  # Who may not be in their own account's group.
-        state_dir.make(str(work / "new/own"), OWNER._replace(gid=STRANGER))
-    assert rights(work / "new/own") == (WORKER, WORKER, 0o700)
 
 
 @pytest.mark.parametrize(
@@ -87,95 +91,14 @@ def test_only_an_empty_folder_of_our_own_is_made_or_finished(work):
         ("/proc/self/absent", True, True),
     ],
 )
-def test_which_folders_root_may_give_away(path, is_roots_choice, may):
-    assert state_dir.root_may_make(path, OWNER, is_roots_choice=is_roots_choice) == may
-
-
-def test_who_made_the_links_on_a_path(work):
-    (work / "real").mkdir()
-    (work / "inner").symlink_to("real")
-    (work / "outer").symlink_to(work / "real/../inner")
-    (work / "loop").symlink_to("loop")
-    give(work / "inner", WORKER)
-    assert link_owners(f"{work}/outer/absent") == {0, WORKER}
-    assert (link_owners(f"{work}/real"), link_owners(f"{work}/loop")) == (set(), {0})
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (None, LINE),
-        ("", LINE),
-        ("A=1", f"A=1\n{LINE}"),
-        ("A=1\n", f"A=1\n{LINE}"),
-        ("A=1\r\nB=2", f"A=1\r\nB=2\r\n{LINE[:-1]}\r\n"),
-    ],
-)
-def test_the_line_is_added_by_the_releases_owner(app, before, after):
-    if before is not None:
-        app.write(".env", before)
-    chown_tree(app.path, WORKER)
-    EnvAddition(model(app), STATE).write()
-    assert (app.path / ".env").read_bytes() == after.encode()
-    assert (app.path / ".env").stat().st_uid == WORKER
-
-
-def test_an_ordinary_user_adds_the_line_as_themselves(app):
-    file = give(app.write("shared.env", ""), STRANGER, 0o666)
-    (app.path / ".env").symlink_to(file)
-    give(app.path / ".env", STRANGER)
-    script = (
-        f"from {EnvAddition.__module__} import *\nEnvAddition(App('.', {{}}), '{STATE}').write()"
-    )
-    needs.commands_for_other_users()
-    app.run(sys.executable, "-c", script, user=WORKER).ok()
-    assert file.read_text() == LINE
+def test_which_folders_root_may_give_away(app, path, is_roots_choice, may):
+    setup = setup_of(app.path, state_dir=path if is_roots_choice else None)
+    assert state_dir.root_may_make(path, setup) == may
 
 
 def test_an_odd_path_stays_one_value(app):
-    EnvAddition(model(app), odd := '/var/a "b" \\ ${HOME} #').write()
+    app.write(".env", state_dir.env_line(odd := '/var/a "b" \\ ${HOME} #'))
     assert model(app).env(KEY) == odd
-
-
-def test_a_line_that_cannot_be_added_safely_is_left_to_the_user(app):
-    def refused(reason, path=STATE):
-        return pytest.raises(QueenError, match=reason, check=lambda error: path in error.hint)
-
-    file = app.write(".env", "A=1\n")
-    with refused("would not read", "/var/lib/a "):
-        EnvAddition(model(app), "/var/lib/a ")
-    addition = EnvAddition(model(app), STATE)
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with refused("disk is full"):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10, limit[1]))
-        try:
-            addition.write()
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limit)
-    roots = file.rename(app.path / "roots")
-    file.touch()
-    with refused("replaced meanwhile"):
-        addition.write()
-    file.unlink()
-    file.symlink_to(roots)
-    give(file, WORKER)
-    with refused("could redirect it"):
-        EnvAddition(model(app), STATE)
-    give(file, 0)
-    app.path.chmod(0o777)
-    with refused("could redirect it"):
-        EnvAddition(model(app), STATE)
-    give(app.path / "vendor", WORKER)
-    with refused("may not write it"):
-        EnvAddition(model(app), STATE)
-    assert roots.read_text() == "A=1\n"
-
-
-def test_the_new_line_is_synced(app, monkeypatch):
-    synced, fsync = [], os.fsync
-    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(os.fstat(fd).st_size) or fsync(fd))
-    EnvAddition(model(app), STATE).write()
-    assert synced == [len(LINE)]
 
 
 def test_a_cached_configuration_outranks_the_env_file_and_is_never_run(app):
@@ -186,10 +109,10 @@ def test_a_cached_configuration_outranks_the_env_file_and_is_never_run(app):
         (None, STATE),
     ):
         cache(app, path)
-        assert site_of(app.path).state_dir == found
+        assert ask_site(app.path, lambda site: site.state_dir) == found
     file = cache(app, "/cached")
     file.write_bytes(file.read_bytes().replace(b"\n", b" \r\n"))
-    assert site_of(app.path).state_dir == "/cached"
+    assert ask_site(app.path, lambda site: site.state_dir) == "/cached"
     assert app.queen("supervisor", "--state-dir", "/given").fails(1, "state.missing", "/given")
     file.write_text(file.read_text() + " " * config_cache.LIMIT)
     app.queen("supervisor").fails(78, "settings.config", file, "16 MiB")
@@ -205,7 +128,7 @@ def test_only_a_cache_that_names_another_directory_is_to_be_rebuilt(new_app, wor
             give(file.parent, WORKER)
         if name != "own-env":
             (work / f"releases/{name}/.env").symlink_to(work / "shared.env")
-    assert state_dir.rebuild_caches(site_of(work / "current"), STATE) == (
+    assert ask_site(work / "current", lambda site: state_dir.rebuild_caches(site, STATE)) == (
         f"cache the configuration of {work}/releases/closed again, as your deploy does, and run "
         f"`sudo -u '#{WORKER}' php {work}/releases/stale/artisan config:cache`"
     )
@@ -217,7 +140,7 @@ def test_each_site_has_one_name_for_all_its_releases(new_app, work):
         if storage:
             (app.path / "storage").rmdir()
             (app.path / "storage").symlink_to(storage)
-        return state_dir.own_name(site_of(app.path))
+        return state_dir.own_name(setup_of(app.path))
 
     paths = ("a/shop/releases/1", "a/shop/releases/2", "b/shop/releases/1")
     first, second, other = (name(path, "../../shared/storage") for path in paths)
@@ -226,14 +149,17 @@ def test_each_site_has_one_name_for_all_its_releases(new_app, work):
     assert name("blog-deploy/1") == name("blog-deploy/2")
 
 
-def test_a_hint_has_sudo_unless_it_is_for_the_user_who_types_it(monkeypatch):
-    assert as_user(0, ["php"]) == "php"
-    monkeypatch.setenv("SUDO_UID", str(WORKER))
-    assert as_user(0, ["php"]) == "sudo php"
-    assert as_user(WORKER, ["php"]).startswith("sudo -u")  # This may be a shell of `sudo -i`.
-    with acting_as(OTHER):
-        assert as_user(WORKER, ["php"]) == "php"
-        assert as_user(STRANGER, ["php"]) == f"sudo -u '#{STRANGER}' php"
+def test_a_hint_has_sudo_unless_it_is_for_the_user_who_types_it(app):
+    def hints(user=None, **env):
+        script = f"from {as_user.__module__} import *\n"
+        script += f"for uid in 0, {WORKER}: print(as_user(uid, ['a']))"
+        return app.run(sys.executable, "-c", script, user=user, env=env).ok().out.splitlines()
+
+    needs.commands_for_other_users()
+    theirs = f"sudo -u '#{WORKER}' a"
+    assert hints() == ["a", theirs]
+    assert hints(SUDO_UID=WORKER) == ["sudo a", theirs]  # This may be a shell of `sudo -i`.
+    assert hints(STRANGER, SUDO_UID=WORKER) == hints(WORKER) == ["sudo a", "a"]
 
 
 def test_an_older_release_is_given_a_command_that_can_work_there(app, monkeypatch):

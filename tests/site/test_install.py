@@ -20,7 +20,8 @@ def changeable(host):
 
 
 @pytest.mark.parametrize(("manager", "file"), [("systemd", UNIT), ("supervisord", PROGRAM)])
-def test_dry_run_install_repeat_change_and_uninstall(host, site, manager, file):
+def test_dry_run_install_repeat_change_and_uninstall(host, named_site, manager, file):
+    site = named_site
     host.start_supervisord()
     before = changeable(host)
     planned = service(site, f"{manager} --install --user shop --dry-run").ok()
@@ -57,7 +58,9 @@ def test_dry_run_install_repeat_change_and_uninstall(host, site, manager, file):
     assert "nothing was changed" in service(site, f"{manager} --uninstall").ok().err
 
 
-def test_what_would_not_start_changes_nothing(host, site):
+def test_what_would_not_start_changes_nothing(host, named_site):
+    site = named_site
+
     def refused(code, exit_code=1, words="systemd --install --user shop", script=None):
         before = changeable(host)
         result = site.sh(script) if script else service(site, words)
@@ -87,7 +90,7 @@ def test_what_would_not_start_changes_nothing(host, site):
 
 def test_the_env_file_is_never_edited_and_the_line_that_is_printed_works(host, site):
     install = "systemd --install --user shop"
-    site.sh("sed -i /STATE_DIRECTORY/d .env; chmod 775 storage").ok()
+    site.sh("chmod 775 storage").ok()
     before = changeable(host)
     for more in ("--dry-run", "--state-dir '/var/lib/a \"b\" #'", ""):
         refused = service(site, f"{install} {more}").fails(78, "settings.state_dir")
@@ -101,7 +104,8 @@ def test_the_env_file_is_never_edited_and_the_line_that_is_printed_works(host, s
     assert commands_in(service(site, install).fails(78, "settings.state_dir").err) == [line]
 
 
-def test_a_second_site_never_takes_the_firsts_service(host, site):
+def test_a_second_site_never_takes_the_firsts_service(host, named_site):
+    site = named_site
     service(site, "systemd --install --user shop").ok()
     first, unit = site.status()["instance_id"], host.path(UNIT).read_text()
     host.sh("cp -a /srv/shop /srv/blog; sed -i s/=shop/=blog/ /srv/blog/.env").ok()
@@ -125,7 +129,6 @@ def test_a_second_site_never_takes_the_firsts_service(host, site):
 
 
 def test_it_takes_over_from_a_master_in_a_shell(host, site):
-    site.sh("sed -i /STATE_DIRECTORY/d .env").ok()
     by_hand = host.start("exec vendor/bin/queen-supervisor 2>/dev/null", "shop", site.live)
     site.across(
         "job",
@@ -232,7 +235,8 @@ def test_doctor_with_a_deploy_user_a_cache_and_releases(host, developer):
     assert problems(site) == {}
 
 
-def test_ordinary_habits_leave_it_starting(host, site):
+def test_ordinary_habits_leave_it_starting(host, named_site):
+    site = named_site
     service(site, "systemd --install --user shop").ok()
     site.sh("chmod -R 775 storage").ok()
     edit_json(host.path(f"{site.site}/{laravel.CLIENT}/composer.json"), version="1.9.0")

@@ -22,13 +22,14 @@ KEPT = "/etc/systemd/system/.queen-supervisor.service.previous*"
 CHANGES = ("mkdirat", "mkdir", "fchown", "write", "rename", "renameat", "renameat2")
 AFRESH = f"""systemctl disable --now queen-supervisor 2>/dev/null || :
 rm -rf {UNIT} /etc/systemd/system/drain-* /var/lib/queen-*
-sed -i /STATE_DIRECTORY/d {ENV}; systemctl daemon-reload"""
+systemctl daemon-reload"""
 
 
 class Scenario:
     def __init__(self, host, developer):
         needs.program("strace")
         self.host, self.site = host, GitPull(host, developer)
+        self.site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
         self.site.sh("composer install; queen supervisor-install").ok()
 
     def run(self, command, *injections):
@@ -36,13 +37,11 @@ class Scenario:
         return self.site.sh(f"{traced} {command}", "root")
 
     def changes(self, full):
-        """Return those of the last run, up to the control that begins a drain."""
+        """Return those that root made in the last run. Its children change no such file."""
         calls = []
         for call in calls_in(self.host.path("/srv/trace"), ""):
-            is_ours = re.search(r"/var/lib/queen|/etc/systemd/system|/shop/\.env", call.line)
+            is_ours = re.search(r"/var/lib/queen|/etc/systemd/system", call.line)
             is_rare = call.name in ("fsync", "fchmod") or "O_CREAT" in call.line
-            if "control.json" in call.line and call.name == "write":
-                break
             if is_ours and not call.line.startswith("write(2<"):
                 calls += [call] if call.name in CHANGES or (full and is_rare) else []
         return calls

@@ -5,12 +5,11 @@ import pytest
 from support.app import SCRIPTS
 
 FIND = """
-import json, sys
-from queen_app.app import App
+import json, os, sys
 from queen_installer.site.services import find
 print(json.dumps([
     [s.manager, s.name, s.user, s.command.app, s.command.php, s.environment.get("APP_ENV")]
-    for s in find(App(sys.argv[1], {})).ours
+    for s in find(os.path.realpath(sys.argv[1])).ours
 ]))
 """
 FORGE = """[program:daemon-7]

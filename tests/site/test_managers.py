@@ -35,7 +35,7 @@ return array_map($done, [
     ],
 )
 def test_jobs_behave_as_in_a_shell_unless_hardened(host, developer, options, denied):
-    site = Forge(host, developer)
+    site = Forge(host, developer, names_state=True)
     host.sh("install -d -o forge /srv/media /srv/data; touch /tmp/mysql.sock").ok()
     site.sh(
         "mkdir database ../../uploads; touch /srv/data/database.sqlite; php artisan config:clear\n"

@@ -9,7 +9,7 @@ from queen_installer.site import preflight
 from queen_installer.site import runner as running
 from queen_installer.site.runner import AppFailed, in_brief
 from queen_installer.system.users import User
-from queen_manifests.errors import CheckFailed
+from queen_manifests.errors import CheckFailed, QueenError
 from support import needs
 from support.app import eventually
 from support.needs import WORKER
@@ -34,15 +34,16 @@ def test_the_configuration(app):
     assert found.recycling == ("default",)
 
 
-def test_php_runs_as_the_user_in_the_app_with_only_the_given_environment(app):
-    needs.root()
-    report = "[posix_getuid(), posix_getgroups(), getenv(), getcwd(), $argv]"
+def test_php_runs_in_the_app_with_only_the_given_environment_and_never_for_another_user(app):
+    report = "[getenv(), getcwd(), $argv]"
     app.write(
         "artisan", f"<?php echo json_encode(['state_directory' => json_encode({report}, 64)]);"
     )
-    assert configuration(app, uid=WORKER).state_directory == (
-        f'[{WORKER},[{WORKER}],{{"A":"b"}},"{app.path}",["artisan","queen:supervisor-config"]]'
+    assert configuration(app).state_directory == (
+        f'[{{"A":"b"}},"{app.path}",["artisan","queen:supervisor-config"]]'
     )
+    with pytest.raises(QueenError, match=f"the workers run as {WORKER}"):
+        configuration(app, uid=WORKER)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_file_of_supervisords_that_cannot_be_used(host, site):
     site.run_job("job")
     assert problems(site) == {}
     host.sh("rm -r /srv/logs").ok()
-    assert list(problems(site)) == ["unit.log"]
+    assert list(problems(site)) == ["unit.log", "unit.malformed"]  # The last is its own word.
     host.write("/etc/supervisor/conf.d/other.conf", "#" * 2**18 + "\n")
     assert "256 KiB" in site.sh("queen doctor").out and list(problems(site)) == ["unit.malformed"]
     host.sh(f"rm /etc/supervisor/conf.d/other.conf; chmod 600 {PROGRAM}").ok()
@@ -132,7 +132,7 @@ def test_a_master_that_was_started_by_hand_is_stopped_only_if_a_service_waits(ho
 
 
 def test_a_master_whose_release_was_deleted_runs_an_old_one(host, developer):
-    site = Forge(host, developer)
+    site = Forge(host, developer, names_state=True)
     site.set_up()
     site.sh("cp -a ../1 ../2; ln -sfn releases/2 ../../current; rm -r ../1").ok()
     site.sh("php artisan config:cache").ok()
@@ -140,19 +140,25 @@ def test_a_master_whose_release_was_deleted_runs_an_old_one(host, developer):
     follow(site, problems(site)["check.needs_restart"])
     assert problems(site) == {}
 
-    finish(site.control("stop")).ok()  # This user has no sudo, but can read the log.
+    # This user has no sudo, but can read the log that their panel keeps.
+    program = f"/etc/supervisor/conf.d/{site.service}.conf"
+    host.sh(f"sed -i s,=AUTO,=/home/forge/daemon.log, {program}; supervisorctl update").ok()
+    site.sh("queen supervisor status --check --wait").ok()
+    finish(site.control("stop")).ok()
     log_command = commands_in(problems(site, "forge")["service.down"])[-1]
     assert "queen-supervisor started" in site.sh(log_command).ok().out
 
 
-def test_an_env_file_that_has_lost_our_line_is_given_it_back(host, site):
+def test_an_env_file_that_has_lost_our_line_is_given_it_back(host, named_site):
+    site = named_site
     site.sh(INSTALL, "root").ok()
     state, running = site.state_dir, site.status()["instance_id"]
     site.sh("sed -i /STATE_DIRECTORY/d .env; chmod 775 storage").ok()
     line = f"QUEEN_SUPERVISOR_STATE_DIRECTORY={state}"
     assert {commands_in(fix)[0] for fix in problems(site).values()} == {line}
     site.sh("queen supervisor restart").fails(1, "state.unsafe", f"Put `{line}` back")
-    site.sh(INSTALL, "root").ok()
+    site.sh(INSTALL, "root").fails(78, "settings.state_dir", f"Put `{line}`")
+    site.sh(f"echo {line} >> .env; {INSTALL}", "root").ok()
     assert (site.state_dir, site.status()["instance_id"]) == (state, running)
 
 

@@ -9,6 +9,7 @@ import click
 from queen_app.settings import STATE_DIR, TRUSTED_OWNER, Settings
 from queen_app.version import resolve, wanted_as
 from queen_installer import __version__, preload
+from queen_installer.audit.callers import CallersSigner, require_callers_trust
 from queen_installer.audit.chain import Proof, prove
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
@@ -48,8 +49,9 @@ def command(
         options.refuse_with("a check of the disk alone; add --running", given, (STATE_DIR,))
     gate = Gate(given, preload.code_and_trust)
     master = _running(gate) if running else None
-    settings = validated(gate.for_release(gate.named_tree), (*_USES, TRUSTED_OWNER))
+    settings = validated(CallersSigner(gate.for_release(gate.named_tree)), (*_USES, TRUSTED_OWNER))
     proof, is_export = _prove(settings, target)
+    require_callers_trust(proof, settings)
     if as_sbom:
         click.echo(sbom.render(proof), nl=False)
         return

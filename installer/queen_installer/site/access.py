@@ -22,8 +22,9 @@ def explained(gate: Gate, error: CheckFailed) -> CheckFailed:
     if not isinstance(error, StateDenied) or gate.is_privileged:
         return error
     with suppress(QueenError, OSError):
-        user = resolve(gate, SiteOptions()).user
-        # Only the user that the service names: a setting can name anyone's folder.
+        setup = resolve(gate, SiteOptions())
+        user = setup.user if setup.service else gate.folder_owner
+        # Only a user of the app's own: a setting can name anyone's folder.
         if user.uid == os.lstat(probe.locate(caller)).st_uid and not user.is_me:
             hint = f"Run it as that user: `{again_as(user.uid, caller)}`."
             return CheckFailed(error.code, error.message, hint)

@@ -14,26 +14,16 @@ def third_users(setup: Setup, path: str, *, is_run: bool = False) -> Writers:
 
     If it `is_run`, whoever can change the file counts too.
     """
-    way = trail(path)
-    return (
-        (way.writers if is_run else way.redirectors)
-        - _replacers(setup)
-        - _system()
-        - {setup.user.uid}
-    )
+    way, replacers = trail(path), trail(setup.release).writers | {setup.gate.release_owner.uid}
+    return (way.writers if is_run else way.redirectors) - replacers - _system() - {setup.user.uid}
 
 
-def against_root(setup: Setup, path: str) -> Writers:
+def against_root(path: str) -> Writers:
     """Return who could have root's manager open a file of their choice, in place of `path`.
 
-    A group that can replace the app still counts, as the workers may be in it, or in its ACL.
+    Those who can replace the app count too: that gives them the workers' rights, not root's.
     """
-    deployers = {each for each in _replacers(setup) if isinstance(each, int)} - {setup.user.uid}
-    return trail(path).redirectors - deployers - _system()
-
-
-def _replacers(setup: Setup) -> Writers:
-    return trail(setup.release).writers | {setup.gate.release_owner.uid}
+    return trail(path).redirectors - _system()
 
 
 def _system() -> Writers:

@@ -69,7 +69,7 @@ class Setup:
     is_here: bool
     # None if root has nobody to run the app as.
     user_name: str | None
-    # The service's group and variables count. They do not if root would not take its user.
+    # The service's group and variables count. For root, only if nobody else can edit it.
     is_believed: bool
     new: NewStart | None
 
@@ -148,7 +148,8 @@ def resolve(gate: Gate, options: SiteOptions) -> Setup:
         None if is_hearsay and gate.is_privileged else defined,
         service.files if service else (),
     )
-    is_believed = bool(options.user) or user == defined or not gate.is_privileged
+    is_its_user = bool(options.user) or user == defined or not gate.is_privileged
+    is_believed = is_its_user and as_root.may_believe(*(service.files if service else ()))
     if service and is_believed:
         service.variables()  # They may be in a file that only root can read.
     return Setup(gate, options, app.path, found, service, is_here, user, is_believed, None)

@@ -13,10 +13,10 @@ from contextlib import ExitStack, suppress
 
 from queen_installer.disk.flock import try_flock
 from queen_installer.master.operate import DEFAULT_WAIT, attempts
+from queen_installer.master.timing import LEAST_DEADLINE
 from queen_installer.site.model import Site, as_workers
 from queen_installer.site.probe import plain
 from queen_installer.site.setup import Setup
-from queen_installer.system.inputs import MAX_SECONDS
 from queen_installer.system.paths import absolute
 from queen_installer.system.reporter import SILENT, Reporter
 from queen_manifests.documents import Document, field, text
@@ -56,7 +56,10 @@ class Turn(ExitStack):
                     "an earlier restart, --install or --uninstall of this app is still running"
                 )
                 if is_last:
-                    hint = "Run this again when it has finished."
+                    hint = (
+                        "Run this again when it has finished. If there is none, a job holds the lock: "
+                        "stop the service with systemctl or supervisorctl first."
+                    )
                     raise TemporaryError("temporary.busy", f"after {seconds:g} s, {message}", hint)
                 has_waited = True
                 self._reporter.waiting(message)
@@ -66,7 +69,7 @@ class Turn(ExitStack):
         """Return them in one order for everyone, so that no two runs wait for each other."""
         found = {}
         for path, uid in places:
-            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            with suppress(OSError):
                 fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
                 self.callback(os.close, fd)
                 folder = os.fstat(fd)
@@ -84,4 +87,4 @@ def _find_place(site: Site) -> Document:
 
 
 def _parse_place(reply: Document) -> tuple[str, float]:
-    return text(reply, "path", absolute), min(max(field(reply, "seconds", int), 0), MAX_SECONDS)
+    return text(reply, "path", absolute), min(max(field(reply, "seconds", int), 0), LEAST_DEADLINE)

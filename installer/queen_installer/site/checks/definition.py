@@ -106,7 +106,7 @@ def check_paths(it: Inspection) -> None:
 
 def _exposed(site: Site, service: Service, opened: Opened) -> Objection | None:
     way, remedy = trail(opened.path), f"Run `{service.install_command}`, which gives it a safe log."
-    if others := exposure.against_root(site, opened.path):
+    if others := exposure.against_root(opened.path):
         message = (
             f"root opens {opened.path} for it, which {names_of(others)} could point at any file"
         )

@@ -16,6 +16,7 @@ from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.checks.launchers import require_in_reach
 from queen_installer.site.model import Site
 from queen_installer.supply import config
+from queen_installer.system.origin import BIN_QUEEN
 from queen_installer.vendoring import vendor
 from queen_manifests.errors import FileSystemError, QueenError, VersionConflict
 from queen_manifests.wanted import Wanted
@@ -55,7 +56,7 @@ def check_engine(it: Inspection) -> None:
         it.findings.not_proved(f"{message}: {doubt.message}", doubt.hint)
     else:
         it.findings.ok(f"{proof.binary} is the engine that the {proof.trusted_by} names")
-        if wanted.lock and wanted.lock.signer:
+        if wanted.lock and wanted.lock.signer and not BIN_QUEEN:  # It trusts the lock.
             it.findings.not_proved(f"the lock's signer was not verified: {proof.signer_not_proved}")
 
 

@@ -47,7 +47,7 @@ def as_root(
     file, definition = manager.file_for(plan), manager.render(plan)
     for key in plan.dropped:
         changes.reporter.note(
-            f"the old {key} is left out, because a job could point it at any file of root's."
+            f"the old {key} is left out, because a user could point it at any file of root's."
         )
     if changes.is_dry_run:
         changes.reporter.show(manager.render(plan._replace(is_masked=True)))

@@ -153,7 +153,7 @@ def require_no_third_user(setup: Setup, plan: Plan) -> None:
 def _exposed_logs(setup: Setup) -> Iterator[str]:
     """Yield each key of the old definition whose log is not safe. Refuse any other such file."""
     for each in setup.service.opened_by_root() if setup.service else ():
-        if others := exposure.against_root(setup, each.path):
+        if others := exposure.against_root(each.path):
             if not (each.is_log and setup.service and each.file == setup.service.files[0]):
                 raise foreign(
                     f"{each.key} in {each.file} has root open {each.path}, which "
@@ -181,7 +181,11 @@ def _php(setup: Setup) -> str:
     php = asked or (service and service.command.php) or "php"
     if "/" in php:
         return unresolved(php) if asked else php
-    path = service.environment.get("PATH", SERVICE_PATH) if service and not asked else None
+    path = (
+        service.environment.get("PATH", SERVICE_PATH)
+        if service and setup.is_believed and not asked
+        else None
+    )
     return os.path.abspath(found) if (found := shutil.which(php, path=path)) else php
 
 

@@ -1,0 +1,90 @@
+"""Every command agrees on which app this is, who owns it, and how it is run."""
+
+import signal
+
+from support.app import eventually, finish
+from support.recipes import Deployer, problems
+
+UNIT = "/etc/systemd/system/queen-supervisor.service"
+INSTALL = "queen service systemd --install --user shop"
+
+
+def test_two_apps_in_a_folder_named_releases_are_two_apps(host, site):
+    host.sh(
+        "mkdir /srv/releases; cp -a /srv/shop /srv/releases/blog; mv /srv/shop /srv/releases"
+    ).ok()
+    host.sh("sed -i s/=shop/=blog/ /srv/releases/blog/.env").ok()
+
+    def instance(name):
+        return host.sh("queen supervisor --check --json", cwd=f"/srv/releases/{name}").ok().json
+
+    install = f"{INSTALL} --app-dir /srv/releases"
+    host.sh(f"{install}/shop").ok()
+    first = instance("shop")["instance_id"]
+    host.sh(f"{install}/blog; queen supervisor restart --app-dir /srv/releases/blog").ok()
+    assert instance("shop")["instance_id"] == first != instance("blog")["instance_id"]
+
+
+def test_a_variable_that_only_root_can_read_counts_for_restart_and_doctor_alike(host, site):
+    site.sh("""sed -i "1s,<?php,<?php getenv('SECRET') or exit(1);," artisan""").ok()
+    host.write("/srv/secrets", "SECRET=1\n")
+    host.path("/srv/secrets").chmod(0o600)
+    start = "ExecStart=/srv/shop/vendor/bin/queen-supervisor-launcher"
+    more = "EnvironmentFile=/srv/secrets\nGroup=www-data"
+    host.write(UNIT, f"[Service]\nUser=shop\nWorkingDirectory=/srv/shop\n{start}\n")
+    host.write(f"{UNIT}.d/a.conf", f"[Service]\n{more}\n")
+    site.sh(INSTALL, "root").ok()
+    assert site.sh("queen supervisor --json", "root").ok().json["release"] == "/srv/shop"
+    assert problems(site) == {}
+
+    host.write(f"{UNIT}.d/a.conf", "[Service]\nEnvironmentFile=/srv/secrets\n")
+    host.sh("systemctl daemon-reload; systemctl restart queen-supervisor").ok()
+    site.sh("queen supervisor status --check --wait; queen supervisor restart --dry-run").ok()
+    assert problems(site, "shop") == {}
+
+
+def test_a_deploy_users_release_with_a_private_env_file_and_a_shared_vendor(host, developer):
+    site = Deployer(host, developer, names_state=True)
+    site.sh("mv vendor ../../shared; ln -s ../../shared/vendor .").ok()
+    site.sh("composer install --no-dev; queen supervisor-install; chmod 600 .env").ok()
+    install = "queen service systemd --install --user www-data --json"
+    site.sh(install, "root").ok()
+    assert "/srv/shop/current/vendor/bin/queen-supervisor-launcher" in host.path(UNIT).read_text()
+    assert not site.sh(install, "root").ok().json["changed"]
+
+    site.sh("queen supervisor restart; queen supervisor status --check", "www-data").ok()
+    assert problems(site) == {}
+    assert site.sh("queen verify --running --manifest-sha256 " + pin_of(site), "root").ok()
+
+    # A release that failed is no rollback target, whatever its cache says.
+    stale = "sed -i s,/var/lib/queen-shop,/old, ../0/bootstrap/cache/config.php"
+    site.sh(f"cp -a ../1 ../0; {stale}").ok()
+    site.sh("chmod 644 .env").ok()
+    site.sh(install, "root").fails(78, "service.config_cache", "releases/0")
+    site.sh("touch ../0/BAD_RELEASE").ok()
+    site.sh(install, "root").ok()
+
+
+def pin_of(site):
+    return site.sh("cat queen-supervisor.lock").json["manifest_sha256"]
+
+
+def test_each_change_waits_its_turn_and_then_looks(host, site):
+    site.sh(INSTALL, "root").ok()
+    with site.job_in_flight("first"):
+        removal = host.start("exec queen service systemd --uninstall", cwd=site.live)
+        site.wait_for_a_drain()
+        host.sh("kill -INT $(pgrep --oldest --full -- 'systemd --uninstal[l]')").ok()
+        assert finish(removal).code in (130, -signal.SIGINT)
+        install = host.start(INSTALL, cwd=site.live)
+        site.sh("queen supervisor restart --wait 0.2").fails(1, "temporary.busy")
+    assert "Ready: " in finish(install).ok().out
+    site.require_once("first")
+
+    with site.job_in_flight("second"):
+        install = host.start(f"{INSTALL} --shutdown-grace 4000", cwd=site.live)
+        site.wait_for_a_drain()
+        restart = host.start("queen supervisor restart", "shop", site.live)
+    finish(install).ok()
+    finish(restart).ok()
+    eventually(lambda: problems(site) == {})
