@@ -33,3 +33,10 @@ def site(host, developer):
     site = GitPull(host, developer)
     site.sh("composer install; queen supervisor-install").ok()
     return site
+
+
+@pytest.fixture
+def named_site(site):
+    """The same, with a state directory in .env that only root can make."""
+    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
+    return site

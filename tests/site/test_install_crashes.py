@@ -16,19 +16,20 @@ from support.recipes import GitPull
 from support.strace import calls_in, tracing
 
 FAULTS = ("signal=KILL", "error=ENOSPC", "error=EIO")
-INSTALL = "queen service systemd --install"
+INSTALL = "queen service systemd --install --user shop"
 UNIT, ENV = "/etc/systemd/system/queen-supervisor.service", "/srv/shop/.env"
 KEPT = "/etc/systemd/system/.queen-supervisor.service.previous*"
 CHANGES = ("mkdirat", "mkdir", "fchown", "write", "rename", "renameat", "renameat2")
 AFRESH = f"""systemctl disable --now queen-supervisor 2>/dev/null || :
 rm -rf {UNIT} /etc/systemd/system/drain-* /var/lib/queen-*
-sed -i /STATE_DIRECTORY/d {ENV}; systemctl daemon-reload"""
+systemctl daemon-reload"""
 
 
 class Scenario:
     def __init__(self, host, developer):
         needs.program("strace")
         self.host, self.site = host, GitPull(host, developer)
+        self.site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-shop >> .env").ok()
         self.site.sh("composer install; queen supervisor-install").ok()
 
     def run(self, command, *injections):
@@ -36,13 +37,11 @@ class Scenario:
         return self.site.sh(f"{traced} {command}", "root")
 
     def changes(self, full):
-        """Return those of the last run, up to the control that begins a drain."""
+        """Return those that root made in the last run. Its children change no such file."""
         calls = []
         for call in calls_in(self.host.path("/srv/trace"), ""):
-            is_ours = re.search(r"/var/lib/queen|/etc/systemd/system|/shop/\.env", call.line)
+            is_ours = re.search(r"/var/lib/queen|/etc/systemd/system", call.line)
             is_rare = call.name in ("fsync", "fchmod") or "O_CREAT" in call.line
-            if "control.json" in call.line and call.name == "write":
-                break
             if is_ours and not call.line.startswith("write(2<"):
                 calls += [call] if call.name in CHANGES or (full and is_rare) else []
         return calls
@@ -108,7 +107,7 @@ def test_no_signal_during_the_drain_leaves_a_paused_master(scenario, manager):
     site, host = scenario.site, scenario.host
     host.start_supervisord()
     command = f"queen service {manager}"
-    site.sh(f"{command} --install", "root").ok()
+    site.sh(f"{command} --install --user shop", "root").ok()
     changes = ("--install --shutdown-grace 4000", "--install --shutdown-grace 5000", "--uninstall")
     for signals, change in zip(("HUP HUP", "INT INT TERM", "KILL"), changes, strict=True):
         before = site.status()["instance_id"]
@@ -139,7 +138,7 @@ def test_a_kill_before_any_step_leaves_workers_or_no_service(
     for change in ("--install --shutdown-grace {}", "--uninstall"):
         for call in ("wait4", *["clone", "vfork", "renameat"] * full):
             for number in itertools.count(1) if full else (4, 12):
-                site.sh(f"{command} --install", "root").ok()
+                site.sh(f"{command} --install --user shop", "root").ok()
                 words = f"{command} {change.format(4000 + (points := points + 1))}"
                 inject = f"-e trace={call} -e inject={call}:signal=KILL:when={number}"
                 was_killed = site.sh(f"strace -o /dev/null {inject} {words}", "root").code != 0
