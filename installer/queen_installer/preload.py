@@ -21,6 +21,7 @@ _LATE = (
     *("encodings.latin_1", "encodings.utf_8_sig", "encodings.utf_16", "encodings.utf_16_be"),
     *("encodings.utf_16_le", "encodings.utf_32", "gzip", "httpcore", "platformdirs", "pwd"),
     *("click._termui_impl", "click._textwrap", "shutil", "traceback", "unicodedata"),
+    "cryptography.hazmat.backends.openssl.backend",
 )
 
 
@@ -31,13 +32,13 @@ def code(_: Settings) -> None:
         return
     import pkgutil
 
-    for name in _LATE:
-        import_module(name)
+    names = [*_LATE]
     for package in _PACKAGES:
-        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
-            if not module.name.endswith("__main__"):
-                with suppress(ImportError):  # bin/queen has no verifier.
-                    import_module(module.name)
+        modules = pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
+        names += [each.name for each in modules if not each.name.endswith("__main__")]
+    for name in names:
+        with suppress(ImportError):  # bin/queen has no verifier.
+            import_module(name)
     from queen_installer.trust_root import store
     from queen_installer.vendoring import single_file
 

@@ -4,11 +4,11 @@ import json
 import os
 
 import pytest
-from queen_installer.gate.root import require_roots_setting
 
 from queen_app.agreement import require_agreement_with_composer
 from queen_app.settings import STATE_DIR, Settings
 from queen_app.version import resolve
+from queen_installer.gate.root import require_roots_setting
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER

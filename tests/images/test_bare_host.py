@@ -57,7 +57,7 @@ def test_it_sets_up_deploys_probes_and_runs_doctor(host, app, publisher, authori
         """
 
     jobs = laravel.Jobs(host.path("/srv/shop/shared/storage"))
-    deploy(f"{check_out(1)} sudo bin/queen service systemd --install")
+    deploy(f"{check_out(1)} sudo bin/queen service systemd --install --user www-data")
     assert [line.split()[6] for line in log.read_text().splitlines()] == [
         f"/{release.archive().name}"
     ]

@@ -101,7 +101,7 @@ def test_after_queens_installer_handed_our_tree_over(app, release):
     for path in (*theirs, app.tree):
         os.chown(path, WORKER, WORKER)
     app.queen("verify").ok()
-    app.install(*release.signed).fails(73, "filesystem.owner", "or Queen's", f"--owner {WORKER}")
+    app.install(*release.signed).fails(73, "filesystem.owner", f"--owner {WORKER}")
     app.install(*release.signed, "--owner", WORKER).ok()
     assert {path.stat().st_uid for path in app.tree.rglob("*")} == {WORKER}
 

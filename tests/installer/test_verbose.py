@@ -20,7 +20,7 @@ def test_it_shows_each_source_request_and_check_and_no_secret(app, server, relea
 
 
 def test_a_bugs_traceback_is_shown_only_when_asked_for(app):
-    code = "import os, runpy; del os.path.realpath; runpy.run_module('queen_installer')"
+    code = "import os, runpy; os.path.realpath = None; runpy.run_module('queen_installer')"
     for words, is_shown in (
         (["list"], False),
         (["list", "--verbose"], True),
