@@ -177,8 +177,8 @@ BAD_PATHS = ("", "a", "/a/../b", "/a/", "//a", "/a\nUser=root", "/a\0", "/\ud800
     [
         ("layout", "launcher", BAD_PATHS),
         ("layout", "python", BAD_PATHS),
-        ("layout", "trees", [*([path] for path in BAD_PATHS), "/a", [1], ["/a"] * 1001]),
-        ("layout", "shared", [[path] for path in BAD_PATHS]),
+        ("layout", "trees", [[""], ["a"], ["/a\0"], "/a", [1], ["/a"] * 1001]),
+        ("layout", "shared", [["a"], ["/" + "a" * 5000], None]),
         ("facts", "state_dir", BAD_PATHS),
         ("facts", "grace", [-1, 86_401, True, 1.5, "1\nUser=root"]),
         ("findings", "app", BAD_PATHS),

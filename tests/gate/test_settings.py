@@ -66,13 +66,12 @@ def test_root_alone_minds_a_symlink_that_the_workers_made(installed, work):
     (storage := installed.path / "storage").rename(work / "elsewhere")
     (work / "elsewhere/queen-supervisor-bin").mkdir()
     storage.symlink_to(work / "elsewhere")
-    for path in (installed.path, work / "elsewhere"):
-        chown_tree(path, WORKER)
-    installed.path.chmod(0o775)
     installed.queen("prune").ok()
     os.lchown(storage, STRANGER, -1)
     installed.queen("prune").fails(78, "settings.dotenv_unsafe", "pointed it somewhere else")
-    installed.queen("prune", user=WORKER).ok()
+    for path in (installed.path / "vendor", work / "elsewhere"):
+        chown_tree(path, WORKER)
+    installed.queen("prune").ok()
 
 
 def test_the_apps_own_token_is_used_as_the_owner(app, release):

@@ -28,7 +28,7 @@ def test_a_process_never_chooses_the_user_or_the_php_for_root(host, source):
     host.sh(f"setsid -f {SCRIPTS}/python /srv/impostor.py --php /srv/evil >/dev/null 2>&1").ok()
     pid = eventually(lambda: host.sh("cat /srv/impostor").out)
     assert host.sh(f"stat -c %U /proc/{pid}").out == "root\n"
-    assert f"Release:  {SITE}" in host.sh("queen supervisor", cwd=SITE).ok().out
+    assert f"PID {pid}" in host.sh("queen supervisor", cwd=SITE).ok().out
     host.sh("queen doctor || queen supervisor restart --dry-run --force", cwd=SITE)
     assert host.sh("ls /srv/ran").out == ""
     host.sh("queen supervisor restart --dry-run --force --user www-data", cwd=SITE).ok()

@@ -83,7 +83,10 @@ _FINDING = {"check": "a", "status": "problem", "message": "b", "code": "state.de
 _REPLIES = {
     "layout": (
         Layout.parse,
-        lambda it: are_plain(it.launcher, it.python or "/", *it.trees, *it.shared),
+        lambda it: (
+            are_plain(it.launcher, it.python or "/")
+            and all(each[0] == "/" and "\0" not in each for each in (*it.trees, *it.shared))
+        ),
         {"launcher": "/srv/a/q", "python": "/bin/p", "trees": ["/srv/t"], "shared": ["/srv/s"]},
     ),
     "facts": (

@@ -75,7 +75,7 @@ def show_error(error: QueenError) -> None:
 
 def describe(error: QueenError) -> dict[str, str]:
     is_refusal = isinstance(error, FileSystemError | AccessRefused) and "denied" in error.message
-    hint = as_typed(safe(hints.change_of_user() * is_refusal + error.hint))
+    hint = as_typed(safe(hints.change_of_user() + error.hint if is_refusal else error.hint))
     return {"code": error.code, "message": safe(error.message), "hint": hint}
 
 
