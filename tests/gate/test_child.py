@@ -145,6 +145,31 @@ def test_reports_and_questions_pass(monkeypatch):
     assert heard == ["a", "b", "c"] and set(waits) == {"jobs"}
 
 
+def test_a_wait_is_shown_again_while_the_child_is_silent(tmp_path):
+    def work(link):
+        link.reporter.waiting("jobs")
+        return {"shown": eventually(lambda: len(os.listdir(tmp_path)) > 1)}
+
+    def show(_):
+        (tmp_path / str(len(os.listdir(tmp_path)))).touch()
+
+    assert Child(work).result(dict, Reporter(waiting=show)) == {"shown": True}
+
+
+def test_a_child_ends_unheard_and_never_returns_to_its_callers_code(tmp_path):
+    def work(link):
+        for _ in range(100_000):  # Far more than a socket holds.
+            link.reporter.waiting("jobs")
+        return {"a": 1}
+
+    ours, started = os.getpid(), Child(work)
+    if os.getpid() != ours:
+        (tmp_path / "returned").touch()
+        os._exit(0)
+    eventually(started.has_ended)
+    assert started.result(dict, SILENT) == {"a": 1} and os.listdir(tmp_path) == []
+
+
 def test_a_child_has_no_terminal_no_other_socket_and_no_way_back_to_root():
     needs.root()
     other = Child(lambda _: signal.pause())

@@ -115,6 +115,57 @@ def test_an_app_that_is_relinked_as_the_command_begins(site, work, step):
     assert becomes(link, relink) == "settings.app_dir"
 
 
+@pytest.mark.parametrize("leaves_a_file", [True, False])
+def test_an_app_that_goes_just_after_it_was_seen(site, work, leaves_a_file):
+    def step(gate):
+        def see_and_move(see=gate.caller.app.require):
+            see()
+            site.rename(work / "gone")
+            if leaves_a_file:
+                site.touch()
+
+        gate.caller.app.require = see_and_move
+        gate.for_release()
+
+    assert becomes(site, step) == "settings.app_dir"
+
+
+def test_anyone_but_root_passes_the_gate_whatever_the_app_does(site, work):
+    (link := work / "current").symlink_to(site)
+    give(WORKER, work)
+    assert becomes(link, lambda gate: link.unlink() or gate.for_release(), WORKER) == WORKER
+
+
+def test_no_folder_is_made_for_an_owner_that_root_cannot_become(site, work):
+    def step(gate):
+        gate.for_owner(User(2**40, WORKER, "a"), lambda _: f"{work}/tree")
+
+    assert becomes(site, step) == "filesystem.owner" and not (work / "tree").exists()
+
+
+def test_what_only_root_can_read_is_loaded_before_it_becomes_another():
+    def work():
+        loads = []
+        Gate({}, lambda _: loads.append(os.getuid())).become(User.of(WORKER))
+        return loads
+
+    assert forked(work) == [0]
+
+
+def test_root_judges_the_file_that_it_read_and_not_the_one_that_has_its_name(site, work):
+    def read():
+        return as_root.beliefs().read(f"{site}/.env", 9)
+
+    give(STRANGER, site)
+    assert forked(read) is None
+    with (work / "private").open("w") as file:
+        (work / "private").unlink()
+        (site / ".env").symlink_to(f"/proc/self/fd/{file.fileno()}")
+        assert forked(read) == "settings.dotenv_unsafe"
+        (work / "private (deleted)").touch()
+        assert forked(read) == "settings.dotenv_unsafe"
+
+
 def test_an_app_that_is_not_there(work):
     with pytest.raises(QueenError) as caught:
         Child(lambda _: Gate({"app_dir": f"{work}/no"}).for_release()).result(dict, SILENT)
@@ -236,16 +287,25 @@ def test_the_only_user_of_a_container_is_not_root():
         assert ctypes.CDLL(None).unshare(_CLONE_NEWUSER) == 0
         with open("/proc/self/uid_map", "w") as file:
             file.write("0 0 1")
-        return [os.geteuid(), drop.is_root()]
+        return [os.geteuid(), drop.is_root(), Gate({}).workers_user(None, None, ())]
 
     needs.namespaces()
-    assert forked(work) == [0, False] and forked(drop.is_root)
+    assert forked(work) == [0, False, "root"] and forked(drop.is_root)
 
 
 def test_a_program_runs_as_nobody_only_for_root():
     assert forked(as_root.unprivileged)["user"] == nobody().uid
     assert forked(as_root.unprivileged, WORKER) == {}
-    assert forked(lambda: drop.require_able_to_become(User.of(0)), WORKER) == "filesystem.owner"
+
+
+def test_only_the_caller_goes_on_after_a_failed_attempt_to_be_another():
+    def work():
+        ours = os.getpid()
+        with pytest.raises(QueenError, match="cannot act as"):
+            drop.require_able_to_become(User.of(0))
+        return os.getpid() == ours
+
+    assert forked(work, WORKER) is True
 
 
 def test_root_follows_no_link_that_another_could_have_made(site, work):

@@ -65,6 +65,20 @@ def test_a_loop_ends_and_no_descriptor_stays_open(file, work, monkeypatch):
     assert os.listdir("/proc/self/fd") == before
 
 
+def test_a_folder_that_is_moved_meanwhile_does_not_change_what_is_above_it(file, work, monkeypatch):
+    def open_and_move(name, *flags, real_open=os.open, **where):
+        fd = real_open(name, *flags, **where)
+        if name == "folder":
+            file.parent.rename(work / "other/folder")
+        return fd
+
+    (work / "other").mkdir()
+    monkeypatch.setattr(os, "open", open_and_move)
+    way = trail(f"{file.parent}/..")
+    monkeypatch.undo()
+    assert os.path.samestat(way.entries[str(work)], work.stat())
+
+
 def test_a_link_that_was_replaced_since_its_owner_was_noted(work, stack):
     (link := work / "link").symlink_to("one")
     noted = link.lstat()

@@ -79,11 +79,11 @@ class Child:
             raise QueenError("internal.error", message, hint) from None
         finally:
             self._socket.close()
-            if not (has_finished or self._outlives_us or self.has_ended()):
-                os.kill(self._pid, signal.SIGINT)  # It then ends the programs that it started.
             if has_finished and not self.has_ended():
                 os.kill(self._pid, signal.SIGKILL)  # It has said all, and must not keep us waiting.
-                os.waitpid(self._pid, 0)
+                self._is_reaped = bool(os.waitpid(self._pid, 0))
+            if not (self._outlives_us or self.has_ended()):
+                os.kill(self._pid, signal.SIGINT)  # It then ends the programs that it started.
 
 
 def listen(line: socket.socket, reporter: Reporter, answer: Answer) -> Document:

@@ -64,7 +64,7 @@ class Gate:
 
     def for_existing_tree(self) -> Settings:
         """Become the owner of a tree that the caller named, or else the release's owner."""
-        if (tree := self.named_tree) is None or not drop.is_root():
+        if (tree := self.named_tree) is None:
             return self.for_release()
         way = trail(tree)
         if (top := way.entries.get(way.real)) and way.redirectors <= ROOT | {top.st_uid}:
