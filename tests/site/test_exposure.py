@@ -33,7 +33,7 @@ def test_a_log_in_storage_is_objected_to_and_replaced(host, site, manager, file,
     host.start_supervisord()
     (fix,) = commands_in(problems(site)["unit.exposed"])
     assert manager in fix and "is left out" in site.sh(fix, "root").ok().err
-    assert "storage" not in host.path(file).read_text()
+    assert LOG not in host.path(file).read_text()
 
     host.write("/srv/roots", "")
     site.sh(f"ln -sf /srv/roots {LOG}; queen supervisor restart").ok()
@@ -82,7 +82,7 @@ def test_a_dry_run_masks_what_it_keeps_of_a_private_definition(host, site):
 
 def test_storage_never_chooses_whom_root_runs_the_app_as(host, site):
     site.sh("setfacl -m u:www-data:rwx storage; mkdir -m 1777 /tmp/ran").ok()
-    site.sh("""sed -i "1s,<?php,<?php touch('/tmp/ran/'.posix_geteuid());," artisan""").ok()
+    site.sh("""sed -i "s,<?php,<?php touch('/tmp/ran/'.posix_geteuid());," artisan""").ok()
     site.sh("queen doctor || queen service systemd", "root").ok()
     assert host.sh("ls /tmp/ran").out == host.sh("id -u shop").out
 

@@ -26,13 +26,14 @@ def test_two_apps_in_a_folder_named_releases_are_two_apps(host, site):
 
 
 def test_a_variable_that_only_root_can_read_counts_for_restart_and_doctor_alike(host, site):
-    site.sh("""sed -i "1s,<?php,<?php getenv('SECRET') or exit(1);," artisan""").ok()
+    site.sh("""sed -i "s,<?php,<?php getenv('SECRET') or exit(1);," artisan""").ok()
     host.write("/srv/secrets", "SECRET=1\n")
     host.path("/srv/secrets").chmod(0o600)
     start = "ExecStart=/srv/shop/vendor/bin/queen-supervisor-launcher"
     more = "EnvironmentFile=/srv/secrets\nGroup=www-data"
     host.write(UNIT, f"[Service]\nUser=shop\nWorkingDirectory=/srv/shop\n{start}\n")
     host.write(f"{UNIT}.d/a.conf", f"[Service]\n{more}\n")
+    assert site.sh("php artisan list").code == 1
     site.sh(INSTALL, "root").ok()
     assert site.sh("queen supervisor --json", "root").ok().json["release"] == "/srv/shop"
     assert problems(site) == {}

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class CallersSigner(Settings):
-    """Takes no key, signer or trust root from the app. Its pins and its lock only add conditions."""
+    """Takes no key, signer or trust root from the app. Its pins and lock only add conditions."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(

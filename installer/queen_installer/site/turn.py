@@ -57,8 +57,8 @@ class Turn(ExitStack):
                 )
                 if is_last:
                     hint = (
-                        "Run this again when it has finished. If there is none, a job holds the lock: "
-                        "stop the service with systemctl or supervisorctl first."
+                        "Run this again when it has finished. If there is none, a job holds "
+                        "the lock: stop the service with systemctl or supervisorctl first."
                     )
                     raise TemporaryError("temporary.busy", f"after {seconds:g} s, {message}", hint)
                 has_waited = True

@@ -18,7 +18,8 @@ from queen_installer.site.model import Site
 from queen_installer.supply import config
 from queen_installer.system.origin import BIN_QUEEN
 from queen_installer.vendoring import vendor
-from queen_manifests.errors import FileSystemError, QueenError, VersionConflict
+from queen_manifests.errors import FileSystemError, QueenError, Unreadable, VersionConflict
+from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.wanted import Wanted
 
 
@@ -41,6 +42,12 @@ def check_engine(it: Inspection) -> None:
     try:
         proof = prove(settings, wanted, host_target(), owners)
     except FileSystemError as error:
+        if (
+            it.can_act
+            and isinstance(error, Unreadable)
+            and os.path.isdir(tree := settings.trees()[0])
+        ):
+            require_in_reach(site, f"{tree}/{wanted.version}/{host_target().name}/{BINARY_NAME}")
         is_inside = os.path.realpath(settings.trees()[0]).startswith(f"{site.release}/")
         if site.caller.given(INSTALL_PATH) or is_inside:
             raise
