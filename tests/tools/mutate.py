@@ -38,6 +38,7 @@ SUITE = (
     "tests/master/test_steady.py",
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),
 )
+PASSED = 77  # Not 0, with which a mutant may end pytest's own process.
 WORKERS = 3 * os.cpu_count()  # Tests of services wait, and so does many a mutant.
 KILLERS = PROJECT / "build/killers.json"
 # Each run of pytest is a fork, which need not import these again. None of them imports our code.
@@ -107,7 +108,7 @@ class Judge:
 
 
 def run_pytest(copy, plugin, *arguments):
-    """Return its exit code and what `plugin` told. It leaves no process and no temporary file."""
+    """Return whether it failed, and what `plugin` told. It leaves no process or file behind."""
     scratch = Path(tempfile.mkdtemp(dir=copy.parent))
     scratch.chmod(0o1777)
 
@@ -119,7 +120,7 @@ def run_pytest(copy, plugin, *arguments):
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         options = ["-p", "no:cacheprovider", "--tb=no", "--assert=plain"]
-        os._exit(pytest.main([*options, *arguments], [plugin]))
+        os._exit(pytest.main([*options, *arguments], [plugin]) or PASSED)
 
     with open(scratch / "told", "w+") as told:
         plugin.tell = lambda record: print(json.dumps(record), file=told, flush=True)
@@ -131,7 +132,7 @@ def run_pytest(copy, plugin, *arguments):
         told.seek(0)
         records = [json.loads(line) for line in told]
     shutil.rmtree(scratch, ignore_errors=True)
-    return process.exitcode, records
+    return process.exitcode != PASSED, records
 
 
 def new_copy(folder):
@@ -213,11 +214,11 @@ def killer_of(mutant, tests, likeliest, copy):
     put(copy, mutant.file, rewritten(mutant.file, {mutant.node: [template]}))
     order = [test for test in dict.fromkeys([*likeliest, *tests]) if test in tests]
     for batch in filter(None, (order[:1], order[1:6], order[6:])):
-        code, started = run_pytest(copy, Judge(tests), "-x", *batch)
-        if code and not started:  # Either the mutant breaks an import, or pytest cannot run.
+        failed, started = run_pytest(copy, Judge(tests), "-x", *batch)
+        if failed and not started:  # Either the mutant breaks an import, or pytest cannot run.
             put(copy, mutant.file, rewritten(mutant.file, {}))
-            assert run_pytest(copy, Judge(tests), "--collect-only", *batch)[0] == 0, batch
-        if code:
+            assert not run_pytest(copy, Judge(tests), "--collect-only", *batch)[0], batch
+        if failed:
             return started[-1] if started else batch[0]
     return None
 
