@@ -1,3 +1,3 @@
 """How the engine gets here, and how it is operated."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
