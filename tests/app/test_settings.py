@@ -6,9 +6,10 @@ import os
 import pytest
 
 from queen_app.agreement import require_agreement_with_composer
+from queen_app.beliefs import Beliefs
 from queen_app.settings import STATE_DIR, Settings
 from queen_app.version import resolve
-from queen_installer.gate.root import require_roots_setting
+from queen_installer.gate import as_root
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER
@@ -18,9 +19,7 @@ INSTALL_PATH = "QUEEN_SUPERVISOR_INSTALL_PATH"
 
 
 def settings(app, options=None, **environ):
-    return Settings(
-        {"app_dir": str(app.path), **(options or {})}, environ, vet=require_roots_setting
-    )
+    return Settings({"app_dir": str(app.path), **(options or {})}, environ, as_root.beliefs())
 
 
 def composer_lock(app, client, section="packages"):
@@ -195,7 +194,7 @@ def test_root_takes_nothing_from_a_dotenv_that_another_user_can_change(installed
     installed.queen("vendor").fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
     installed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
     installed.install(*release.pinned, env={INSTALL_PATH: installed.tree}).ok()
-    installed.queen("list").ok()
+    installed.queen("list").fails(78, "settings.dotenv_unsafe", INSTALL_PATH)
 
 
 def test_a_variable_that_laravel_reads_as_null_is_unset(app):
@@ -234,10 +233,10 @@ def test_root_minds_another_users_env_file_only_for_what_it_takes_from_it(app):
     os.chown(app.write(".env", "A=1\n"), STRANGER, -1)
     app.write("config/queen.php", published_config(manifest_sha256=f"env('PIN', '{'a' * 64}')"))
     assert [pin.value for pin in settings(app).pins()] == ["a" * 64]
-    settings(app).require_believed_storage()
+    settings(app).believed_queens_tree()
     app.write(".env", "LARAVEL_STORAGE_PATH=/theirs\n")
-    assert refusal(settings(app).require_believed_storage).code == "settings.dotenv_unsafe"
-    settings(app, LARAVEL_STORAGE_PATH="/roots").require_believed_storage()
+    assert refusal(settings(app).believed_queens_tree).code == "settings.dotenv_unsafe"
+    settings(app, LARAVEL_STORAGE_PATH="/roots").believed_queens_tree()
 
 
 def test_each_file_that_gives_a_value_is_vetted_and_no_other(app):
@@ -246,7 +245,9 @@ def test_each_file_that_gives_a_value_is_vetted_and_no_other(app):
     def pins(**environ):
         vetted.clear()
         options = {"app_dir": str(app.path)}
-        Settings(options, environ, vet=lambda file, name: vetted.append((file.path, name))).pins()
+        Settings(
+            options, environ, Beliefs(lambda file, name: vetted.append((file.path, name)))
+        ).pins()
         return vetted
 
     name, dotenv = "QUEEN_SUPERVISOR_MANIFEST_SHA256", app.write(".env", f"PIN={'a' * 64}\n")

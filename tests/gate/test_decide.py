@@ -152,18 +152,23 @@ def test_what_only_root_can_read_is_loaded_before_it_becomes_another():
     assert forked(work) == [0]
 
 
-def test_root_judges_the_file_that_it_read_and_not_the_one_that_has_its_name(site, work):
+@pytest.mark.parametrize("leaves_a_file", [True, False])
+def test_root_judges_the_file_that_it_read_and_not_its_name(site, work, monkeypatch, leaves_a_file):
     def read():
         return as_root.beliefs().read(f"{site}/.env", 9)
 
+    def swap_and_walk(path, walk=as_root.trail):
+        (site / ".env").unlink()
+        if leaves_a_file:
+            (site / ".env").touch()
+        return walk(path)
+
     give(STRANGER, site)
     assert forked(read) is None
-    with (work / "private").open("w") as file:
-        (work / "private").unlink()
-        (site / ".env").symlink_to(f"/proc/self/fd/{file.fileno()}")
-        assert forked(read) == "settings.dotenv_unsafe"
-        (work / "private (deleted)").touch()
-        assert forked(read) == "settings.dotenv_unsafe"
+    (work / "private").touch(0o600)
+    (site / ".env").symlink_to(work / "private")
+    monkeypatch.setattr(as_root, "trail", swap_and_walk)
+    assert forked(read) == "settings.dotenv_unsafe"
 
 
 def test_an_app_that_is_not_there(work):
