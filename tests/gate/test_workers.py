@@ -31,7 +31,7 @@ def test_a_process_never_chooses_the_user_or_the_php_for_root(host, source):
     assert f"PID {pid}" in host.sh("queen supervisor", cwd=SITE).ok().out
     host.sh("queen doctor || queen supervisor restart --dry-run --force", cwd=SITE)
     assert host.sh("ls /srv/ran").out == ""
-    host.sh("queen supervisor restart --dry-run --force --user www-data", cwd=SITE).ok()
+    host.sh("queen doctor --user www-data", cwd=SITE)
     assert host.sh("ls /srv/ran").out.split() == ["www-data-www-data"]
 
 

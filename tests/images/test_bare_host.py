@@ -39,7 +39,8 @@ def test_it_sets_up_deploys_probes_and_runs_doctor(host, app, publisher, authori
     host.add_user("deploy", sudo=True)
     host.write("/home/deploy/.netrc", f"machine localhost login {USER} password {PASSWORD}\n")
     host.write("/home/deploy/.gitconfig", "[safe]\ndirectory = *\n")
-    host.write("/srv/shop/shared/.env", f"QUEEN_SUPERVISOR_RELEASE_BASE_URL={url}\n")
+    state = "QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-supervisor"
+    host.write("/srv/shop/shared/.env", f"QUEEN_SUPERVISOR_RELEASE_BASE_URL={url}\n{state}\n")
     host.sh("chown -R deploy: /srv/shop /home/deploy").ok()
     host.env["QUEEN_SUPERVISOR_CA_BUNDLE"] = authority.path
 
@@ -57,7 +58,7 @@ def test_it_sets_up_deploys_probes_and_runs_doctor(host, app, publisher, authori
         """
 
     jobs = laravel.Jobs(host.path("/srv/shop/shared/storage"))
-    deploy(f"{check_out(1)} sudo bin/queen service systemd --install --user www-data")
+    deploy(f"{check_out(1)} sudo bin/queen service systemd --install --user deploy")
     assert [line.split()[6] for line in log.read_text().splitlines()] == [
         f"/{release.archive().name}"
     ]
