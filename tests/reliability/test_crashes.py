@@ -117,10 +117,10 @@ def download(app, publisher, serve):
     )
 
 
-def hand_over(app, publisher):
-    needs.root()
+def for_an_owner(app, publisher):
+    needs.commands_for_other_users()
     app.use_tree(app.queens_tree)
-    return install(app, publisher, "whole", more=["--owner", needs.WORKER])
+    return install(app, publisher, None, more=["--owner", needs.WORKER])
 
 
 def lock(app, publisher):
@@ -162,7 +162,7 @@ SCENARIOS = {
     "reinstall without exchange": lambda *given: install(*given, "whole", NO_EXCHANGE),
     "reinstall over a lower layer": lambda *given: install(*given, "whole", LOWER_LAYER),
     "download": download,
-    "hand-over": hand_over,
+    "for an owner": for_an_owner,
     "lock": lock,
     "mirror": mirror,
     "vendor": vendor,

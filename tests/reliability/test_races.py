@@ -130,5 +130,5 @@ def test_parallel_mirrors_and_forced_installs_agree(app, release):
     for process in running:
         finish(process).ok()
     app.queen("mirror", "copy", "--check").ok()
-    app.queen("verify").ok()
+    app.queen("verify", "--manifest-sha256", release.pin).ok()
     assert len(os.listdir(app.tree / "0.6.0")) == 1

@@ -45,7 +45,8 @@ def calls_in(log, folder):
     for line in log.read_text().splitlines():
         name = line.partition("(")[0]
         counts[name] += 1
-        if str(folder) in line and name not in _NOT_ON_DISK and not _ONLY_NAMES_IT.match(line):
+        is_named = str(folder) in line.rpartition(" = ")[0]  # A killed call has no result.
+        if is_named and name not in _NOT_ON_DISK and not _ONLY_NAMES_IT.match(line):
             calls.append(Call(name, counts[name], line))
     return calls
 

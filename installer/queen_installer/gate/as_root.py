@@ -79,6 +79,7 @@ def make_folder_for(user: User, path: str, mode: int) -> None:
     try:
         with suppress(FileExistsError):
             os.mkdir(os.path.basename(path), 0o700, dir_fd=above)
+            os.fsync(above)
         fd = os.open(os.path.basename(path), os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
     finally:
         os.close(above)
