@@ -113,6 +113,24 @@ def test_verify_by_pin_key_and_lock(installed, release, work):
     assert installed.queen("verify", "--key", key.path, "--json").ok().json["log_entry"] is None
 
 
+def test_verify_does_not_take_a_locks_word_for_an_unsigned_release(installed, release):
+    pin = ("--manifest-sha256", release.pin)
+    (release.path / BUNDLE).unlink()
+    installed.queen("lock", *release.pinned).ok()
+    installed.queen("verify").fails(65, "signature.missing", "--manifest-sha256")
+    installed.queen("verify", *pin).ok()
+
+
+def test_verify_takes_no_key_and_no_pin_from_the_apps_files(app, release, work):
+    release.sign_with(key := Key(work / "key.pub"))
+    app.install(*release.signed, "--key", key.path).ok()
+    for line in (f"KEY={key.path}", f"MANIFEST_SHA256={release.pin}"):
+        app.write(".env", f"QUEEN_SUPERVISOR_{line}\n")
+        assert app.queen("verify").code == 65
+        name, value = f"QUEEN_SUPERVISOR_{line}".split("=")
+        app.queen("verify", env={name: value}).ok()
+
+
 def test_under_a_lock_a_kept_signature_is_still_checked_and_shown(signed, release):
     signed.queen("lock", *release.signed).ok()
     assert signed.queen("verify", "--json").ok().json["log_entry"]["log_index"] == 2

@@ -94,3 +94,11 @@ def test_a_deploy_user_is_given_the_sudo_line(app, state, work):
     assert (sudo, option, user, command[0]) == ("sudo", "-u", f"#{WORKER}", str(SCRIPTS / "queen"))
     app.run(*command, wrap=as_user(WORKER)).ok()
     assert (moved / "control.json").exists()
+
+
+def test_a_users_env_file_cannot_keep_root_root_in_a_folder_of_their_app(app):
+    needs.root()
+    app.write(".env", f"{STATE}={app.path}/made-by-sudo\n")
+    chown_tree(app.path, STRANGER)
+    (app.path / "made-by-sudo").mkdir(0o700)
+    app.queen("supervisor", "pause").fails(1, "state.other_app", "belongs to root")

@@ -81,6 +81,11 @@ def test_a_units_other_lines_stay_in_their_section(replaced, section, line, hard
         assert f"\n{line}\n" in new and section_of(new, line) == section
 
 
+def test_our_own_earlier_state_folder_is_dropped_and_another_is_kept(replaced):
+    new = replaced(f"{UNIT}[Service]\nStateDirectory=queen-before uploads\n")
+    assert "queen-before" not in new and "\nStateDirectory=uploads\n" in new
+
+
 @pytest.mark.parametrize(
     "line",
     [
