@@ -9,7 +9,6 @@ from queen_app import php
 from queen_app.app import STORAGE_VARIABLE, App
 from queen_app.given import Setting
 from queen_app.settings import PIN, Settings
-from queen_host.files import read_optional
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 
@@ -64,7 +63,7 @@ def require_usual_storage(app: App) -> None:
 
 
 def _calls(app: App, functions: tuple[str, ...]) -> str | None:
-    found = read_optional(os.path.join(app.path, "bootstrap/app.php"), limits.PHP)
+    found = app.beliefs.read(os.path.join(app.path, "bootstrap/app.php"), limits.PHP)
     named = [name for name in functions if found and name.lower().encode() in found.data.lower()]
     if not (found and named):
         return None

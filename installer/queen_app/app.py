@@ -48,7 +48,7 @@ class App:
 
     @cached_property
     def composer(self) -> Composer:
-        composer = Composer(self.path, self.environ, self.beliefs.resolve)
+        composer = Composer(self.path, self.environ, self.beliefs)
         is_inside = all(
             each.startswith(f"{self.path}/") for each in (composer.vendor, composer.bin)
         )

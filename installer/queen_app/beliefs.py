@@ -1,7 +1,7 @@
 """Which of the app's files and symlinks a command may go by. Root is given stricter ones."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from queen_host.files import AppFile, read_optional
@@ -13,8 +13,10 @@ class Beliefs(NamedTuple):
     vet: Callable[[AppFile, str], None] = lambda *_: None
     # Returns the real path of a place that may be written in, or raises.
     resolve: Callable[[str], str] = os.path.realpath
-    # Returns a file of settings, up to a limit, or raises.
+    # Returns one of the app's files, up to a limit, or raises.
     read: Callable[[str, int], AppFile | None] = read_optional
+    # The names of the caller's variables that this command was not given.
+    withheld: Collection[str] = ()
     # Laravel needs no env file once its configuration is cached. An install does, for a pin.
     needs_env_file: bool = True
 

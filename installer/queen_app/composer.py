@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from queen_host.files import AppFile, read_optional
+from queen_app.beliefs import Beliefs
+from queen_host.files import AppFile
 from queen_manifests import documents, limits
 from queen_manifests.errors import SettingsError, quoted
 
 
 class Composer:
-    def __init__(self, app: str, environ: Mapping[str, str], resolve: Callable[[str], str]) -> None:
+    def __init__(self, app: str, environ: Mapping[str, str], beliefs: Beliefs) -> None:
         self._environ = environ
         self.json = os.path.join(app, environ.get("COMPOSER", "").strip() or "composer.json")
         self.lock = self.json.removesuffix(".json") + ".lock"
         files = (
-            read_optional(path, limits.COMPOSER_JSON) for path in (self.json, *self._global_file())
+            beliefs.read(path, limits.COMPOSER_JSON) for path in (self.json, *self._global_file())
         )
         self._configs = {file: _config(file) for file in files if file}
         # The file that has moved one of the two folders, if any has.
         self.mover: AppFile | None = None
         self.vendor_as_written = self._folder("vendor-dir", "vendor", "")
-        self.vendor = resolve(os.path.join(app, self.vendor_as_written))
+        self.vendor = beliefs.resolve(os.path.join(app, self.vendor_as_written))
         self.bin_as_written = self._folder("bin-dir", "{$vendor-dir}/bin", self.vendor_as_written)
-        self.bin = resolve(os.path.join(app, self.bin_as_written))
+        self.bin = beliefs.resolve(os.path.join(app, self.bin_as_written))
 
     def _global_file(self) -> list[str]:
         get = self._environ.get

@@ -7,7 +7,6 @@ import re
 from contextlib import suppress
 
 from queen_app.app import App
-from queen_host.files import read_optional
 from queen_manifests import documents, limits
 from queen_manifests.errors import Unreadable
 
@@ -33,6 +32,6 @@ def record_in(launcher: bytes) -> Record | None:
 def record_of(app: App) -> Record:
     """A launcher that cannot be read is for an install to replace and for doctor to report."""
     with suppress(Unreadable):
-        if found := read_optional(app.service_launcher, limits.LAUNCHER):
+        if found := app.beliefs.read(app.service_launcher, limits.LAUNCHER):
             return record_in(found.data) or {}
     return {}

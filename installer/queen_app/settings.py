@@ -11,7 +11,6 @@ from queen_app.beliefs import ANYTHING, Beliefs
 from queen_app.config_file import lookup
 from queen_app.given import Given, Place, Setting
 from queen_app.record import record_in, record_of
-from queen_host.files import read_optional
 from queen_host.ownership import Owners, parse_uid
 from queen_launcher.start import (
     STORAGE_VARIABLE,
@@ -22,6 +21,7 @@ from queen_launcher.start import (
     tree_at,
 )
 from queen_manifests import limits
+from queen_manifests.errors import SettingsError, quoted
 from queen_manifests.values import Sha256, Version
 
 T = TypeVar("T")
@@ -157,6 +157,13 @@ class Settings:
         used = [file]
 
         def env(key: str) -> str:
+            if key in self.app.beliefs.withheld:
+                raise SettingsError(
+                    "settings.config",
+                    f"{file.path} takes {setting.config_key} from the variable {quoted(key)}, and "
+                    "root passes on only the variables that this tool itself obeys",
+                    f"Give that value as {setting.variable}, or with {setting.option}.",
+                )
             if not self.environ.get(key) and self.app.from_env_file(key) and self.app.env_content:
                 used.append(self.app.env_content)
             return self.app.env(key)
@@ -172,7 +179,7 @@ class Settings:
         """Return `trees`, for a command that changes them. The launcher or storage can move one."""
         if self.get(INSTALL_PATH):
             return self.trees()
-        launcher = read_optional(self.app.service_launcher, limits.LAUNCHER)
+        launcher = self.app.beliefs.read(self.app.service_launcher, limits.LAUNCHER)
         if not (launcher and (path := (record_in(launcher.data) or {}).get(TREE_VARIABLE))):
             is_there = os.path.lexists(self.app.queens_tree)
             return [self.app.release_tree, *([self.believed_queens_tree()] if is_there else [])]

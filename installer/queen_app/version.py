@@ -7,7 +7,6 @@ from typing import NoReturn
 from queen_app.app import App
 from queen_app.given import Given
 from queen_app.settings import VERSION, Settings
-from queen_host.files import read_optional
 from queen_launcher import release
 from queen_manifests import limits
 from queen_manifests.composer_lock import engine_for
@@ -34,9 +33,9 @@ def choose(settings: Settings) -> tuple[Choice, Lock | None]:
     app.require()
     given, lock = given_choice(settings), read_lock(app)
     try:
-        choice = release.named_engine(app.path, app.vendor, given, lock) or composer_lock_choice(
-            app
-        )
+        choice = release.named_engine(
+            app.path, app.vendor, given, lock, app.beliefs.read
+        ) or composer_lock_choice(app)
     except VersionConflict:
         require_current_vendor(app)
         raise
@@ -61,7 +60,7 @@ def require_current_vendor(app: App) -> None:
 
 
 def read_lock(app: App) -> Lock | None:
-    return release.lock_in(app.path)
+    return release.lock_in(app.path, app.beliefs.read)
 
 
 def require_lock(app: App, wanted: Wanted) -> Lock:
@@ -77,10 +76,10 @@ def given_choice(settings: Settings) -> Choice | None:
 
 
 def client_choice(app: App) -> Choice | None:
-    return release.client_in(app.vendor)
+    return release.client_in(app.vendor, app.beliefs.read)
 
 
 def composer_lock_choice(app: App) -> Choice | None:
-    found = read_optional(app.composer.lock, limits.COMPOSER_LOCK)
+    found = app.beliefs.read(app.composer.lock, limits.COMPOSER_LOCK)
     version = engine_for(found.data, found.path) if found else None
     return (version, app.composer.lock) if version else None

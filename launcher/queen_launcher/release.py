@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
-from queen_host.files import read_optional
+from queen_host.files import AppFile, read_optional
 from queen_manifests import limits
 from queen_manifests.errors import NoVersion, SettingsError, VersionConflict
 from queen_manifests.lock import Lock
@@ -13,6 +14,7 @@ from queen_manifests.values import Version
 
 # A version, and where it came from.
 Choice = tuple[Version, str]
+Read = Callable[[str, int], "AppFile | None"]
 RELOCK = "On your own machine, run `queen lock` and commit the lock."
 
 
@@ -48,26 +50,28 @@ def release_owner(app: str) -> int:
         return os.stat(app).st_uid
 
 
-def lock_in(app: str) -> Lock | None:
-    found = read_optional(os.path.join(app, LOCK_NAME), limits.LOCK)
+def lock_in(app: str, read: Read = read_optional) -> Lock | None:
+    found = read(os.path.join(app, LOCK_NAME), limits.LOCK)
     return Lock.parse(found.data, found.path) if found else None
 
 
-def client_in(vendor: str) -> Choice | None:
-    found = read_optional(os.path.join(vendor, CLIENT, CLIENT_PIN_FILE), limits.PHP)
+def client_in(vendor: str, read: Read = read_optional) -> Choice | None:
+    found = read(os.path.join(vendor, CLIENT, CLIENT_PIN_FILE), limits.PHP)
     return (client_pin(found.data, found.path), found.path) if found else None
 
 
-def named_engine(app: str, vendor: str, given: Choice | None, lock: Lock | None) -> Choice | None:
+def named_engine(
+    app: str, vendor: str, given: Choice | None, lock: Lock | None, read: Read = read_optional
+) -> Choice | None:
     """With a lock, both the given version and the client's must be the lock's."""
     if lock is None:
-        return given or client_in(vendor)
+        return given or client_in(vendor, read)
     locked = lock.version, os.path.join(app, LOCK_NAME)
     if given and given[0] != lock.version:
         # A lock for another engine than the client's would stop every command.
         how = "To change the engine, update the client, if any, and run `queen lock`."
         raise conflict(locked, given, f"Leave that setting out. {how}")
-    if (client := client_in(vendor)) and client[0] != lock.version:
+    if (client := client_in(vendor, read)) and client[0] != lock.version:
         raise conflict(locked, client, RELOCK)
     return given or locked
 

@@ -10,9 +10,11 @@ from queen_app.settings import INSTALL_PATH, PIN, STATE_DIR, Settings
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 from support import needs
+from support.app import chown_tree
 from support.samples import published_config
 from support.state import StateFolder
 
+PIN = "QUEEN_SUPERVISOR_A_PIN_OF_MINE"
 WRONG = "0" * 64
 ENV = {"SET": "from-env"}
 ORACLE = r"""
@@ -239,12 +241,11 @@ def test_a_pin_in_the_config_refuses_another_signed_release(app, release, publis
 
 
 def test_a_source_and_a_pin_come_through_env(app, release):
-    app.write(
-        "config/queen.php", published_config(manifest="env('MINE')", manifest_sha256="env('PIN')")
-    )
-    app.write(".env", f"MINE={release.manifest}\nPIN={WRONG}\n")
+    config = published_config(manifest="env('MINE')", manifest_sha256=f"env('{PIN}')")
+    app.write("config/queen.php", config)
+    app.write(".env", f"MINE={release.manifest}\n{PIN}={WRONG}\n")
     app.install().fails(65, "pin.mismatch")
-    app.install(env={"PIN": release.pin}).ok()
+    app.install(env={PIN: release.pin}).ok()
 
 
 @pytest.mark.parametrize("key", ["manifest_sha256", "manifest", "release_base_url"])
@@ -298,6 +299,16 @@ def test_a_config_that_names_no_key_of_ours_stops_no_install_or_probe(app, relea
 
 
 def test_a_pin_behind_a_string_cast_binds(app, release):
-    app.write("config/queen.php", published_config(manifest_sha256="(string) env('PIN')"))
-    app.install(*release.signed, env={"PIN": WRONG}).fails(65, "pin.mismatch")
+    app.write("config/queen.php", published_config(manifest_sha256=f"(string) env('{PIN}')"))
+    app.install(*release.signed, env={PIN: WRONG}).fails(65, "pin.mismatch")
     app.install(*release.signed).ok()
+
+
+@pytest.mark.parametrize("owner", [0, needs.STRANGER])
+def test_a_pin_in_a_variable_that_root_withholds_is_never_dropped_in_silence(app, release, owner):
+    needs.commands_for_other_users()
+    app.write("config/queen.php", published_config(manifest_sha256="env('PIN')"))
+    chown_tree(app.path, owner)
+    refused = app.install(*release.signed, env={"PIN": WRONG}).fails(78, "settings.config", "PIN")
+    assert WRONG not in refused.err
+    app.install(*release.pinned, env={"PIN": WRONG}).ok()

@@ -91,6 +91,23 @@ def test_root_reads_no_private_file_through_another_users_link(deployed, release
     deployed.install(*release.pinned).ok()
 
 
+@pytest.mark.parametrize("name", ["queen-supervisor.lock", "composer.json"])
+def test_the_same_holds_for_each_file_that_root_reads_there(deployed, release, work, name):
+    chown_tree(deployed.path / "vendor", 0)
+    deployed.write(name, "").unlink()
+    (deployed.path / name).symlink_to(private(work, "json", f'{{"{SECRET}": 1'.encode()))
+    deployed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", name)
+
+
+def test_roots_probe_reads_no_private_file_through_a_jobs_link(app, work):
+    needs.root()
+    line = f"QUEEN_SUPERVISOR_STATE_DIRECTORY=/{SECRET}\n"
+    (app.path / "storage/env").symlink_to(private(work, "env", line.encode()))
+    (app.path / ".env").symlink_to("storage/env")
+    chown_tree(app.path / "storage", STRANGER)
+    assert SECRET not in app.queen("supervisor", "status").fails(78, "settings.dotenv_unsafe").err
+
+
 @pytest.mark.parametrize("setting", ["TRUSTED_ROOT", "KEY", "CA_BUNDLE"])
 def test_an_env_file_cannot_name_a_file_that_root_has_read(
     deployed, release, server, work, setting

@@ -414,3 +414,5 @@ def test_only_a_command_of_roots_minds_who_can_change_the_program(site, monkeypa
     assert (fit(0), fit(WORKER)) == ([False, False, True], [True, False, True])
     site.chmod(0o775)
     assert fit(STRANGER) == [True] * 3
+    monkeypatch.setenv("SUDO_UID", str(STRANGER))
+    assert (fit(0), fit(WORKER)) == ([True] * 3, [True, False, True])

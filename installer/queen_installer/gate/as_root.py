@@ -13,7 +13,7 @@ from typing import TypedDict
 
 from queen_app.beliefs import Beliefs
 from queen_host.files import AppFile, read_optional
-from queen_installer.gate.drop import is_root, require_able_to_become
+from queen_installer.gate.drop import is_root, require_able_to_become, withheld
 from queen_installer.system.paths import ENTER, ROOT, only_root_writes, trail, writers_of
 from queen_installer.system.users import User, names_of, nobody
 from queen_manifests.errors import ForeignSetting
@@ -27,7 +27,9 @@ class RunOptions(TypedDict, total=False):
 
 def beliefs() -> Beliefs:
     """Return which of the app's files and symlinks this process may go by."""
-    return Beliefs(_require_roots_file, resolve, _read_for_root) if is_root() else Beliefs()
+    if is_root():
+        return Beliefs(_require_roots_file, resolve, _read_for_root, withheld)
+    return Beliefs(withheld=withheld)
 
 
 def may_believe(*paths: str) -> bool:
@@ -100,7 +102,7 @@ def unprivileged() -> RunOptions:
 
 
 def _read_for_root(path: str, limit: int) -> AppFile | None:
-    """Read a file of settings, unless another user has linked it to one that is not theirs."""
+    """Read an app's file, unless another user has linked it to one that is not theirs."""
     if (file := read_optional(path, limit)) is None:
         return None
     way = trail(path)

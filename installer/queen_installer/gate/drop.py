@@ -17,6 +17,8 @@ ROOTS_FOLDERS = (
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
 )
+# The names of root's variables that did not pass. A pin in one must not be lost in silence.
+withheld: set[str] = set()
 
 
 def is_root() -> bool:

@@ -56,8 +56,10 @@ def is_fit_for(sudo: str) -> bool:
     is_roots = sudo == "sudo " or (not sudo and started_as() == 0)
     if not (is_roots and BIN_QUEEN):
         return True
-    writers = trail(BIN_QUEEN).writers - ROOT - {typist()}
-    return writers <= {f"the members of group {typist()}"}  # Their own group, under umask 002.
+    # Someone whose sudo reached only another user may have no root, and an admin then types it.
+    uid = typist() if started_as() in (0, typist()) else 0
+    writers = trail(BIN_QUEEN).writers - ROOT - {uid}
+    return writers <= {f"the members of group {uid}"}  # Their own group, under umask 002.
 
 
 def from_the_app(hint: str) -> str:

@@ -3,7 +3,7 @@
 import os
 
 from queen_app.app import LAYOUT_VARIABLES
-from queen_installer.gate.drop import ROOTS_FOLDERS
+from queen_installer.gate.drop import ROOTS_FOLDERS, withheld
 
 # docs/reference.md lists these. An app's files can refer to any variable, and so read it.
 _OBEYED = {
@@ -16,4 +16,5 @@ _OBEYED = {
 def keep_only_our_variables() -> None:
     for name in set(os.environ) - _OBEYED - set(ROOTS_FOLDERS):
         if not name.startswith("QUEEN_SUPERVISOR_"):
+            withheld.add(name)
             del os.environ[name]

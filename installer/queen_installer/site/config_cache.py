@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from queen_app.app import App
 from queen_app.settings import STATE_DIR
-from queen_host.files import read_optional
 from queen_manifests import limits
 from queen_manifests.errors import QueenError, SettingsError
 
@@ -20,7 +19,7 @@ _LINE = re.compile(rb"\n      'state_directory' => '([^'\\]*(?:\\.[^'\\]*)*)',")
 
 def state_directory(app: App) -> str | None:
     """Return None if there is no cache, or if Queen has no part in it."""
-    if not (cache := read_optional(app.config_cache, LIMIT)):
+    if not (cache := app.beliefs.read(app.config_cache, LIMIT)):
         return None
     if len(cache.data) > LIMIT:
         hint = "Name the state directory with --state-dir, or deploy with no cached configuration."

@@ -10,6 +10,7 @@ from queen_app.app import LAYOUT_VARIABLES
 from queen_app.beliefs import ANYTHING, Beliefs
 from queen_app.given import Given
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
+from queen_installer.gate import as_root
 from queen_installer.gate.decide import Gate
 from queen_installer.master import holder
 from queen_installer.master.errors import OtherApp
@@ -115,7 +116,8 @@ def master_in(
 
 
 def _found_with(caller: Settings, environ: Mapping[str, str]) -> str:
-    return plain(state_directory(as_found(caller.app.path, environ, beliefs=caller.app.beliefs)))
+    beliefs = as_root.beliefs()._replace(vet=ANYTHING.vet)  # The path is judged by `_owner_of`.
+    return plain(state_directory(as_found(caller.app.path, environ, beliefs=beliefs)))
 
 
 def _owner_of(path: str, gate: Gate) -> User:

@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 
 from queen_app.app import App
-from queen_host.files import read_optional
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.php_versions import installed_versions
 from queen_installer.site.runner import AppFailed
@@ -56,7 +55,7 @@ def check(it: Inspection) -> None:
 def _oldest(app: App) -> tuple[int, int]:
     """Take the lowest version that the client's own `composer.json` names."""
     with suppress(QueenError, ValueError):
-        if found := read_optional(f"{app.client}/composer.json", limits.MIB):
+        if found := app.beliefs.read(f"{app.client}/composer.json", limits.MIB):
             document = documents.load(found.data, limits.MIB)
             required = documents.as_object(document.get("require"), "it")
             constraint = documents.field(required, "php", str)
