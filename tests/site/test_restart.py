@@ -21,43 +21,19 @@ from support.app import SCRIPTS, chown_tree, eventually, finish, flip_a_byte
 from support.needs import STRANGER, WORKER
 from support.sample_broker import SampleBroker
 from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
+from support.sample_master_loop import (
+    USER,
+    Site,
+    add_to_artisan,
+    as_the_workers,
+    processes_in,
+    ready,
+    release_of,
+    restart,
+)
 from support.state import StateFolder
 
 STATE = "QUEEN_SUPERVISOR_STATE_DIRECTORY"
-# Root never runs an app as root by default.
-USER = os.geteuid() or WORKER
-LOOP = 'while sleep 0.1; do cd "$0" && vendor/bin/queen-supervisor-launcher "$@"; done'
-
-
-class Site:
-    def __init__(self, work, new_app, release, stack):
-        self._new_app, self._release, self._stack = new_app, release, stack
-        self.storage, self.current = work / "site/storage", work / "site/current"
-        self.storage.mkdir(parents=True)
-        os.chown(self.storage, USER, -1)
-
-    def deploy(self, name, *, switch=True, **configuration):
-        app = self._new_app(f"site/releases/{name}")
-        (app.path / "storage").rmdir()
-        (app.path / "storage").symlink_to(self.storage)
-        give_artisan(app, **configuration)
-        app.install(*self._release.pinned).ok()
-        chown_tree(app.path, USER)
-        if switch:
-            self.switch(app)
-        return app
-
-    def switch(self, app):
-        self.current.with_name("next").symlink_to(app.path)
-        self.current.with_name("next").rename(self.current)
-
-    def start_service(self, app, *arguments, **options):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "text": False}
-        options |= {"user": USER} if os.geteuid() == 0 else {}
-        command = ("sh", "-c", LOOP, self.current, *arguments)
-        self.loop = app.start(*command, start_new_session=True, **quiet, **options)
-        self._stack.callback(self.loop.wait)
-        self._stack.callback(os.killpg, self.loop.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -72,18 +48,6 @@ def old(site):
     site.start_service(app)
     app.ready = ready(app)
     return app
-
-
-def ready(app):
-    return app.queen("supervisor", "--check", "--wait", "30", "--json").ok().json
-
-
-def restart(app, *options, **how):
-    return app.queen("supervisor", "restart", "--force", *options, **how)
-
-
-def release_of(status):
-    return os.readlink(f"/proc/{status['pool_status'][0]['pids'][0]}/cwd")
 
 
 def test_the_job_in_flight_finishes_and_the_new_release_takes_over(site, old):
@@ -211,7 +175,7 @@ def test_the_line_that_mends_a_loosened_state_directory_works(site, old):
     restart(old).ok()
 
 
-def test_a_master_names_the_php_for_its_own_user_but_never_for_root(site):
+def test_a_master_names_the_php_and_variables_which_are_run_only_as_its_own_user(site):
     needs.commands_for_other_users()
     app = site.deploy("1")
     php = app.write("php", '#!/bin/sh\necho "$(id -u) $MARK" >> storage/asked\nexec php "$@"\n')
@@ -219,8 +183,7 @@ def test_a_master_names_the_php_for_its_own_user_but_never_for_root(site):
     site.start_service(app, "--php", php, env={"MARK": "service"})
     ready(app)
     (asked := site.storage / "asked").unlink()
-    restart(app, "--dry-run", env={"MARK": "root"}).ok()
-    assert not asked.exists()
+    restart(app, "--dry-run").ok()
     restart(app, "--dry-run", user=WORKER).ok()
     assert set(asked.read_text().splitlines()) == {f"{WORKER} service"}
     restart(app, user=STRANGER).fails(1, "state.denied")
@@ -254,8 +217,8 @@ def test_a_newer_engine_passes_and_warnings_and_maintenance_are_said(site, old):
 
 def test_the_check_boots_the_app_three_times_and_starts_no_worker(site, old):
     new = site.deploy("2", switch=False)
-    count = "<?php file_put_contents(__DIR__ . '/boots', $argv[1] . PHP_EOL, FILE_APPEND);"
-    new.write("artisan", (new.path / "artisan").read_text().replace("<?php", count))
+    count = "file_put_contents(__DIR__ . '/boots', $argv[1] . PHP_EOL, FILE_APPEND);"
+    add_to_artisan(new, count)
     restart(new, "--dry-run").ok()
     export = "queen:supervisor-config"
     assert (new.path / "boots").read_text().split() == [export] * 3
@@ -270,8 +233,8 @@ def test_a_master_that_is_slow_to_start_is_waited_for_and_not_taken_for_hung(sit
 
 def test_a_master_of_the_release_before_that_starts_just_ahead_of_us_is_replaced_too(site):
     before, new = site.deploy("1"), site.deploy("2", switch=False)
-    wait = "<?php for (touch('asked'); !file_exists('go'); usleep(9999));"
-    before.write("artisan", (before.path / "artisan").read_text().replace("<?php", wait))
+    wait = "for (touch('asked'); !file_exists('go'); usleep(9999));"
+    add_to_artisan(before, wait)
     site.start_service(before)
     eventually((before.path / "asked").exists)
     site.switch(new)
@@ -284,8 +247,8 @@ def test_a_master_of_the_release_before_that_starts_just_ahead_of_us_is_replaced
 
 def test_a_release_that_is_replaced_during_its_check_stops_nothing(site, old):
     new = site.deploy("2")
-    switch = f"<?php exec('ln -sfn {old.path} {site.current}');"
-    new.write("artisan", (new.path / "artisan").read_text().replace("<?php", switch))
+    switch = f"exec('ln -sfn {old.path} {site.current}');"
+    add_to_artisan(new, switch)
     os.chown(site.current.parent, USER, -1)
     restart(new).fails(1, "check.not_current", "Nothing was stopped")
 
@@ -342,13 +305,6 @@ def findings(app, **how):
     return lambda check: [each for each in found if each["check"] == check]
 
 
-def as_the_workers():
-    if os.geteuid():
-        return {}
-    needs.commands_for_other_users()
-    return {"user": WORKER}
-
-
 def test_six_queues_are_ready_with_a_note_and_doctor_agrees(site, old):
     queues = [f"q{number}" for number in range(6)]
     new = site.deploy("2", pool={"queues": queues, "balance": "auto", "balance_cooldown": 600})
@@ -388,10 +344,6 @@ def test_the_broker_is_asked_with_the_masters_token_and_not_the_workers(site, ol
     failed = restart(new, "--dry-run", "--verbose")
     failed.fails(1, "app.broker", "depth failed", "401", f"{broker.url}/api/", "READ_BEARER_TOKEN")
     assert "s3cret" not in failed.out + failed.err
-
-
-def processes_in(folder):
-    return [cwd for cwd in Path("/proc").glob("[0-9]*/cwd") if os.path.realpath(cwd) == str(folder)]
 
 
 @pytest.mark.parametrize("number", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

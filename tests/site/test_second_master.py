@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from queen_installer.master.holder import all_visible
 from queen_installer.master.operate import Master
 from queen_installer.master.ready import Expectation, wait_until_ready
 from queen_installer.site import preflight, second_master
@@ -41,9 +42,8 @@ def test_it_runs_the_apps_workers_from_a_folder_in_the_first_ones(
     stack.callback(second.kill)
     holder = wait_until_ready(master, Expectation(str(app.path), 30, ())).ready.holder
     assert (holder.pid, holder.release) == (second.pid, str(app.path))
-    assert second_master.is_one(holder) and not second_master.is_one(
-        Master(str(app.state)).holder()
-    )
+    visible = {each.pid for each in all_visible()}
+    assert first.pid in visible and second.pid not in visible
     start_job(app)
     second.terminate()
     finish_job(app)

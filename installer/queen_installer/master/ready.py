@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Expectation(NamedTuple):
     ignored: Collection[str] = ()
     # The user's own limit, which nothing extends.
     limit: float | None = None
+    # For a master that no service would start again.
+    has_exited: Callable[[], bool] = lambda: False
 
 
 class Readiness(NamedTuple):
@@ -64,6 +66,8 @@ def wait_until_ready(master: Master, expected: Expectation) -> Readiness:
             return Readiness(seen, None, steady.has_seen_workers)
         if seen and steady.is_hopeless:
             return Readiness(seen, cause, blames_workers=steady.blames_workers)
+        if expected.has_exited():
+            return Readiness(None, "the master has exited")
         if failure := arrival.failure(master, seen):
             return Readiness(None, failure)
         master.reporter.waiting(cause)

@@ -11,11 +11,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from queen_installer.disk import files
 from queen_installer.master.drain import Drain
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import DEFAULT_WAIT, Master, attempts
+from queen_installer.master.ready import wait_until_ready
 from queen_installer.site import second_master, workers
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
@@ -59,36 +61,33 @@ def covering(it: Inspection, running: Holder, limit: float | None) -> Iterator[N
         "Starting this release's workers beside the old ones. The restart goes on even if you "
         "interrupt this command."
     )
-    with files.writing_in(host):
-        os.mkdir(master.state_dir, 0o700)
-    process = None
+    process = _start(it, running, master.state_dir)
     try:
-        process = _start(it, running, master.state_dir)
-        outcome = workers.wait(it, limit, was_up=True, master=master)
-        if not outcome.ready:
+        expected = workers.expectation(it, limit)._replace(has_exited=partial(_has_ended, process))
+        if not (outcome := wait_until_ready(master, expected)).ready:
             said = last_lines(f"{master.state_dir}/{_OUTPUT}", 0)
             raise workers.not_ready_beside(site, outcome, running, since, said)
         yield
     finally:
-        if process is None or _drain(master, process):
+        if _drain(master, process):
             shutil.rmtree(master.state_dir, ignore_errors=True)
 
 
-def clear_leftovers(site: Site, old: Master) -> None:
+def clear_leftovers(site: Site, limit: float | None) -> None:
     """Wait for the temporary master of a restart that was killed, and remove its files."""
-    for master in (each.temporary for each in (site.master, old)):
+    for master in (each.temporary for each in (site.master, site.master_in_charge())):
         if os.path.lexists(master.state_dir):
             if master.lock() is not None:
                 site.reporter.step("Letting the jobs of an earlier temporary master finish.")
-                master.stop(None)
+                master.stop(limit)
             shutil.rmtree(master.state_dir)
 
 
 def _start(it: Inspection, running: Holder, state_dir: str) -> subprocess.Popen[bytes]:
-    """Its output goes to a file. A pipe would close with this command, and that would cut a job."""
+    """Start it with its output in a file. A pipe would close with us, and that would cut a job."""
     runner = it.site.runner._replace(environ=running.environ)
     with files.writing_in(state_dir):
-        os.chmod(state_dir, 0o700)
+        os.mkdir(state_dir, 0o700)
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
         output = os.open(f"{state_dir}/{_OUTPUT}", flags, 0o600)
     try:
@@ -105,15 +104,19 @@ def _start(it: Inspection, running: Holder, state_dir: str) -> subprocess.Popen[
         os.close(output)
 
 
+def _has_ended(process: subprocess.Popen[bytes]) -> bool:
+    return process.poll() is not None
+
+
 def _drain(master: Master, process: subprocess.Popen[bytes]) -> bool:
-    """Return whether it has ended."""
+    """Let its jobs finish, and return whether it has ended."""
     reporter, drain, seconds = master.reporter, None, DEFAULT_WAIT
     process.terminate()  # First, so that nothing below can keep it running.
     reporter.step("Letting the temporary master's jobs finish.")
     with suppress(QueenError):
         seconds = master.default_wait("terminate")
     for _ in attempts(seconds):
-        has_ended = process.poll() is not None
+        has_ended = _has_ended(process)
         with suppress(QueenError):
             status = master.look().health.status
             drain = drain or Drain(str(status.instance_id), sees_processes=True)

@@ -109,6 +109,11 @@ def brokers_silence(runner: Runner, launcher: str) -> str | None:
                 os.killpg(engine.pid, signal.SIGKILL)  # It has no job to finish.
 
 
+def without_logins(line: str) -> str:
+    """Make a line of the engine's fit for a deploy's log. It may hold the broker's URL."""
+    return in_brief(_PRIVATE_PARTS.sub("", line))
+
+
 def _first_poll(engine: subprocess.Popen[bytes], master: Master) -> str | None:
     assert engine.stdout
     said, deadline = b"", time.monotonic() + SECONDS
@@ -116,7 +121,7 @@ def _first_poll(engine: subprocess.Popen[bytes], master: Master) -> str | None:
         if select.select([engine.stdout], [], [], _PAUSE)[0]:
             said += (chunk := os.read(engine.stdout.fileno(), OUTPUT))
             if failed := _DEPTH_FAILED.search(said):
-                return in_brief(_PRIVATE_PARTS.sub("", failed[0].decode(errors="replace")))
+                return without_logins(failed[0].decode(errors="replace"))
             if not chunk or len(said) > OUTPUT:
                 raise _not_asked(said)
         with suppress(NoStatus):

@@ -99,7 +99,7 @@ def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
         checks.require(Inspection(site, is_forced=asked.force), Purpose.ACCESS)
         _to_overlap(site, asked)  # Refused before anything starts.
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
-        overlap.clear_leftovers(site, site.master_in_charge())
+        overlap.clear_leftovers(site, limit)
         if site.service and not asked.force:
             _require_a_next_master(site, site.service, site.master_in_charge())
         running = _to_overlap(site, asked)

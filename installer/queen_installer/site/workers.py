@@ -12,13 +12,11 @@ from contextlib import suppress
 from queen_installer.gate.hints import as_user
 from queen_installer.master.health import NO_DEPTH
 from queen_installer.master.holder import Holder
-from queen_installer.master.operate import Master
 from queen_installer.master.ready import Expectation, Readiness, wait_until_ready
 from queen_installer.site.checks import state, storage
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
-from queen_installer.site.preflight import CHECK_THE_BROKER
-from queen_installer.site.runner import in_brief
+from queen_installer.site.preflight import CHECK_THE_BROKER, without_logins
 from queen_installer.system.logs import last_lines
 from queen_manifests.errors import CheckFailed
 
@@ -28,18 +26,18 @@ _START_SECONDS = 15
 _UNKNOWN_DELAY = 105
 
 
-def wait(
-    it: Inspection, limit: float | None, *, was_up: bool, master: Master | None = None
-) -> Readiness:
-    """Wait for the service's master, or else for the temporary `master`."""
+def wait(it: Inspection, limit: float | None, *, was_up: bool) -> Readiness:
+    """Wait for the service's master."""
     site = it.site
     delay = site.service.restart_delay(was_up=was_up) if site.service else _UNKNOWN_DELAY
+    return wait_until_ready(site.master, expectation(it, limit, delay))
+
+
+def expectation(it: Inspection, limit: float | None, delay: float = 0) -> Expectation:
+    """Say what to expect of a master of this release that is started after `delay` seconds."""
     start_seconds = _START_SECONDS + delay + 3 * it.boot_seconds
     recycling = it.app_config.recycling if it.app_config else ()
-    return wait_until_ready(
-        master or site.master,
-        Expectation(site.release, start_seconds, recycling, it.ignored, limit),
-    )
+    return Expectation(it.site.release, start_seconds, recycling, it.ignored, limit)
 
 
 def _is_brokers_fault(outcome: Readiness) -> bool:
@@ -68,7 +66,7 @@ def show_cause(site: Site, outcome: Readiness, since: float, said: list[str] | N
     service = site.service if said is None else None
     lines = (service.log(since) if service else said) or _laravels_errors(site, since)
     for line in lines:
-        site.reporter.note(f"from the log: {in_brief(line)}")
+        site.reporter.note(f"from the log: {without_logins(line)}")
     if service:
         return f"{'There may be more' if lines else 'The cause may be'} in `{service.log_command}`."
     return f"{'The service' if said is None else 'Laravel'}'s log may have the cause."
@@ -121,9 +119,8 @@ def not_ready_beside(
     site: Site, outcome: Readiness, old: Holder, since: float, said: list[str]
 ) -> CheckFailed:
     """Return the error for a temporary master whose workers did not become ready."""
-    earlier = (
-        "what it ran before" if old.runs(site.release) else f"the earlier release, {old.release}"
-    )
+    is_another = old.runs(site.release) is False
+    earlier = f"the earlier release, {old.release_in_words}" if is_another else "what it ran before"
     hint = f"The old master was not touched, and still runs {earlier}. "
     if _is_brokers_fault(outcome):
         hint += f"{CHECK_THE_BROKER} --ignore {NO_DEPTH} lets a deploy pass meanwhile."
