@@ -97,6 +97,8 @@ def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
             raise _no_service(site)
         _require_live(site)
         checks.require(Inspection(site, is_forced=asked.force), Purpose.ACCESS)
+        if not site.service:  # Only its master then tells whose the workers are.
+            site.master.running()
         _to_overlap(site, asked)  # Refused before anything starts.
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
         overlap.clear_leftovers(site, limit)
