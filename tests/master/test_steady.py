@@ -239,3 +239,80 @@ def test_a_sound_queue_does_not_vouch_for_one_whose_workers_crash(fault):
 
 def test_a_clock_that_is_set_back_does_not_hold_up_the_proof():
     assert judge(looks("running running running", step=-3600))[0] is None
+
+
+def sole(*changes):
+    """Statuses with one pool, which has each of these changes in turn."""
+    for beat, change in enumerate(changes):
+        status = look("running", beat).status
+        status.document["pool_status"][1:] = []
+        status.document["pool_status"][0] |= {"desired": 1, "running": 1, "pids": [1]} | change
+        yield Health(status, {})
+
+
+def after(beats, recycling=(), in_loop=booted):
+    """Return the judge and its last reason, whatever it said on the way."""
+    steady = Steady(Check(readiness=True), recycling)
+    reasons = [steady.why_not(health, 3 * beat, in_loop) for beat, health in enumerate(beats)]
+    return steady, reasons[-1]
+
+
+IDLE = {"desired": 0, "running": 0, "pids": []}
+CRASHED = {"restart_failures": 1, "restart_state": "probe"}
+
+
+@pytest.mark.parametrize(
+    "rests", [IDLE | CRASHED | {"restart_state": "backoff"}, IDLE | CRASHED], ids=str
+)
+def test_an_idle_queue_is_not_blamed_for_an_earlier_crash(rests):
+    beats = looks("running " * 3)
+    for health in beats:
+        health.status.document["pool_status"][1] |= rests
+    assert judge([Health(each.status, {}) for each in beats])[0] is None
+
+
+def test_a_crash_between_two_looks_counts_though_no_worker_was_seen_to_go():
+    assert "keep crashing" in after(sole({}, {}, CRASHED))[1]
+
+
+def test_a_worker_that_was_hidden_once_must_still_boot():
+    answers = iter([None])
+    reason = after(sole(*[{}] * 12), in_loop=lambda _: next(answers, False))[1]
+    assert "to finish booting" in reason
+
+
+def test_a_fault_that_is_over_gives_nothing_up():
+    steady, reason = after(sole({}, *[{"pids": [2]}] * 12), in_loop=lambda _: False)
+    assert reason and not steady.is_hopeless
+    steady, reason = after(sole({}, *[{"pids": [2]}] * 12, {"pids": [3]}))
+    assert reason and not steady.is_hopeless
+
+
+def test_workers_that_are_meant_to_exit_are_not_said_to_quit_nor_excused_for_a_crash():
+    assert "two heartbeats" in after(sole({}, {"pids": [2]}), ["default"])[1]
+    beats = sole({}, {"pids": [2]}, *({"pids": [3 + n]} | CRASHED for n in range(9)))
+    assert "keep crashing" in after(beats, ["default"])[1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "has_seen_a_fault", "blames_workers"),
+    [
+        ([{"running": 0, "pids": []}], False, False),
+        ([{}], False, True),
+        ([{}, {}, {}], False, False),
+        ([{}, CRASHED], True, True),
+        ([{}, {"pids": [2]}], True, True),
+    ],
+)
+def test_workers_are_blamed_only_if_they_started(changes, has_seen_a_fault, blames_workers):
+    steady, _ = after(sole(*changes))
+    assert (steady.has_seen_a_fault, steady.blames_workers) == (has_seen_a_fault, blames_workers)
+
+
+def test_no_pool_is_called_untested_if_one_needs_a_worker_or_has_had_one():
+    for beats in (sole({"running": 0, "pids": []}), sole({}, IDLE)):
+        assert "was not tested" not in "".join(after(beats)[0].notes)
+
+
+def test_a_status_with_no_poll_interval_is_judged_by_its_heartbeats():
+    assert judge(looks("running running running", poll_interval=None))[0] is None

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import stat
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,9 +15,10 @@ import pytest
 
 from queen_installer.master.operate import Master
 from queen_installer.site import overlap, services
+from queen_installer.system.reporter import SILENT
 from queen_manifests.errors import CheckFailed
 from support import needs, sample_master
-from support.app import SCRIPTS, chown_tree, eventually, finish
+from support.app import SCRIPTS, eventually, finish
 from support.sample_master import finish_job, make_workers_exit, start_job
 from support.sample_master_loop import (
     USER,
@@ -162,8 +164,7 @@ def test_the_next_restart_waits_for_a_master_whose_child_was_killed_and_clears_u
     (new.path / "hold").unlink()
     restart(new, "--wait", "0.3").fails(1, "control.timeout", "Nothing was stopped")
     finish_job(new)
-    eventually(lambda: not os.path.exists(f"/proc/{status_in(temporary)['pid']}/cwd"))
-    assert "earlier temporary master" not in restart(new).ok().out
+    restart(new).ok()
     assert old.events() == ["job started", "job finished"] and not temporary.exists()
 
 
@@ -175,18 +176,18 @@ def test_a_release_that_is_replaced_while_its_workers_start_stops_nothing(site, 
     assert is_untouched(old) and not (old.state / "overlap").exists()
 
 
-@pytest.mark.parametrize("is_made", [False, True])
-def test_it_covers_a_move_of_the_state_directory(site, old, is_made):
+def test_a_state_directory_that_has_moved_is_made_and_locked_for_it(site, old):
+    site.storage.chmod(0o2755)
     new, moved = site.deploy("2"), site.storage / "moved"
     new.write(".env", f"QUEEN_SUPERVISOR_STATE_DIRECTORY={moved}\n")
-    note = "file_put_contents('place', getenv('QUEEN_SUPERVISOR_EXITS_DIR'))"
-    add_to_artisan(new, f"{IS_TEMPORARY} && {note};")
-    if is_made:
-        moved.mkdir(0o700)
-        chown_tree(moved, USER)
-    restart(new, "--overlap", **as_the_workers()).ok()
-    place = Path((new.path / "place").read_text()).parent
-    assert place.parent.samefile(moved if is_made else old.state) and not place.exists()
+    start_job(old)
+    command = new.start(*COMMAND, **as_the_workers())
+    assert any("Letting the old master" in line for line in command.stdout)
+    assert status_in(moved / "overlap")["state"] == "running"
+    assert subprocess.run([needs.program("flock"), "-n", moved, "true"]).returncode == 1
+    finish_job(old)
+    finish(command).ok()
+    assert not (moved / "overlap").exists()
 
 
 def test_with_no_master_it_is_a_plain_restart(site):
@@ -240,11 +241,24 @@ def test_a_program_is_refused_for_an_unknown_key_or_a_wrapper(installed):
     [
         ("Group=staff", "launcher", "has Group=, which"),
         ("", None, "by a launcher"),
+        ("StateDirectory=queen-never-made", "launcher", "has not yet made"),
         ("", "launcher", "environment cannot be seen"),
     ],
 )
 def test_a_refusal_gives_its_reason(app, lines, launcher, words):
     unit = app.write("a.service", f"[Service]\nExecStart={app.service_launcher}\n{lines}")
-    site = SimpleNamespace(service=services.from_file(str(unit)).ours[0], launcher=launcher)
+    service, state_dir = services.from_file(str(unit)).ours[0], "/var/lib/queen-never-made"
+    site = SimpleNamespace(service=service, launcher=launcher, state_dir=state_dir)
     with pytest.raises(CheckFailed, match=words):
         overlap.require_possible(site, Master(str(app.state)))
+
+
+def test_a_temporary_master_that_does_not_end_is_left_running_and_named(app, stack, monkeypatch):
+    process = stack.enter_context(app.start("sh", "-c", "trap '' TERM; echo; exec sleep 99"))
+    stack.callback(process.kill)
+    process.stdout.readline()
+    monkeypatch.setattr(overlap, "attempts", lambda _: [False, True])
+    notes = []
+    master = Master(str(app.state), reporter=SILENT._replace(note=notes.append))
+    assert not overlap._drain(master, process) and process.poll() is None
+    assert f"(PID {process.pid}) has not ended" in notes[0]

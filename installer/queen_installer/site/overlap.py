@@ -11,7 +11,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from queen_installer.disk import files
 from queen_installer.master.drain import Drain
@@ -21,31 +20,27 @@ from queen_installer.master.ready import wait_until_ready
 from queen_installer.site import second_master, workers
 from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.model import Site
+from queen_installer.site.turn import Turn
 from queen_installer.system.logs import last_lines
 from queen_manifests.errors import CheckFailed, QueenError
 
 _OUTPUT = "output.log"
-_WITHOUT = "Restart without --overlap."
 
 
 def require_possible(site: Site, old: Master) -> Holder:
     """Return the running master, if jobs lose nothing by running outside its service."""
-    if site.service and (lost := site.service.lost_outside()):
-        raise CheckFailed(
-            "service.overlap",
-            f"{site.service.name} has {', '.join(lost)}, which the jobs of a temporary master "
-            "would run without",
-            _WITHOUT,
-        )
-    if site.service and not site.launcher:
-        message = f"{site.service.name} does not start Queen's engine by a launcher"
-        raise CheckFailed("service.overlap", message, _WITHOUT)
-    if not (running := old.holder()):
-        message = (
-            "the running master's environment cannot be seen from here, and --overlap needs it"
-        )
-        raise CheckFailed("service.overlap", message, _WITHOUT)
-    return running
+    service, state_dir = site.service, site.state_dir
+    if service and (lost := ", ".join(service.lost_outside())):
+        why = f"{service.name} has {lost}, which the jobs of a temporary master would run without"
+    elif service and not site.launcher:
+        why = f"{service.name} does not start Queen's engine by a launcher"
+    elif service and service.makes(state_dir) and not os.path.isdir(state_dir):
+        why = f"{service.name} has not yet made the state directory {state_dir}"
+    elif running := old.holder():
+        return running
+    else:
+        why = "the running master's environment cannot be seen from here, and --overlap needs it"
+    raise CheckFailed("service.overlap", why, "Restart without --overlap.")
 
 
 @contextmanager
@@ -54,33 +49,37 @@ def covering(it: Inspection, running: Holder, limit: float | None) -> Iterator[N
 
     If they do not become ready, the block is not entered.
     """
-    site, since = it.site, time.time()
-    host = site.state_dir if os.path.isdir(site.state_dir) else running.state_dir
-    master = Master(os.path.realpath(host), reporter=site.reporter).temporary
+    site, master, since = it.site, it.site.master.temporary, time.time()
     site.reporter.step(
         "Starting this release's workers beside the old ones. The restart goes on even if you "
         "interrupt this command."
     )
-    process = _start(it, running, master.state_dir)
-    try:
-        expected = workers.expectation(it, limit)._replace(has_exited=partial(_has_ended, process))
-        if not (outcome := wait_until_ready(master, expected)).ready:
-            said = last_lines(f"{master.state_dir}/{_OUTPUT}", 0)
-            raise workers.not_ready_beside(site, outcome, running, since, said)
-        yield
-    finally:
-        if _drain(master, process):
-            shutil.rmtree(master.state_dir, ignore_errors=True)
+    with Turn(site.reporter, limit) as turn:
+        # It has just moved. This is where `pause`, `status` and the next restart will look.
+        if not os.path.isdir(site.state_dir):
+            with files.writing_in(os.path.dirname(site.state_dir)):
+                os.mkdir(site.state_dir, 0o700)
+                os.chmod(site.state_dir, 0o700)  # It may have inherited a setgid bit.
+            turn.lock([(site.state_dir, site.user.uid)])
+        process = _start(it, running, master.state_dir)
+        try:
+            expected = workers.expectation(it, limit)
+            expected = expected._replace(has_exited=lambda: process.poll() is not None)
+            if not (outcome := wait_until_ready(master, expected)).ready:
+                said = last_lines(f"{master.state_dir}/{_OUTPUT}", 0)
+                raise workers.not_ready_beside(site, outcome, running, since, said)
+            yield
+        finally:
+            if _drain(master, process):
+                shutil.rmtree(master.state_dir, ignore_errors=True)
 
 
-def clear_leftovers(site: Site, limit: float | None) -> None:
+def clear_leftovers(master: Master, limit: float | None) -> None:
     """Wait for the temporary master of a restart that was killed, and remove its files."""
-    for master in (each.temporary for each in (site.master, site.master_in_charge())):
-        if os.path.lexists(master.state_dir):
-            if master.lock() is not None:
-                site.reporter.step("Letting the jobs of an earlier temporary master finish.")
-                master.stop(limit)
-            shutil.rmtree(master.state_dir)
+    if os.path.lexists(master.state_dir):
+        master.reporter.step("Clearing up after a restart that was killed.")
+        master.stop(limit)
+        shutil.rmtree(master.state_dir)
 
 
 def _start(it: Inspection, running: Holder, state_dir: str) -> subprocess.Popen[bytes]:
@@ -104,10 +103,6 @@ def _start(it: Inspection, running: Holder, state_dir: str) -> subprocess.Popen[
         os.close(output)
 
 
-def _has_ended(process: subprocess.Popen[bytes]) -> bool:
-    return process.poll() is not None
-
-
 def _drain(master: Master, process: subprocess.Popen[bytes]) -> bool:
     """Let its jobs finish, and return whether it has ended."""
     reporter, drain, seconds = master.reporter, None, DEFAULT_WAIT
@@ -116,14 +111,14 @@ def _drain(master: Master, process: subprocess.Popen[bytes]) -> bool:
     with suppress(QueenError):
         seconds = master.default_wait("terminate")
     for _ in attempts(seconds):
-        has_ended = _has_ended(process)
+        has_ended = process.poll() is not None
         with suppress(QueenError):
             status = master.look().health.status
             drain = drain or Drain(str(status.instance_id), sees_processes=True)
             drain.take(status)
             reporter.waiting(drain.waiting_for())
         if has_ended:
-            if harm := drain.harm() if drain else None:
+            if drain and (harm := drain.harm()):
                 reporter.note(harm)
             return True
     reporter.note(f"the temporary master (PID {process.pid}) has not ended after {seconds:g} s.")

@@ -101,7 +101,7 @@ def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
             site.master.running()
         _to_overlap(site, asked)  # Refused before anything starts.
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
-        overlap.clear_leftovers(site, limit)
+        overlap.clear_leftovers(site.master.temporary, limit)
         if site.service and not asked.force:
             _require_a_next_master(site, site.service, site.master_in_charge())
         running = _to_overlap(site, asked)
