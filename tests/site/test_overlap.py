@@ -30,6 +30,7 @@ from support.sample_master_loop import (
     release_of,
     restart,
 )
+from support.state import StateFolder
 
 COMMAND = (SCRIPTS / "queen", "supervisor", "restart", "--force", "--overlap")
 IS_TEMPORARY = "strpos(getenv('QUEEN_SUPERVISOR_EXITS_DIR'), '/overlap/')"
@@ -164,7 +165,7 @@ def test_the_next_restart_waits_for_a_master_whose_child_was_killed_and_clears_u
     (new.path / "hold").unlink()
     restart(new, "--wait", "0.3").fails(1, "control.timeout", "Nothing was stopped")
     finish_job(new)
-    restart(new).ok()
+    assert "beside the old ones" not in restart(new).ok().out
     assert old.events() == ["job started", "job finished"] and not temporary.exists()
 
 
@@ -242,12 +243,13 @@ def test_a_program_is_refused_for_an_unknown_key_or_a_wrapper(installed):
         ("Group=staff", "launcher", "has Group=, which"),
         ("", None, "by a launcher"),
         ("StateDirectory=queen-never-made", "launcher", "has not yet made"),
-        ("", "launcher", "environment cannot be seen"),
+        ("StateDirectory=.", "launcher", "environment cannot be seen"),
     ],
 )
 def test_a_refusal_gives_its_reason(app, lines, launcher, words):
     unit = app.write("a.service", f"[Service]\nExecStart={app.service_launcher}\n{lines}")
-    service, state_dir = services.from_file(str(unit)).ours[0], "/var/lib/queen-never-made"
+    service = services.from_file(str(unit)).ours[0]
+    state_dir = f"/var/lib/{lines.partition('=')[2]}"
     site = SimpleNamespace(service=service, launcher=launcher, state_dir=state_dir)
     with pytest.raises(CheckFailed, match=words):
         overlap.require_possible(site, Master(str(app.state)))
@@ -258,7 +260,9 @@ def test_a_temporary_master_that_does_not_end_is_left_running_and_named(app, sta
     stack.callback(process.kill)
     process.stdout.readline()
     monkeypatch.setattr(overlap, "attempts", lambda _: [False, True])
-    notes = []
-    master = Master(str(app.state), reporter=SILENT._replace(note=notes.append))
-    assert not overlap._drain(master, process) and process.poll() is None
-    assert f"(PID {process.pid}) has not ended" in notes[0]
+    said = []
+    master = Master(str(app.state), reporter=SILENT._replace(note=said.append, waiting=said.append))
+    StateFolder(app.state, stack).hold()
+    overlap._drain(master, process)
+    assert process.poll() is None and app.state.exists()
+    assert said[0] == "the master is stopping" and f"(PID {process.pid}) has not ended" in said[-1]

@@ -70,8 +70,7 @@ def covering(it: Inspection, running: Holder, limit: float | None) -> Iterator[N
                 raise workers.not_ready_beside(site, outcome, running, since, said)
             yield
         finally:
-            if _drain(master, process):
-                shutil.rmtree(master.state_dir, ignore_errors=True)
+            _drain(master, process)
 
 
 def clear_leftovers(master: Master, limit: float | None) -> None:
@@ -103,8 +102,8 @@ def _start(it: Inspection, running: Holder, state_dir: str) -> subprocess.Popen[
         os.close(output)
 
 
-def _drain(master: Master, process: subprocess.Popen[bytes]) -> bool:
-    """Let its jobs finish, and return whether it has ended."""
+def _drain(master: Master, process: subprocess.Popen[bytes]) -> None:
+    """Let its jobs finish, and remove its files once it has ended."""
     reporter, drain, seconds = master.reporter, None, DEFAULT_WAIT
     process.terminate()  # First, so that nothing below can keep it running.
     reporter.step("Letting the temporary master's jobs finish.")
@@ -120,6 +119,6 @@ def _drain(master: Master, process: subprocess.Popen[bytes]) -> bool:
         if has_ended:
             if drain and (harm := drain.harm()):
                 reporter.note(harm)
-            return True
+            shutil.rmtree(master.state_dir, ignore_errors=True)
+            return
     reporter.note(f"the temporary master (PID {process.pid}) has not ended after {seconds:g} s.")
-    return False
