@@ -16,12 +16,13 @@ import pytest
 
 from support.app import eventually
 from support.host import Host
+from support.laravel import Jobs
 from support.publisher import Publisher, compile_engine
 from support.recipes import ORIGIN, Developer
 
 RUNS = int(os.environ.get("RUNS", "5"))
 SITE, USER, UNIT = "/srv/shop", "shop", "queen-supervisor"
-LIVE, UNITS = f"{SITE}/current", "/etc/systemd/system"
+LIVE, LOGS, UNITS = f"{SITE}/current", f"{SITE}/shared/storage/logs", "/etc/systemd/system"
 PROFILED = f"{sys.executable} {Path(__file__).with_name('profiled.py')} /usr/local/bin/queen"
 
 MORE_PAUSE, MORE_BOOTS, CPU_SECONDS = 1.5, 4, 2
@@ -36,11 +37,20 @@ COMMANDS = {
     "supervisor status": USER,
 }
 RESTARTS = {"queen supervisor restart": USER, f"systemctl restart {UNIT}": "root"}
+LONG_JOB_SECONDS, MORE_WITH_OVERLAP = 20, 1
+# What happens during a long job. The first is what the last is compared with.
+DURING = {
+    "no restart": "true",
+    "restart": "queen supervisor restart",
+    "restart --overlap": "queen supervisor restart --overlap",
+}
 
 # A minute of jobs that take 20 ms, and record when they end.
 STREAM = "php artisan job:push stream --count=3000 --seconds=0.001 --php='return microtime(true);'"
+# Enough for four workers throughout a restart.
+SLOW_STREAM = STREAM.replace("0.001", "0.1")
 NO_STREAM = "redis-cli del shop:queues:default{,:notify}"
-COUNT_BOOTS = f"file_put_contents('{SITE}/shared/storage/logs/boots', '.', FILE_APPEND);"
+COUNT_BOOTS = f"file_put_contents('{LOGS}/boots', '.', FILE_APPEND);"
 
 
 def set_up(work, stack):
@@ -62,26 +72,60 @@ def set_up(work, stack):
         mv storage {SITE}/shared; ln -s ../../shared/storage ../../shared/.env .
         composer install; queen supervisor-install; php artisan config:cache"""
     host.sh(deploy, USER, SITE).ok()
-    host.sh("queen service systemd --install", cwd=LIVE).ok()
+    host.sh(f"queen service systemd --install --user {USER}", cwd=LIVE).ok()
     return host
+
+
+def stream(host):
+    """Return the jobs of the stream that have ended."""
+    lines = host.path(f"{LOGS}/jobs.log").read_text().split("\n")[:-1]
+    return [job for job in map(json.loads, lines) if job["result"]]
+
+
+def longest_pause(host):
+    """End the stream, and return the longest time between two of its jobs, in seconds."""
+    host.sh(NO_STREAM).ok()
+    times = sorted(job["result"] for job in stream(host))
+    return max(second - first for first, second in pairwise(times))
 
 
 def one_restart(host, command, user):
     """Return the longest time between two jobs, in seconds, and the number of boots of the app."""
-    logs = host.path(f"{SITE}/shared/storage/logs")
-
-    def jobs():
-        lines = (logs / "jobs.log").read_text().split("\n")[:-1]
-        return [job for job in map(json.loads, lines) if job["event"] == "finished"]
-
-    host.sh(f"{NO_STREAM}; {STREAM}; : > storage/logs/jobs.log", USER, LIVE).ok()
-    old = eventually(jobs)[0]["pid"]
-    (logs / "boots").write_text("")
+    host.sh(f"{NO_STREAM}; {STREAM}; : > {LOGS}/jobs.log", USER, LIVE).ok()
+    old = eventually(lambda: stream(host))[0]["pid"]
+    (boots := host.path(f"{LOGS}/boots")).write_text("")
     host.sh(command, user, LIVE).ok()
-    eventually(lambda: jobs()[-1]["pid"] != old)
-    host.sh(NO_STREAM).ok()
-    pause = max(second["result"] - first["result"] for first, second in pairwise(jobs()))
-    return pause, len((logs / "boots").read_text())
+    eventually(lambda: stream(host)[-1]["pid"] != old)
+    return longest_pause(host), len(boots.read_text())
+
+
+def around_a_long_job(host, command):
+    """Return the longest time between two short jobs, while one of two workers has a long one."""
+    long = f"php artisan job:push long --seconds={LONG_JOB_SECONDS}"
+    host.sh(f"{NO_STREAM}; {long}; {SLOW_STREAM}; : > {LOGS}/jobs.log", USER, LIVE).ok()
+    eventually(lambda: stream(host))
+    host.sh(command, USER, LIVE).ok()
+    Jobs(host.path(f"{SITE}/shared/storage")).finished("long")
+    count = len(stream(host))
+    eventually(lambda: len(stream(host)) > count)
+    return longest_pause(host)
+
+
+def long_jobs(host):
+    """Print the figures, and yield each miss."""
+    two = f"echo QUEUE_MAX_PROCESSES=2 >> {SITE}/shared/.env; php artisan config:cache"
+    host.sh(f"{two}; queen supervisor restart", USER, LIVE).ok()
+    runs = [[around_a_long_job(host, each) for each in DURING.values()] for _ in range(RUNS)]
+    print(f"| {RUNS} runs with a {LONG_JOB_SECONDS} s job | No job is taken for | Least | Most |")
+    print("|---|--:|--:|--:|")
+    medians = []
+    for name, pauses in zip(DURING, zip(*runs, strict=True), strict=True):
+        medians.append(statistics.median(pauses))
+        print(f"| {name} | {medians[-1]:.2f} s | {min(pauses):.2f} s | {max(pauses):.2f} s |")
+    print(f"| --overlap adds | {(more := medians[-1] - medians[0]):.2f} s | | |")
+    print(f"| the limit | {MORE_WITH_OVERLAP} s | | |\n", flush=True)
+    if more > MORE_WITH_OVERLAP:
+        yield f"--overlap takes no job for {more:.2f} s more, against {MORE_WITH_OVERLAP} s"
 
 
 def restarts(host):
@@ -165,7 +209,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="queen-host-") as name, ExitStack() as stack:
         Path(name).chmod(0o755)
         host = set_up(Path(name).resolve(), stack)
-        missed = [*restarts(host), *crowding(host)]
+        missed = [*restarts(host), *long_jobs(host), *crowding(host)]
     sys.exit(f"Above the limit: {'; '.join(missed)}" if missed else 0)
 
 
