@@ -243,6 +243,7 @@ def test_a_program_is_refused_for_an_unknown_key_or_a_wrapper(installed):
         ("Group=staff", "launcher", "has Group=, which"),
         ("", None, "by a launcher"),
         ("StateDirectory=queen-never-made", "launcher", "has not yet made"),
+        ("SyslogIdentifier=never-made", "launcher", "environment cannot be seen"),
         ("StateDirectory=.", "launcher", "environment cannot be seen"),
     ],
 )

@@ -198,6 +198,36 @@ def test_with_no_service_a_first_deploy_is_told_so(site):
     app.queen("supervisor", "restart", "--dry-run").fails(1, "launcher.failed")
 
 
+def test_a_master_with_no_service_is_no_first_deploy_wherever_its_state_is(site, old):
+    new = site.deploy("2")
+    new.write(".env", f"{STATE}={site.storage}/moved")
+    new.queen("supervisor", "restart").fails(1, "service.unknown", "--force")
+    said = new.queen("supervisor", "restart", "--dry-run").ok().out
+    assert "no service yet, so only its launcher was checked" in said
+
+
+def test_a_master_that_cannot_be_seen_counts_but_cannot_be_overlapped(site, stack):
+    needs.root()
+    app = site.deploy("1")
+    StateFolder(app.state, stack).hold()
+    chown_tree(app.state, USER)
+    app.queen("supervisor", "restart").fails(1, "service.unknown", "--force")
+    restart(app, "--overlap", "--dry-run").fails(1, "service.overlap", "cannot be seen")
+    app.write("artisan", "<?php exit(1);")  # The refusal comes before anything is started.
+    restart(app, "--overlap").fails(1, "service.overlap")
+
+
+def test_root_runs_nothing_of_an_app_that_names_no_user(site):
+    needs.root()
+    app = site.deploy("1")
+    app.state.mkdir(0o700)
+    chown_tree(app.state, USER)
+    chown_tree(app.path, 0)
+    assert "root ran none" in app.queen("supervisor", "restart", "--dry-run").ok().out
+    app.queen("supervisor", "restart").fails(3, "service.none")
+    restart(app).fails(1, "state.denied", "nothing says which user")
+
+
 def test_a_folder_that_is_no_app_does_not_pass_for_a_first_deploy(site, old, work):
     for words in (["restart"], ["restart", "--dry-run"]):
         old.queen("supervisor", *words, cwd=work).fails(1, "settings.app_dir", "--app-dir")
