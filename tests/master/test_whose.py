@@ -67,7 +67,10 @@ def test_releases_that_keep_their_own_storage_are_one_app(new_app, run_master, w
     first, second = new_app("releases/1"), new_app("releases/2")
     give_artisan(first, state_directory=work / "state")
     run_master(first)
-    second.queen("supervisor", "--check", "--wait", "--state-dir", work / "state").ok()
+    check = ("supervisor", "--check", "--wait", "--state-dir", work / "state")
+    second.queen(*check).fails(1, "state.other_app")  # With no link to either, they are two apps.
+    (work / "current").symlink_to("releases/2")
+    second.queen(*check).ok()
 
 
 def test_a_master_whose_release_is_gone_can_still_be_ended(sites, run_master, work):
@@ -91,3 +94,11 @@ def test_a_deploy_user_is_given_the_sudo_line(app, state, work):
     assert (sudo, option, user, command[0]) == ("sudo", "-u", f"#{WORKER}", str(SCRIPTS / "queen"))
     app.run(*command, wrap=as_user(WORKER)).ok()
     assert (moved / "control.json").exists()
+
+
+def test_a_users_env_file_cannot_keep_root_root_in_a_folder_of_their_app(app):
+    needs.root()
+    app.write(".env", f"{STATE}={app.path}/made-by-sudo\n")
+    chown_tree(app.path, STRANGER)
+    (app.path / "made-by-sudo").mkdir(0o700)
+    app.queen("supervisor", "pause").fails(1, "state.other_app", "belongs to root")

@@ -16,8 +16,10 @@ from queen_installer.site.checks.inspection import Inspection
 from queen_installer.site.checks.launchers import require_in_reach
 from queen_installer.site.model import Site
 from queen_installer.supply import config
+from queen_installer.system.origin import BIN_QUEEN
 from queen_installer.vendoring import vendor
-from queen_manifests.errors import FileSystemError, QueenError, VersionConflict
+from queen_manifests.errors import FileSystemError, QueenError, Unreadable, VersionConflict
+from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.wanted import Wanted
 
 
@@ -40,6 +42,12 @@ def check_engine(it: Inspection) -> None:
     try:
         proof = prove(settings, wanted, host_target(), owners)
     except FileSystemError as error:
+        if (
+            it.can_act
+            and isinstance(error, Unreadable)
+            and os.path.isdir(tree := settings.trees()[0])
+        ):
+            require_in_reach(site, f"{tree}/{wanted.version}/{host_target().name}/{BINARY_NAME}")
         is_inside = os.path.realpath(settings.trees()[0]).startswith(f"{site.release}/")
         if site.caller.given(INSTALL_PATH) or is_inside:
             raise
@@ -55,7 +63,7 @@ def check_engine(it: Inspection) -> None:
         it.findings.not_proved(f"{message}: {doubt.message}", doubt.hint)
     else:
         it.findings.ok(f"{proof.binary} is the engine that the {proof.trusted_by} names")
-        if wanted.lock and wanted.lock.signer:
+        if wanted.lock and wanted.lock.signer and not BIN_QUEEN:  # It trusts the lock.
             it.findings.not_proved(f"the lock's signer was not verified: {proof.signer_not_proved}")
 
 
