@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from support import needs, sample_master
-from support.app import SCRIPTS, chown_tree, eventually, finish, flip_a_byte
+from support.app import SCRIPTS, chown_tree, eventually, finish, flip_a_byte, in_mounts
 from support.needs import STRANGER, WORKER
 from support.sample_broker import SampleBroker
 from support.sample_master import finish_job, give_artisan, make_workers_exit, start_job
@@ -215,6 +215,15 @@ def test_a_master_that_cannot_be_seen_counts_but_cannot_be_overlapped(site, stac
     restart(app, "--overlap", "--dry-run").fails(1, "service.overlap", "cannot be seen")
     app.write("artisan", "<?php exit(1);")  # The refusal comes before anything is started.
     restart(app, "--overlap").fails(1, "service.overlap")
+
+
+def test_a_first_dry_run_passes_beside_a_definition_that_cannot_be_read(site):
+    needs.namespaces()
+    needs.program("supervisord")
+    folder = "/etc/supervisor/conf.d"
+    wrap = in_mounts(f"mount -t tmpfs none {folder}; echo nonsense > {folder}/other.conf")
+    done = site.deploy("1").queen("supervisor", "restart", "--dry-run", wrap=wrap).ok()
+    assert "No service of the app's was found" in done.out and "other.conf" in done.err
 
 
 def test_root_runs_nothing_of_an_app_that_names_no_user(site):
