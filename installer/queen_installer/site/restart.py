@@ -97,9 +97,11 @@ def _restart(asked: Restart, limit: float | None, site: Site) -> Document:
             raise _no_service(site)
         _require_live(site)
         checks.require(Inspection(site, is_forced=asked.force), Purpose.ACCESS)
+        if not site.service:  # Only its master then tells whose the workers are.
+            site.master.running()
         _to_overlap(site, asked)  # Refused before anything starts.
         checks.require(inspection := _inspection(site, asked), Purpose.RESTART)
-        overlap.clear_leftovers(site, site.master_in_charge())
+        overlap.clear_leftovers(site.master.temporary, limit)
         if site.service and not asked.force:
             _require_a_next_master(site, site.service, site.master_in_charge())
         running = _to_overlap(site, asked)
