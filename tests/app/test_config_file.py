@@ -14,7 +14,7 @@ from support.app import chown_tree
 from support.samples import published_config
 from support.state import StateFolder
 
-PIN = "QUEEN_SUPERVISOR_A_PIN_OF_MINE"
+MY_PIN = "QUEEN_SUPERVISOR_A_PIN_OF_MINE"
 WRONG = "0" * 64
 ENV = {"SET": "from-env"}
 ORACLE = r"""
@@ -241,11 +241,11 @@ def test_a_pin_in_the_config_refuses_another_signed_release(app, release, publis
 
 
 def test_a_source_and_a_pin_come_through_env(app, release):
-    config = published_config(manifest="env('MINE')", manifest_sha256=f"env('{PIN}')")
+    config = published_config(manifest="env('MINE')", manifest_sha256=f"env('{MY_PIN}')")
     app.write("config/queen.php", config)
-    app.write(".env", f"MINE={release.manifest}\n{PIN}={WRONG}\n")
+    app.write(".env", f"MINE={release.manifest}\n{MY_PIN}={WRONG}\n")
     app.install().fails(65, "pin.mismatch")
-    app.install(env={PIN: release.pin}).ok()
+    app.install(env={MY_PIN: release.pin}).ok()
 
 
 @pytest.mark.parametrize("key", ["manifest_sha256", "manifest", "release_base_url"])
@@ -299,8 +299,8 @@ def test_a_config_that_names_no_key_of_ours_stops_no_install_or_probe(app, relea
 
 
 def test_a_pin_behind_a_string_cast_binds(app, release):
-    app.write("config/queen.php", published_config(manifest_sha256=f"(string) env('{PIN}')"))
-    app.install(*release.signed, env={PIN: WRONG}).fails(65, "pin.mismatch")
+    app.write("config/queen.php", published_config(manifest_sha256=f"(string) env('{MY_PIN}')"))
+    app.install(*release.signed, env={MY_PIN: WRONG}).fails(65, "pin.mismatch")
     app.install(*release.signed).ok()
 
 

@@ -18,7 +18,7 @@ TARGETS = (
             *("locking/*", "bin_queen/place", "bin_queen/layout", "bin_queen/archive"),
             *("fetch/logins", "image/export", "system/child", "system/paths", "master/steady"),
             *("master/proof", "site/restart", "site/service/switch", "site/service/facts"),
-            *("site/turn", "site/exposure"),
+            *("site/turn", "site/exposure", "site/overlap"),
         )
     ),
 )

@@ -34,6 +34,7 @@ SUITE = (
     *(f"tests/images/test_{name}.py" for name in ("init", "export")),
     *(f"tests/downloads/test_{name}.py" for name in ("access", "netrc")),
     *(f"tests/site/test_{name}.py" for name in ("guards", "definitions", "restart", "stopping")),
+    *(f"tests/site/test_{name}.py" for name in ("exposure", "one_answer", "overlap")),
     "tests/gate",
     "tests/master/test_steady.py",
     *(f"tests/reliability/test_{name}.py" for name in ("limits", "races")),

@@ -166,8 +166,8 @@ def _inspection(site: Site, asked: Restart) -> Inspection:
 
 def _no_service(site: Site) -> QueenError:
     if not (site.masters() or (site.can_act and site.master.running())):
-        message = "the app has no service yet, and no master is running"
-        return NoService("service.none", message, f"That is normal at a first deploy. {_INSTALL}")
+        message = "the app has no service, and no master is running, so no job runs"
+        return NoService("service.none", message, _INSTALL)
     return CheckFailed(
         "service.unknown",
         "a master is running, but no systemd or supervisord service would start the next one",
