@@ -5,21 +5,21 @@ import re
 import yaml
 
 from support.app import SCRIPTS, finish
-from support.recipes import ORIGIN, GitPull
+from support.recipes import ORIGIN, RECORD_WHO_RUNS_BIN_QUEEN, GitPull, without_error
+
+ENGINE, RESTART = "Install Queen's engine", "Restart the workers"
+COPY, SERVICE = "Give root its own queen", "Install the workers' service"
+RECORD = "Record what the workers have"
 
 
 class Ansible(GitPull):
-    """The play checks out the code, and the page's tasks do the rest."""
+    """The play has only the page's tasks. The test checks out the code before it."""
 
     page = "deploy-ansible.md"
 
     def deploy(self, options=""):
-        build = {"cmd": "composer install && php artisan config:cache", "chdir": self.site}
-        own = [
-            {"git": {"repo": ORIGIN, "dest": self.site}, "register": "code"},
-            {"shell": build, "when": "code is changed"},
-        ]
-        tasks = [task | {"become_user": "shop"} for task in own] + yaml.safe_load(self.step(3))
+        # The developer's repository stands in for the app on the controller.
+        tasks = yaml.safe_load(self.example("deploy").replace("../shop", ORIGIN))
         play = {"hosts": "all", "become": True, "gather_facts": False, "tasks": tasks}
         play["environment"] = {name: str(value) for name, value in self.host.env.items()}
         self.host.write("/srv/play.yml", yaml.safe_dump([play]))
@@ -31,36 +31,46 @@ class Ansible(GitPull):
 
 def changed(result):
     """Return the names of the page's tasks that reported a change."""
-    return re.findall(r"^TASK \[([A-Z].*)\] \*+\nchanged:", result.ok().out, re.M)
+    return re.findall(r"^TASK \[([A-Z].*)\] \*+\nchanged:", without_error(result).out, re.M)
 
 
-def test_only_a_run_that_changes_something_says_so(host, developer):
-    engine, service = "Install Queen's engine", "Install the workers' service"
+def test_only_a_run_that_changes_something_says_so(host, developer, full):
     site = Ansible(host, developer)
-    host.write(f"{site.site}/.env", developer.dotenv("shop") + site.step(2).splitlines()[-1])
+    host.write(f"{site.site}/.env", developer.dotenv("shop") + site.example("env").splitlines()[-1])
     site.sh("composer install").ok()
 
-    assert changed(finish(site.deploy("--check"))) == [engine]
+    assert changed(finish(site.deploy("--check"))) == [ENGINE, COPY]
     assert not host.path(f"{site.site}/vendor/queen-supervisor-bin").exists()
     assert not list(host.path("/etc/systemd/system").glob("queen*"))
 
-    developer.commit()
-    assert changed(finish(site.deploy())) == [engine, "Restart the workers", service]
+    site.sh(f"php artisan config:cache; {RECORD_WHO_RUNS_BIN_QUEEN}").ok()
+
+    def pull():
+        developer.commit()
+        site.sh("git pull").ok()
+
+    assert changed(finish(site.deploy())) == [ENGINE, COPY, SERVICE, RECORD]
     site.run_job("first")
     running = site.status()["instance_id"]
-    assert "changed=0 " in finish(site.deploy()).ok().out
-    assert "changed=0 " in finish(site.deploy("--check")).ok().out
+    for options in ("", "--check") if full else ("",):
+        assert "changed=0 " in finish(site.deploy(options)).ok().out
     assert site.status()["instance_id"] == running
 
-    developer.commit()
-    site.sh("git pull").ok()  # As a play that failed after its checkout leaves it.
-    assert changed(site.across("deploy", site.deploy)) == ["Restart the workers"]
+    pull()
+    assert changed(site.across("deploy", site.deploy)) == [RESTART, RECORD]
 
     host.sh("systemctl stop queen-supervisor").ok()
-    assert changed(finish(site.deploy("--check"))) == [service]
-    assert host.sh("systemctl is-active queen-supervisor").out == "inactive\n"
+    if full:
+        assert changed(finish(site.deploy("--check"))) == [SERVICE]
+        assert host.sh("systemctl is-active queen-supervisor").out == "inactive\n"
 
-    # After a restart that failed, going back to the earlier commit must restart the workers too.
-    developer.commit()
-    assert "service.down" in finish(site.deploy()).out
-    assert not host.path(f"{site.site}/storage/app/queen.sum").exists()
+        # After a restart that failed, going back to the earlier commit must restart them too.
+        pull()
+        assert "service.down" in finish(site.deploy()).out
+        assert not host.path(f"{site.site}/storage/app/queen.sum").exists()
+
+    host.sh("rm /etc/systemd/system/queen-supervisor.service; systemctl daemon-reload").ok()
+    pull()
+    assert changed(finish(site.deploy())) == [SERVICE, RECORD]
+    site.run_job("after the service was lost")
+    assert host.sh("ls /tmp/ran-as-*").out == "/tmp/ran-as-shop\n"

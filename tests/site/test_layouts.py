@@ -1,10 +1,28 @@
 """The deploy recipes, with real Laravel, Composer, Redis, systemd and supervisord."""
 
+import re
+
 import pytest
 
+from support import needs
 from support.app import eventually, finish
-from support.recipes import Artifact, Deployer, Developer, Forge, GitPull, Ploi, step
+from support.recipes import (
+    ORIGIN,
+    RECORD_WHO_RUNS_BIN_QUEEN,
+    Artifact,
+    Deployer,
+    Developer,
+    Forge,
+    ForgeInPlace,
+    GitPull,
+    Ploi,
+    example,
+    without_error,
+)
 
+PAGES = [
+    f"deploy-{name}.md" for name in ("forge", "ploi", "deployer", "artifact", "git", "ansible")
+]
 SITES_PHP = "/usr/local/bin/php8.4"
 # It boots in the deploy's shell, which has this variable, and not under the service.
 NEEDS_THE_SHELL = "sed -i \"1a getenv('COMPOSER_NO_AUDIT') or throw new Error('No key');\" artisan"
@@ -23,11 +41,14 @@ NOT_READY = {
 # What each layout meets without --full. test_hints.py has workers that die or cannot fetch.
 KINDS = {
     Forge: ("broker", "quit"),
+    ForgeInPlace: (),
     Ploi: ("engine",),
     Deployer: ("cannot boot",),
     Artifact: ("client",),
-    GitPull: ("engine",),
+    GitPull: (),
 }
+# Without --full, only one layout under each manager is stopped by hand and rebooted.
+REBOOTED = (Forge, Deployer)
 
 
 def fails_before_the_switch(site, kind):
@@ -55,60 +76,98 @@ def fails_after_the_switch(site, kind, previous):
     site.run_job(kind)
 
 
+def stops_and_reboots(site):
+    site.across("stop", lambda: site.control("stop"))
+    finish(site.control("start")).ok()
+    site.run_job("after the stop")
+    if isinstance(site, Forge):  # Only root can order a program's stop at a shutdown.
+        site.sh("bin/queen service supervisord --install --user forge", "root").ok()
+    running = site.status()["instance_id"]
+    with site.job_in_flight("shutdown"):
+        site.host.begin_shutdown()
+    site.host.wait_until_down()
+    site.host.boot()
+    eventually(lambda: site.status()["instance_id"] != running)
+    site.require_once("shutdown")
+    site.run_job("after the reboot")
+
+
+def fails_with_no_service(site):
+    finish(site.control("stop")).ok()
+    site.host.sh(f"rm /etc/{{systemd/system,supervisor/conf.d}}/{site.service}.* -f").ok()
+    is_systemd = site.manager == "systemd"
+    site.host.sh("systemctl daemon-reload" if is_systemd else "supervisorctl update").ok()
+    finish(site.deploy()).fails(1 if isinstance(site, Deployer) else 3, "service.none")
+
+
 @pytest.mark.parametrize("layout", KINDS)
 def test_a_job_runs_once_across_everything(host, publisher, layout, full):
+    """The first deploy and `set_up` fail if any step of the page prints an error."""
     host.sh(f"cp $(command -v php) {SITES_PHP}").ok()
-    site = layout(host, developer := Developer(host, publisher), names_state=True)
-    assert site.set_up() == ["service.paste"] * (layout is Forge)
+    developer = Developer(host, publisher)
+    site = layout(host, developer, names_state=True)
+    site.set_up()
     first = site.run_job("first", "return PHP_BINARY;")
     assert first["uid"] == int(host.sh(f"id -u {site.worker}").out)
     assert first["result"] == SITES_PHP
     previous = site.release()
 
-    site.across("stop", lambda: site.control("stop"))
-    finish(site.control("start")).ok()
-
     developer.upgrade_engine("0.7.0")
-    assert "Migrated." in site.across("deploy", site.deploy).out
+    deployed = without_error(site.across("deploy", site.deploy)).out
+    assert "Migrated." in deployed and "Ready: " in deployed
+    assert "queue restart signal" not in deployed  # As Deployer 8's `artisan:reload` would send.
     assert site.status()["engine_version"] == "0.7.0"
     assert site.run_job("second")["release"] == site.sh("pwd -P").out.strip()
 
-    site.across("rollback", lambda: site.roll_back(previous))
+    without_error(site.across("rollback", lambda: site.roll_back(previous)))
     assert site.status()["engine_version"] == "0.6.0"
     assert site.run_job("third")["release"] == first["release"]
     findings = site.sh("bin/queen doctor --json", site.worker).ok().json["findings"]
     assert {each["check"] for each in findings if each["status"] == "ok"} >= {"service", "master"}
 
-    if layout is Forge:
-        site.sh("bin/queen service supervisord --install", "root").ok()
-    running = site.status()["instance_id"]
-    with site.job_in_flight("shutdown"):
-        host.begin_shutdown()
-    host.wait_until_down()
-    host.boot()
-    eventually(lambda: site.status()["instance_id"] != running)
-    site.require_once("shutdown")
-    site.run_job("after the reboot")
-
+    if full or layout in REBOOTED:
+        stops_and_reboots(site)
     for kind in [*REFUSED, *NOT_READY] if full else KINDS[layout]:
         if kind in NOT_READY:
             fails_after_the_switch(site, kind, previous)
         else:
             fails_before_the_switch(site, kind)
-            if layout is GitPull:
+            if layout in (GitPull, ForgeInPlace):
                 finish(site.roll_back(previous)).ok()
+    fails_with_no_service(site)
 
 
-@pytest.mark.parametrize("page", ["forge", "ploi", "deployer", "artifact", "git", "ansible"])
-def test_each_page_begins_alike(page):
-    assert step(f"deploy-{page}.md", 1) == step("deploy-forge.md", 1)
+@pytest.mark.parametrize("page", PAGES)
+def test_each_page_keeps_the_rules_of_a_recipe(page):
+    assert example(page, "init") == example(PAGES[0], "init")
+    text = (needs.PROJECT / "docs" / page).read_text()
+    assert 0 < len(re.findall(r"(?m)^\d+\. ", text)) <= 6
+    assert "$?" not in text
+    services = re.findall(r"queen service .*", text)
+    assert services and all(" --user " in line for line in services)
+
+
+def test_storage_with_the_web_servers_group_still_deploys_by_git(host, developer):
+    site = GitPull(host, developer, names_state=True)
+    site.sh("chgrp -R www-data storage; chmod -R g+w storage", "root").ok()
+    site.set_up()
+    without_error(site.across("deploy", site.deploy))
+    assert site.run_job("next")["uid"] == int(host.sh("id -u shop").out)
+
+
+def test_under_deployer_root_never_runs_the_servers_bin_queen(host, developer):
+    site = Deployer(host, developer, names_state=True)
+    site.sh(RECORD_WHO_RUNS_BIN_QUEEN).ok()
+    site.set_up()
+    finish(site.roll_back("1")).ok()
+    assert host.sh("ls /tmp/ran-as-*").out == "/tmp/ran-as-www-data\n"
 
 
 def test_the_first_step_commits_all_that_it_writes(host, publisher):
     developer = Developer(host, publisher, "nothing")
     who = "git config user.name test; git config user.email test@localhost\n"
     env = {"QUEEN_SUPERVISOR_RELEASE_BASE_URL": developer.source}
-    host.sh(who + step("deploy-forge.md", 1)[0], cwd="/srv/origin", env=env).ok()
+    host.sh(who + example(PAGES[0], "init"), cwd=ORIGIN, env=env).ok()
     assert host.sh("git status --porcelain", cwd="/srv/origin").ok().out == ""
     assert host.sh("git ls-files bin", cwd="/srv/origin").out == "bin/.gitattributes\nbin/queen\n"
 
@@ -122,7 +181,7 @@ def test_good_deploys_under_a_stream_of_jobs(host, developer, full):
         "www-data",
     )
     try:
-        for _ in range(50 if full else 3):
+        for _ in range(50 if full else 2):
             assert "Ready: " in finish(site.deploy()).ok().out
     finally:
         host.write("/srv/enough", "")
@@ -135,8 +194,8 @@ def test_good_deploys_under_a_stream_of_jobs(host, developer, full):
 
 
 def test_two_forge_sites_have_a_master_each(host, developer):
-    shop, blog = Forge(host, developer, "shop"), Forge(host, developer, "blog", names_state=True)
-    assert shop.set_up() == ["service.config_cache", "service.paste"]
+    shop, blog = (Forge(host, developer, name, names_state=True) for name in ("shop", "blog"))
+    shop.set_up()
     blog.set_up()
     assert shop.state_dir != blog.state_dir
     shops = shop.status()["instance_id"]
@@ -147,6 +206,6 @@ def test_two_forge_sites_have_a_master_each(host, developer):
     # As after a copy of the whole .env.
     blog.sh(f"sed -i 's|{blog.state_dir}|{shop.state_dir}|' ../../.env").ok()
     blog.sh("php artisan config:cache").ok()
-    blog.sh("bin/queen service supervisord --install").fails(1, "state.other_app")
+    blog.sh(blog.example("service")).fails(1, "state.other_app")
     assert "state.other_app" in blog.sh("bin/queen doctor --json").out
     assert shop.status()["instance_id"] == shops

@@ -8,9 +8,10 @@ import pytest
 from queen_installer import __version__
 from support import needs
 from support.app import SCRIPTS, finish
-from support.recipes import Developer, Layout, blocks, commands_in
+from support.recipes import Developer, Layout, commands_in, example, without_error
 
 FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
+THIRD_RELEASE = ("7f9d523", "0.3.0")
 QUEENS_PROGRAM = """[program:workers]
 command=/srv/shop/current/vendor/bin/queen-supervisor --php php --artisan artisan
 directory=/srv/shop/current
@@ -59,8 +60,8 @@ class OldHost(Releases):
         self.add_release(install.format(self.developer.source.format(version="0.7.0")))
 
     def move_over(self):
-        env = {"SITE": self.site, "MANAGER": self.manager}
-        return self.host.start(blocks("migrating.md", "The steps")[0], "admin", env=env)
+        env = {"SITE": self.site, "MANAGER": self.manager, "WORKERS": self.worker}
+        return self.host.start(example("migrating.md", "move"), "admin", env=env)
 
 
 def old_tool(host, commit, version):
@@ -95,7 +96,7 @@ def test_from_queens_installer_and_back(host, queens):
     moving = queens.move_over()
     queens.wait_for_a_drain()
     queens.jobs.let_finish("long")
-    finish(moving).ok()
+    without_error(finish(moving))
     queens.require_once("long")
     folder = host.path("/etc/supervisor/conf.d")
     assert (folder / ".workers.conf.previous").read_text() == QUEENS_PROGRAM
@@ -103,7 +104,7 @@ def test_from_queens_installer_and_back(host, queens):
     assert queens.state_dir == f"{queens.shared}/storage/queen-supervisor"
     queens.require_a_rollback()
 
-    composer, supervisord, _ = blocks("migrating.md", "Going back to Queen's launcher")
+    composer, supervisord = (example("migrating.md", name) for name in ("composer", "supervisord"))
     queens.sh(composer).ok()
     assert "Composer" in queens.sh("head -20 vendor/bin/queen-supervisor").out
     queens.sh("queen supervisor pause --wait").ok()
@@ -113,7 +114,8 @@ def test_from_queens_installer_and_back(host, queens):
 
 def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens):
     queens.sh(f"queen init --base-url {queens.developer.source}; bin/queen supervisor-install").ok()
-    done = queens.sh("sudo bin/queen service supervisord --install", "admin").ok()
+    install = "cp bin/queen ~; sudo ~/queen service supervisord --install --user shop"
+    done = queens.sh(install, "admin").ok()
     (warning,) = [line for line in done.err.splitlines() if "rollback" in line]
     assert "/releases/1 " in warning
     assert "rollback" in queens.sh("bin/queen doctor").ok().out

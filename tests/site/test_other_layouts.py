@@ -17,12 +17,11 @@ class Capistrano(Layout):
         self._share("shop")
         host.sh("install -d -o shop /srv/www").ok()
 
-    def deploy(self):
+    def deploy(self, *, first=False):
         path, create, switch = self._new_release()
         return self.host.start(
             f"{create}; cd {path}; composer install; bin/queen supervisor-install\n"
-            f"bin/queen supervisor restart --dry-run; {switch}\n"
-            "bin/queen supervisor restart || [ $? = 3 ]",
+            f"bin/queen supervisor restart --dry-run; {switch}\n{self._restart(first)}",
             "shop",
         )
 
@@ -33,8 +32,8 @@ class Capistrano(Layout):
 def test_the_workers_follow_the_live_symlink(host, developer, live, must_be_named):
     site = Capistrano(host, developer, live)
     for _ in range(2):
-        finish(site.deploy()).ok()
-    install = "sudo bin/queen service systemd --install"
+        finish(site.deploy(first=True)).ok()
+    install = "sudo bin/queen service systemd --install --user shop"
     if must_be_named:
         site.sh(install).fails(78, "settings.app_dir", "--app-dir")
         install += f" --app-dir {live}"
@@ -51,7 +50,7 @@ def test_two_masters_of_one_queue_restart_in_turn_with_no_pause(host, developer)
     one, two = (Forge(host, developer, name, names_state=True) for name in ("one", "two"))
     for site in (one, two):
         site.sh("sed -i 's/^APP_NAME=.*/APP_NAME=one/' ../../.env; php artisan config:cache").ok()
-        site.sh("bin/queen service supervisord --install", "root").ok()
+        site.sh("bin/queen service supervisord --install --user forge", "root").ok()
     for site, other in ((one, two), (two, one)):
         other.sh("bin/queen supervisor pause --wait").ok()
         with site.job_in_flight(f"slow-{site.name}"):

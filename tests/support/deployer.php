@@ -1,8 +1,30 @@
 <?php
-// As much of Deployer as a page's block uses: php deployer.php BLOCK COMMAND NAME=SCRIPT...
-// The scripts are Deployer's own tasks. `deploy` runs them all in order, but for `rollback`.
+// As much of Deployer 7 and 8 as a page's block uses: php deployer.php BLOCK COMMAND NAME=SCRIPT...
+// The scripts are Deployer's own tasks. `deploy` runs them all in order, but for `rollback`, and
+// ends with 8's `artisan:reload`. The variable OPTIONS has what would follow `-o`.
 
 $tasks = $before = $after = [];
+
+function get($name, $default)
+{
+    parse_str(getenv('OPTIONS') ?: '', $options);
+
+    return $options[$name] ?? $default;
+}
+
+function writeln($text)
+{
+    echo "$text\n";
+}
+
+// The sample app's Laravel has no `reload`, so this does to the workers what 12.41's does.
+function artisan($command, $options = [])
+{
+    return match ($command) {
+        'reload' => fn () => shell('php {{current_path}}/artisan queue:restart'),
+        'reload --except=queue' => fn () => null,
+    };
+}
 
 function task($name, $body)
 {
@@ -24,16 +46,19 @@ function invoke($task)
     is_string($task) ? $GLOBALS['tasks'][$task]() : $task();
 }
 
-function test($command)
+// `timeout` is the only named argument that we need, of those that both versions have. Deployer
+// shows a command's output only if it fails, or with -v. Here that goes to stderr.
+function run($command, $timeout = 300)
 {
-    return shell($command) === 0;
-}
-
-function run($command, $timeout = 300, $real_time_output = false)
-{
-    if (shell($command)) {
+    ob_start();
+    $code = shell($command);
+    $output = ob_get_clean();
+    if ($code) {
+        fwrite(STDERR, $output);
         throw new RuntimeException("The command failed: $command");
     }
+
+    return rtrim($output);
 }
 
 function shell($command)
@@ -58,8 +83,9 @@ function with_hooks($name)
 
 foreach (array_slice($argv, 3) as $pair) {
     [$name, $script] = explode('=', $pair, 2);
-    task($name, fn () => run("set -e; $script"));
+    task($name, fn () => writeln(run("set -e; $script")));
 }
+task('artisan:reload', artisan('reload'));
 $steps = $argv[2] === 'deploy' ? array_diff(array_keys($tasks), ['rollback']) : [$argv[2]];
 task('deploy:failed', fn () => null);
 eval($argv[1]);

@@ -27,6 +27,7 @@ _OWN_FOLDERS = (
     "/var/lib",
     "/var/log",
     "/usr/local/bin",
+    "/usr/local/sbin",
     "/etc/systemd/system",
     "/etc/supervisor/conf.d",
     "/etc/sudoers.d",

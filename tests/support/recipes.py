@@ -1,4 +1,7 @@
-"""The ways to deploy, each driven by the commands on its own page of the docs."""
+"""The ways to deploy, each driven by the commands on its own page of the docs.
+
+A page marks each example where it stands, with `test=NAME` after the code block's language.
+"""
 
 import contextlib
 import json
@@ -12,25 +15,33 @@ from support.app import eventually, finish
 from support.publisher import NATIVE
 
 ORIGIN = "/srv/origin"
+# As the app's owner, or a job, could replace it. Whoever runs it leaves /tmp/ran-as-USER.
+RECORD_WHO_RUNS_BIN_QUEEN = """rm bin/queen
+printf '#!/bin/sh\\ntouch /tmp/ran-as-$(id -un)\\nexec /usr/local/bin/queen "$@"\\n' > bin/queen
+chmod 755 bin/queen"""
 
 
 def blocks(page, heading):
     """Return the text of the code blocks under a heading."""
     text = (needs.PROJECT / "docs" / page).read_text()
     section = re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^##|\Z)", text, re.M | re.S)[1]
-    return re.findall(r"^```\w+\n(.*?)^```", section, re.M | re.S)
+    return re.findall(r"^```\w[^\n]*\n(.*?)^```", section, re.M | re.S)
 
 
-def step(page, number):
-    """Return the text of the code blocks in a numbered step."""
+def example(page, name):
+    """Return the text of the one code block that is marked `test=NAME`."""
     text = (needs.PROJECT / "docs" / page).read_text()
-    item = re.search(rf"^{number}\. (.*?)(?=^\S|\Z)", text, re.M | re.S)[1]
-    found = re.findall(r"^ +```\w+\n(.*?)^ +```", item, re.M | re.S)
-    return [textwrap.dedent(block) for block in found]
+    (found,) = re.findall(rf"^ *```\w+ test={name}\n(.*?)^ *```", text, re.M | re.S)
+    return textwrap.dedent(found)
 
 
 def commands_in(text):
     return re.findall(r"`([^`]+)`", text)
+
+
+def without_error(result):
+    assert "error:" not in result.ok().out + result.err, result.out + result.err
+    return result
 
 
 def problems(site, user="root"):
@@ -104,11 +115,12 @@ class Layout:
     """A site on the host. `deploy` and `roll_back` return the running script.
 
     With `names_state`, its .env has had the page's state directory since before the first deploy.
+    Otherwise `set_up` adds it. A `first` deploy is the one that the page has before the service.
     """
 
     manager, user, worker, site = "systemd", "", "", "/srv/shop"
     shared, releases = "/srv/shop/shared", "releases"
-    page, queen, service_step = "", "bin/queen", 5
+    page, queen = "", "bin/queen"
 
     def __init__(self, host, developer, name="shop", *, names_state=False):
         self.host, self.developer, self.name, self.count = host, developer, name, 0
@@ -123,8 +135,8 @@ class Layout:
     def script(self, heading):
         return self._for_this_site(blocks(self.page, heading)[0])
 
-    def step(self, number, block=0):
-        return self._for_this_site(step(self.page, number)[block])
+    def example(self, name):
+        return self._for_this_site(example(self.page, name))
 
     def sh(self, script, user=None):
         return self.host.sh(script, user or self.user, self.live)
@@ -134,22 +146,15 @@ class Layout:
         return self.sh("basename $(pwd -P)").ok().out.strip()
 
     def set_up(self, user=None):
-        """Install the service as the page says, and follow each hint. Return the hints' codes."""
-        user, stops = user or self.user, []
-        done = self.host.sh(script := self.step(self.service_step), user)
-        while done.code and len(stops) < 3:
-            stops.append(re.search(r"\[([a-z_.]+)\]\nhint", done.err)[1])
-            if stops[-1] == "service.paste":
-                self.paste(done.out[done.out.index("; From") :])
-            else:
-                assert stops[-1] == "service.config_cache", done.err
-                self.host.sh("\n".join(commands_in(done.err.partition("\nhint:")[2])), user).ok()
-            done = self.host.sh(script.splitlines()[-1], user, self.live)
-        assert "Ready: " in done.ok().out
-        return stops
+        """Install the service as the page says. No step may fail, or print an error."""
+        env_file = shlex.quote(f"{self.live}/.env")
+        if not self.names_state and self.sh(f"grep -q STATE_DIRECTORY {env_file}").code:
+            self.sh(f"printf %s {shlex.quote(self._state_line())} >> {env_file}").ok()
+            self.sh("[ ! -e bootstrap/cache/config.php ] || php artisan config:cache").ok()
+        assert "Ready: " in without_error(self._install_service(user or self.user)).out
 
     def roll_back(self, previous):
-        return self.host.start(self.script("Roll back"), self.user, env={"PREVIOUS": previous})
+        return self.host.start(self.example("rollback"), self.user, env={"PREVIOUS": previous})
 
     def control(self, action):
         if self.manager == "systemd":
@@ -199,16 +204,25 @@ class Layout:
         self.require_once(name)
         return done
 
+    def _install_service(self, user):
+        return self.host.sh(self.example("service"), user)
+
+    def _deploy_first(self):
+        without_error(finish(self.deploy(first=True)))
+
+    def _restart(self, first):
+        return "" if first else self.example("restart")
+
     def _for_this_site(self, text):
         """The sample app has no database, so its migrations only say that they ran."""
         text = re.sub(r".*artisan migrate.*", "echo Migrated.", text).replace("php8.4", self.php)
         return re.sub(r"shop(?=\.example)|(?<=queen-)shop", self.name, text)
 
     def _state_line(self):
-        return re.search(".*STATE_DIRECTORY=.*\n", self.step(2))[0] if self.names_state else ""
+        return re.search(".*STATE_DIRECTORY=.*\n", self.example("env"))[0]
 
     def _dotenv(self):
-        return self.developer.dotenv(self.name) + self._state_line()
+        return self.developer.dotenv(self.name) + self._state_line() * self.names_state
 
     def _share(self, owner):
         self.host.sh(
@@ -217,6 +231,11 @@ class Layout:
             f"printf %s {shlex.quote(self._dotenv())} > {self.shared}/.env\n"
             f"chown -R {owner}: {self.site}"
         ).ok()
+
+    def _clone(self, owner):
+        self.host.sh(f"git clone -q {ORIGIN} {self.site}").ok()
+        self.host.write(f"{self.site}/.env", self._dotenv())
+        self.host.sh(f"chown -R {owner}: {self.site}").ok()
 
     def _new_release(self):
         self.count += 1
@@ -238,18 +257,53 @@ class Forge(Layout):
             host.start_supervisord()
         self._share("forge")
         host.sh(f"chmod -R 775 {self.shared}/storage").ok()
-        finish(self.deploy()).ok()
+        self._deploy_first()
 
-    def deploy(self):
+    def deploy(self, *, first=False):
         path, create, switch = self._new_release()
-        script = self.step(3).replace("$CREATE_RELEASE()", create)
-        variables = f"FORGE_RELEASE_DIRECTORY={path} FORGE_COMPOSER=composer FORGE_PHP={self.php}\n"
-        return self.host.start(variables + script.replace("$ACTIVATE_RELEASE()", switch), "forge")
+        script = self.example("deploy").replace("$CREATE_RELEASE()", create)
+        script = script.replace("$ACTIVATE_RELEASE()", switch)
+        return self._run(f"FORGE_RELEASE_DIRECTORY={path}", script + self._restart(first))
 
     def paste(self, program):
         program = re.sub(r"\[program:.*", f"[program:{self.service}]", program)
         self.host.write(f"/etc/supervisor/conf.d/{self.service}.conf", program)
         self.host.sh("supervisorctl update").ok()
+
+    def _install_service(self, user):
+        self.paste(without_error(self.host.sh(self.example("print"), user)).out)
+        return self.sh(self.example("service"), user)
+
+    def _run(self, variables, script):
+        variables += f" FORGE_COMPOSER=composer FORGE_PHP={self.php}"
+        return self.host.start(f"{variables}\n{script}", "forge")
+
+
+class ForgeInPlace(Forge):
+    """A site without zero-downtime deployment."""
+
+    @property
+    def live(self):
+        return self.site
+
+    def deploy(self, *, first=False):
+        rest = self.example("deploy").partition("$FORGE_RELEASE_DIRECTORY\n")[2]
+        script = self.example("in-place") + rest.replace("$ACTIVATE_RELEASE()", "")
+        variables = f"FORGE_SITE_PATH={self.site} FORGE_SITE_BRANCH=HEAD"
+        return self._run(variables, script + self._restart(first))
+
+    def release(self):
+        return self.sh("git rev-parse HEAD").ok().out.strip()
+
+    def roll_back(self, previous):
+        script = example(GitPull.page, "rollback").replace(GitPull.site, self.site)
+        return self.host.start(script, self.user, env={"PREVIOUS": previous})
+
+    def _for_this_site(self, text):
+        return super()._for_this_site(text).replace("/current", "")
+
+    def _share(self, owner):
+        self._clone(owner)
 
 
 class Ploi(Layout):
@@ -270,44 +324,41 @@ class Ploi(Layout):
             f"ln -s {self.shared}/storage/* storage",
             "ploi",
         ).ok()
-        finish(self.deploy()).ok()
+        self._deploy_first()
 
     @property
     def state_dir(self):
         return self.sh("sed -n 's/.*STATE_DIRECTORY=//p' .env").ok().out.strip()
 
-    def deploy(self):
+    def deploy(self, *, first=False):
         self.count += 1
         path = f"{self.live}-deploy/{1000 + self.count}"
         copy = f"cp -a {self.live}/ {path}; rm -f {path}/bootstrap/cache/config.php\n"
         switch = f"ln -s {path} ~/next; mv -T ~/next {self.live}\n"
-        script = (copy + self.step(3) + switch + self.step(3, 1)).replace("{RELEASE}", path)
+        script = copy + self.example("deploy") + switch + self._restart(first)
         variables = {"SITE_DIRECTORY": self.live, "SITE_COMPOSER": "composer", "SITE_PHP": self.php}
-        return self.host.start(script.format(BRANCH="HEAD", **variables), "ploi")
+        return self.host.start(script.format(RELEASE=path, BRANCH="HEAD", **variables), "ploi")
 
 
 class Deployer(Layout):
     """`deployer.php` runs the page's block between Deployer's own steps."""
 
     page, user, worker = "deploy-deployer.md", "deploy", "www-data"
+    _SSH = 'scp() { cp "$1" ~; }; ssh() { shift 2; cd; "$@"; }\n'
     _ROLLBACK = """cd /srv/shop; live=$(basename $(readlink current)); n=$((live - 1))
         while [ -f releases/$n/BAD_RELEASE ]; do n=$((n - 1)); done
         ln -s releases/${PREVIOUS:-$n} next; mv -T next current; touch releases/$live/BAD_RELEASE"""
 
     def __init__(self, host, developer, **how):
         super().__init__(host, developer, **how)
-        self.block = self.step(3)
+        self.block = self.example("deploy")
         host.add_user("deploy")
         host.add_user("admin", sudo=True)
         self._share("deploy")
-        finish(self.deploy()).ok()
+        host.write("/etc/sudoers.d/queen", self.example("sudoers"))
+        self._deploy_first()
 
-    def set_up(self):
-        stops = super().set_up("admin")
-        self.host.write("/etc/sudoers.d/queen", self.step(6))
-        return stops
-
-    def deploy(self):
+    def deploy(self, *, first=False):
         path, create, _ = self._new_release()
         acl = "-m u:www-data:rwX -m u:deploy:rwX storage/ bootstrap/cache"
         tasks = {
@@ -318,10 +369,14 @@ class Deployer(Layout):
             "artisan:migrate": "echo Migrated.",
             "deploy:symlink": f"mv -T {self.site}/release {self.live}",
         }
-        return self._dep("deploy", tasks)
+        return self._dep("deploy", tasks, {"OPTIONS": "first_deploy=true" * first})
 
     def roll_back(self, previous=""):
         return self._dep("rollback", {}, {"PREVIOUS": previous})
+
+    def _install_service(self, _):
+        """The developer's repository stands in for the admin's machine."""
+        return self.host.sh(self._SSH + self.example("service"), "admin", ORIGIN)
 
     def _dep(self, command, tasks, env=None):
         tasks = [f"{name}={text}" for name, text in (tasks | {"rollback": self._ROLLBACK}).items()]
@@ -337,39 +392,38 @@ class Artifact(Layout):
         host.add_user("ci")
         self._share("root")
         host.sh(f"chown -R www-data: {self.shared}/storage").ok()
-        finish(self.deploy()).ok()
+        self._deploy_first()
 
-    def deploy(self):
+    def deploy(self, *, first=False):
         self.count += 1
-        build = self.step(3).replace("linux-amd64", NATIVE)
+        build = self.example("build").replace("linux-amd64", NATIVE)
         clone = f"rm -rf build; git clone -q {ORIGIN} build; cd build\n"
         env = {"QUEEN_SUPERVISOR_RELEASE_BASE_URL": self.developer.source}
         self.host.sh(clone + build, "ci", "/home/ci", env).ok()
         self.host.sh("mv /home/ci/shop.tar.gz /srv; rm -r /home/ci/build").ok()
-        return self.host.start(f"RELEASE={self.count}\n{self.step(4)}")
+        script = self.example("deploy") + self._restart(first)
+        return self.host.start(f"RELEASE={self.count}\n{script}")
 
     def _dotenv(self):
         """It names no source."""
-        return f"APP_NAME=shop\n{self._state_line()}"
+        return f"APP_NAME=shop\n{self._state_line() * self.names_state}"
 
 
 class GitPull(Layout):
     """Only cloned, unless it `names_state`: then it has had its first deploy too."""
 
-    page, user, worker, service_step = "deploy-git.md", "shop", "shop", 4
+    page, user, worker = "deploy-git.md", "shop", "shop"
     shared = live = "/srv/shop"
 
     def __init__(self, host, developer, **how):
         super().__init__(host, developer, **how)
         host.add_user("shop", sudo=True)
-        host.sh(f"git clone -q {ORIGIN} {self.site}").ok()
-        host.write(f"{self.site}/.env", self._dotenv())
-        host.sh(f"chown -R shop: {self.site}").ok()
+        self._clone("shop")
         if self.names_state:
-            finish(self.deploy()).ok()
+            self._deploy_first()
 
-    def deploy(self):
-        return self.host.start(self.step(3), "shop")
+    def deploy(self, *, first=False):
+        return self.host.start(self.example("deploy") + self._restart(first), "shop")
 
     def release(self):
         return self.sh("git rev-parse HEAD").ok().out.strip()
