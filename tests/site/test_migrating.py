@@ -1,14 +1,16 @@
 """A running host moves over by the steps of docs/migrating.md, and can roll back."""
 
+import runpy
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from queen_installer import __version__
-from support import needs
+from support import needs, recipes
 from support.app import SCRIPTS, finish
-from support.recipes import Developer, Layout, commands_in, example, without_error
+from support.recipes import ORIGIN, Developer, Layout, commands_in, example, without_error
 
 FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
 THIRD_RELEASE = ("7f9d523", "0.3.0")
@@ -173,3 +175,44 @@ def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
 
     site.require_a_rollback("bin/queen")
     assert "0.2.0" in site.sh("bin/queen --version").ok().out
+
+
+def old_layout(host, name):
+    """Return the old commit's own class, which types what that commit's own page says."""
+    layout = runpy.run_path(host.path("/srv/old/tests/support/recipes.py"))[name]
+    layout.step.__globals__["needs"] = SimpleNamespace(PROJECT=host.path("/srv/old"))
+    return layout
+
+
+@pytest.mark.parametrize("name", ["Deployer", "Ploi"])
+def test_a_host_of_0_3_0_deploys_unchanged_moves_over_and_rolls_back(host, publisher, name):
+    old, developer = old_tool(host, *THIRD_RELEASE), Developer(host, publisher, "nothing")
+    developer.commit(f"{old} init --base-url {developer.source}")
+    old_queen = host.sh("sha256sum < bin/queen", cwd=ORIGIN).ok().out
+    site = old_layout(host, name)(host, developer, names_state=True)
+    site.set_up()
+    previous, first = site.release(), site.run_job("first")
+    folder = "/etc/systemd/system" if site.manager == "systemd" else "/etc/supervisor/conf.d"
+    (definition,) = host.path(folder).glob("queen-supervisor.*")
+    old_text = definition.read_text()
+
+    developer.upgrade_engine("0.7.0", locks=False)
+    developer.commit(f"queen init --base-url {developer.source}")
+    without_error(site.across("deploy", site.deploy))
+    assert site.sh("sha256sum < bin/queen").ok().out != old_queen
+    assert site.status()["engine_version"] == "0.7.0"
+    assert definition.read_text() == old_text
+
+    today = getattr(recipes, name)
+    install = site._for_this_site(example(today.page, "service"))
+    typist = "admin" if today is recipes.Deployer else site.user
+    assert "Ready: " in without_error(host.sh(recipes.SSH + install, typist, ORIGIN)).out
+    print(old_text, definition.read_text(), old_text == definition.read_text())
+    assert site.sh(f"queen service {site.manager}", "root").ok().out == definition.read_text()
+    assert site.run_job("new")["uid"] == first["uid"]
+    site.sh("bin/queen doctor", site.worker).ok()
+
+    without_error(site.across("rollback", lambda: site.roll_back(previous)))
+    assert site.sh("sha256sum < bin/queen").ok().out == old_queen
+    assert site.status()["engine_version"] == "0.6.0"
+    assert site.run_job("old")["release"] == first["release"]

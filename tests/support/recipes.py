@@ -15,6 +15,8 @@ from support.app import eventually, finish
 from support.publisher import NATIVE
 
 ORIGIN = "/srv/origin"
+# The admin's machine and the server are one host here.
+SSH = 'scp() { cp "$1" ~; }; ssh() { shift 2; cd; "$@"; }\n'
 # As the app's owner, or a job, could replace it. Whoever runs it leaves /tmp/ran-as-USER.
 RECORD_WHO_RUNS_BIN_QUEEN = """rm bin/queen
 printf '#!/bin/sh\\ntouch /tmp/ran-as-$(id -un)\\nexec /usr/local/bin/queen "$@"\\n' > bin/queen
@@ -344,7 +346,6 @@ class Deployer(Layout):
     """`deployer.php` runs the page's block between Deployer's own steps."""
 
     page, user, worker = "deploy-deployer.md", "deploy", "www-data"
-    _SSH = 'scp() { cp "$1" ~; }; ssh() { shift 2; cd; "$@"; }\n'
     _ROLLBACK = """cd /srv/shop; live=$(basename $(readlink current)); n=$((live - 1))
         while [ -f releases/$n/BAD_RELEASE ]; do n=$((n - 1)); done
         ln -s releases/${PREVIOUS:-$n} next; mv -T next current; touch releases/$live/BAD_RELEASE"""
@@ -376,7 +377,7 @@ class Deployer(Layout):
 
     def _install_service(self, _):
         """The developer's repository stands in for the admin's machine."""
-        return self.host.sh(self._SSH + self.example("service"), "admin", ORIGIN)
+        return self.host.sh(SSH + self.example("service"), "admin", ORIGIN)
 
     def _dep(self, command, tasks, env=None):
         tasks = [f"{name}={text}" for name, text in (tasks | {"rollback": self._ROLLBACK}).items()]
