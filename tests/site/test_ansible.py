@@ -24,6 +24,7 @@ class Ansible(GitPull):
         play["environment"] = {name: str(value) for name, value in self.host.env.items()}
         self.host.write("/srv/play.yml", yaml.safe_dump([play]))
         env = {"ANSIBLE_HOME": "/tmp/ansible", "ANSIBLE_PIPELINING": 1, "LC_ALL": "C.UTF-8"}
+        env["ANSIBLE_REMOTE_TMP"] = "/tmp/ansible-remote"
         local = "-i localhost, -c local -e ansible_python_interpreter=/usr/bin/python3"
         command = f"HOME=/tmp {SCRIPTS}/ansible-playbook {local} /srv/play.yml {options}"
         return self.host.start(command, env=env)

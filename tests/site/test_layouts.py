@@ -17,6 +17,7 @@ from support.recipes import (
     GitPull,
     Ploi,
     example,
+    variants,
     without_error,
 )
 
@@ -45,10 +46,13 @@ KINDS = {
     Ploi: ("engine",),
     Deployer: ("cannot boot",),
     Artifact: ("client",),
-    GitPull: (),
 }
 # Without --full, only one layout under each manager is stopped by hand and rebooted.
 REBOOTED = (Forge, Deployer)
+
+
+def pytest_generate_tests(metafunc):
+    variants(metafunc, "layout", KINDS, [GitPull])
 
 
 def fails_before_the_switch(site, kind):
@@ -94,13 +98,12 @@ def stops_and_reboots(site):
 
 def fails_with_no_service(site):
     finish(site.control("stop")).ok()
-    site.host.sh(f"rm /etc/{{systemd/system,supervisor/conf.d}}/{site.service}.* -f").ok()
+    site.host.sh(f"rm -f /etc/{{systemd/system,supervisor/conf.d}}/{site.service}.*").ok()
     is_systemd = site.manager == "systemd"
     site.host.sh("systemctl daemon-reload" if is_systemd else "supervisorctl update").ok()
     finish(site.deploy()).fails(1 if isinstance(site, Deployer) else 3, "service.none")
 
 
-@pytest.mark.parametrize("layout", KINDS)
 def test_a_job_runs_once_across_everything(host, publisher, layout, full):
     """The first deploy and `set_up` fail if any step of the page prints an error."""
     host.sh(f"cp $(command -v php) {SITES_PHP}").ok()
@@ -153,6 +156,7 @@ def test_storage_with_the_web_servers_group_still_deploys_by_git(host, developer
     site.set_up()
     without_error(site.across("deploy", site.deploy))
     assert site.run_job("next")["uid"] == int(host.sh("id -u shop").out)
+    fails_with_no_service(site)
 
 
 def test_under_deployer_root_never_runs_the_servers_bin_queen(host, developer):

@@ -3,6 +3,7 @@
 import runpy
 import shutil
 import subprocess
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -10,10 +11,11 @@ import pytest
 from queen_installer import __version__
 from support import needs, recipes
 from support.app import SCRIPTS, finish
-from support.recipes import ORIGIN, Developer, Layout, commands_in, example, without_error
+from support.recipes import ORIGIN, Developer, Layout, commands_in, example, variants, without_error
 
 FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
 THIRD_RELEASE = ("7f9d523", "0.3.0")
+FOLDERS = {"systemd": "/etc/systemd/system", "supervisord": "/etc/supervisor/conf.d"}
 QUEENS_PROGRAM = """[program:workers]
 command=/srv/shop/current/vendor/bin/queen-supervisor --php php --artisan artisan
 directory=/srv/shop/current
@@ -82,6 +84,10 @@ def old_tool(host, commit, version):
     return f"PYTHONPATH={path} {SCRIPTS}/python -m queen_installer"
 
 
+def pytest_generate_tests(metafunc):
+    variants(metafunc, "manager", ["systemd"], ["supervisord"])
+
+
 @pytest.fixture
 def queens(host, publisher):
     site = OldHost(host, publisher, "php artisan queen:supervisor-install --base-url {}")
@@ -142,13 +148,7 @@ def test_from_the_first_release_of_this_tool(host, publisher):
     site.require_a_rollback()
 
 
-@pytest.mark.parametrize(
-    ("manager", "folder"),
-    [("systemd", "/etc/systemd/system"), ("supervisord", "/etc/supervisor/conf.d")],
-)
-def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
-    host, publisher, manager, folder
-):
+def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(host, publisher, manager):
     old, site = old_tool(host, *SECOND_RELEASE), Releases(host, publisher)
     developer, install = site.developer, f"sudo bin/queen service {manager} --install"
     if manager == "supervisord":
@@ -157,7 +157,7 @@ def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
     site.add_release("bin/queen supervisor-install")
     assert "0.2.0" in site.sh("bin/queen --version").ok().out
     site.sh(install, "admin").ok()
-    (definition,) = host.path(folder).glob("queen-supervisor.*")
+    (definition,) = host.path(FOLDERS[manager]).glob("queen-supervisor.*")
     old_text = definition.read_text()
 
     developer.upgrade_engine("0.7.0", locks=False)
@@ -190,10 +190,14 @@ def test_a_host_of_0_3_0_deploys_unchanged_moves_over_and_rolls_back(host, publi
     developer.commit(f"{old} init --base-url {developer.source}")
     old_queen = host.sh("sha256sum < bin/queen", cwd=ORIGIN).ok().out
     site = old_layout(host, name)(host, developer, names_state=True)
+    if site.manager == "supervisord":  # 0.3.0 kept such a log, which a job can redirect.
+        program = QUEENS_PROGRAM.replace("/var/log", f"{site.live}/storage/logs")
+        program = program.replace("/srv/shop/current", site.live).replace("=shop", "=ploi")
+        program = program.replace("workers]", "queen-supervisor]")
+        host.write(f"{FOLDERS[site.manager]}/queen-supervisor.conf", program)
     site.set_up()
     previous, first = site.release(), site.run_job("first")
-    folder = "/etc/systemd/system" if site.manager == "systemd" else "/etc/supervisor/conf.d"
-    (definition,) = host.path(folder).glob("queen-supervisor.*")
+    (definition,) = host.path(FOLDERS[site.manager]).glob("queen-supervisor.*")
     old_text = definition.read_text()
 
     developer.upgrade_engine("0.7.0", locks=False)
@@ -206,8 +210,12 @@ def test_a_host_of_0_3_0_deploys_unchanged_moves_over_and_rolls_back(host, publi
     today = getattr(recipes, name)
     install = site._for_this_site(example(today.page, "service"))
     typist = "admin" if today is recipes.Deployer else site.user
-    assert "Ready: " in without_error(host.sh(recipes.SSH + install, typist, ORIGIN)).out
-    print(old_text, definition.read_text(), old_text == definition.read_text())
+    move = partial(host.start, recipes.SSH + install, typist, ORIGIN)
+    if site.manager == "supervisord":
+        assert "the old stdout_logfile is left out" in without_error(site.across("move", move)).err
+        assert "storage" in old_text and "storage" not in definition.read_text()
+    else:  # Today's unit is the same as 0.3.0's.
+        assert "running already" in without_error(finish(move())).err
     assert site.sh(f"queen service {site.manager}", "root").ok().out == definition.read_text()
     assert site.run_job("new")["uid"] == first["uid"]
     site.sh("bin/queen doctor", site.worker).ok()

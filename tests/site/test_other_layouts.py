@@ -1,9 +1,7 @@
 """Sites that no page describes: other names for the releases' folder and the live symlink."""
 
-import pytest
-
 from support.app import finish
-from support.recipes import Forge, Layout
+from support.recipes import Forge, Layout, variants
 
 
 class Capistrano(Layout):
@@ -26,15 +24,16 @@ class Capistrano(Layout):
         )
 
 
-@pytest.mark.parametrize(
-    ("live", "must_be_named"), [("/srv/shop/current", False), ("/srv/www/shop", True)]
-)
-def test_the_workers_follow_the_live_symlink(host, developer, live, must_be_named):
+def pytest_generate_tests(metafunc):
+    variants(metafunc, "live", ["/srv/www/shop"], ["/srv/shop/current"])
+
+
+def test_the_workers_follow_the_live_symlink(host, developer, live):
     site = Capistrano(host, developer, live)
     for _ in range(2):
         finish(site.deploy(first=True)).ok()
     install = "sudo bin/queen service systemd --install --user shop"
-    if must_be_named:
+    if not live.endswith("/current"):
         site.sh(install).fails(78, "settings.app_dir", "--app-dir")
         install += f" --app-dir {live}"
     site.sh(install).ok()
