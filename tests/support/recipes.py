@@ -230,7 +230,7 @@ class Layout:
         return re.search(".*STATE_DIRECTORY=.*\n", self.example("env"))[0]
 
     def _dotenv(self):
-        return self.developer.dotenv(self.name) + self._state_line() * self.names_state
+        return self.developer.dotenv(self.name) + (self._state_line() if self.names_state else "")
 
     def _share(self, owner):
         self.host.sh(
