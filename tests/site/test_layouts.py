@@ -41,7 +41,7 @@ NOT_READY = {
 }
 # What each layout meets without --full. test_hints.py has workers that die or cannot fetch.
 KINDS = {
-    Forge: ("broker", "quit"),
+    Forge: ("broker",),
     ForgeInPlace: (),
     Ploi: ("engine",),
     Deployer: ("cannot boot",),

@@ -84,12 +84,7 @@ def old_tool(host, commit, version):
     return f"PYTHONPATH={path} {SCRIPTS}/python -m queen_installer"
 
 
-def pytest_generate_tests(metafunc):
-    variants(metafunc, "manager", ["systemd"], ["supervisord"])
-
-
-@pytest.fixture
-def queens(host, publisher):
+def on_queens_installer(host, publisher):
     site = OldHost(host, publisher, "php artisan queen:supervisor-install --base-url {}")
     site.manager, site.service = "supervisord", "workers"
     host.write("/etc/supervisor/conf.d/workers.conf", QUEENS_PROGRAM)
@@ -98,7 +93,8 @@ def queens(host, publisher):
     return site
 
 
-def test_from_queens_installer_and_back(host, queens):
+def from_queens_installer_and_back(host, publisher):
+    queens = on_queens_installer(host, publisher)
     queens.push("long", "--hold", "--seconds=1.5")  # It outlasts the old program's deadline.
     queens.jobs.started("long")
     moving = queens.move_over()
@@ -120,7 +116,9 @@ def test_from_queens_installer_and_back(host, queens):
     queens.run_job("after")
 
 
-def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens):
+def with_only_bin_queen(host, publisher):
+    """An old release gets just the launcher."""
+    queens = on_queens_installer(host, publisher)
     queens.sh(f"queen init --base-url {queens.developer.source}; bin/queen supervisor-install").ok()
     install = "cp bin/queen ~; sudo ~/queen service supervisord --install --user shop"
     done = queens.sh(install, "admin").ok()
@@ -132,7 +130,7 @@ def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens)
     queens.require_a_rollback()
 
 
-def test_from_the_first_release_of_this_tool(host, publisher):
+def from_0_1_0(host, publisher):
     old = old_tool(host, *FIRST_RELEASE)
     steps = "; ".join(f"{old} {step} --base-url {{0}}" for step in ("lock", "supervisor-install"))
     site = OldHost(host, publisher, f"{steps}; {old} vendor")
@@ -148,7 +146,7 @@ def test_from_the_first_release_of_this_tool(host, publisher):
     site.require_a_rollback()
 
 
-def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(host, publisher, manager):
+def from_0_2_0(host, publisher, manager):
     old, site = old_tool(host, *SECOND_RELEASE), Releases(host, publisher)
     developer, install = site.developer, f"sudo bin/queen service {manager} --install"
     if manager == "supervisord":
@@ -175,6 +173,24 @@ def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(host, publi
 
     site.require_a_rollback("bin/queen")
     assert "0.2.0" in site.sh("bin/queen --version").ok().out
+
+
+MOVES = {
+    "Queen's installer": from_queens_installer_and_back,
+    "only bin/queen": with_only_bin_queen,
+    "0.1.0": from_0_1_0,
+    "0.2.0 systemd": partial(from_0_2_0, manager="systemd"),
+    "0.2.0 supervisord": partial(from_0_2_0, manager="supervisord"),
+}
+
+
+def pytest_generate_tests(metafunc):
+    first, *others = MOVES
+    variants(metafunc, "start", [first], others)
+
+
+def test_an_older_host_moves_over_and_rolls_back(host, publisher, start):
+    MOVES[start](host, publisher)
 
 
 def old_layout(host, name):
