@@ -1,16 +1,21 @@
 """A running host moves over by the steps of docs/migrating.md, and can roll back."""
 
+import runpy
 import shutil
 import subprocess
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from queen_installer import __version__
-from support import needs
+from support import needs, recipes
 from support.app import SCRIPTS, finish
-from support.recipes import Developer, Layout, blocks, commands_in
+from support.recipes import ORIGIN, Developer, Layout, commands_in, example, variants, without_error
 
 FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
+THIRD_RELEASE = ("7f9d523", "0.3.0")
+FOLDERS = {"systemd": "/etc/systemd/system", "supervisord": "/etc/supervisor/conf.d"}
 QUEENS_PROGRAM = """[program:workers]
 command=/srv/shop/current/vendor/bin/queen-supervisor --php php --artisan artisan
 directory=/srv/shop/current
@@ -59,8 +64,8 @@ class OldHost(Releases):
         self.add_release(install.format(self.developer.source.format(version="0.7.0")))
 
     def move_over(self):
-        env = {"SITE": self.site, "MANAGER": self.manager}
-        return self.host.start(blocks("migrating.md", "The steps")[0], "admin", env=env)
+        env = {"SITE": self.site, "MANAGER": self.manager, "WORKERS": self.worker}
+        return self.host.start(example("migrating.md", "move"), "admin", env=env)
 
 
 def old_tool(host, commit, version):
@@ -79,8 +84,7 @@ def old_tool(host, commit, version):
     return f"PYTHONPATH={path} {SCRIPTS}/python -m queen_installer"
 
 
-@pytest.fixture
-def queens(host, publisher):
+def on_queens_installer(host, publisher):
     site = OldHost(host, publisher, "php artisan queen:supervisor-install --base-url {}")
     site.manager, site.service = "supervisord", "workers"
     host.write("/etc/supervisor/conf.d/workers.conf", QUEENS_PROGRAM)
@@ -89,13 +93,14 @@ def queens(host, publisher):
     return site
 
 
-def test_from_queens_installer_and_back(host, queens):
+def from_queens_installer_and_back(host, publisher):
+    queens = on_queens_installer(host, publisher)
     queens.push("long", "--hold", "--seconds=1.5")  # It outlasts the old program's deadline.
     queens.jobs.started("long")
     moving = queens.move_over()
     queens.wait_for_a_drain()
     queens.jobs.let_finish("long")
-    finish(moving).ok()
+    without_error(finish(moving))
     queens.require_once("long")
     folder = host.path("/etc/supervisor/conf.d")
     assert (folder / ".workers.conf.previous").read_text() == QUEENS_PROGRAM
@@ -103,7 +108,7 @@ def test_from_queens_installer_and_back(host, queens):
     assert queens.state_dir == f"{queens.shared}/storage/queen-supervisor"
     queens.require_a_rollback()
 
-    composer, supervisord, _ = blocks("migrating.md", "Going back to Queen's launcher")
+    composer, supervisord = (example("migrating.md", name) for name in ("composer", "supervisord"))
     queens.sh(composer).ok()
     assert "Composer" in queens.sh("head -20 vendor/bin/queen-supervisor").out
     queens.sh("queen supervisor pause --wait").ok()
@@ -111,9 +116,12 @@ def test_from_queens_installer_and_back(host, queens):
     queens.run_job("after")
 
 
-def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens):
+def with_only_bin_queen(host, publisher):
+    """An old release gets just the launcher."""
+    queens = on_queens_installer(host, publisher)
     queens.sh(f"queen init --base-url {queens.developer.source}; bin/queen supervisor-install").ok()
-    done = queens.sh("sudo bin/queen service supervisord --install", "admin").ok()
+    install = "cp bin/queen ~; sudo ~/queen service supervisord --install --user shop"
+    done = queens.sh(install, "admin").ok()
     (warning,) = [line for line in done.err.splitlines() if "rollback" in line]
     assert "/releases/1 " in warning
     assert "rollback" in queens.sh("bin/queen doctor").ok().out
@@ -122,7 +130,7 @@ def test_with_only_bin_queen_an_old_release_gets_just_the_launcher(host, queens)
     queens.require_a_rollback()
 
 
-def test_from_the_first_release_of_this_tool(host, publisher):
+def from_0_1_0(host, publisher):
     old = old_tool(host, *FIRST_RELEASE)
     steps = "; ".join(f"{old} {step} --base-url {{0}}" for step in ("lock", "supervisor-install"))
     site = OldHost(host, publisher, f"{steps}; {old} vendor")
@@ -138,13 +146,7 @@ def test_from_the_first_release_of_this_tool(host, publisher):
     site.require_a_rollback()
 
 
-@pytest.mark.parametrize(
-    ("manager", "folder"),
-    [("systemd", "/etc/systemd/system"), ("supervisord", "/etc/supervisor/conf.d")],
-)
-def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
-    host, publisher, manager, folder
-):
+def from_0_2_0(host, publisher, manager):
     old, site = old_tool(host, *SECOND_RELEASE), Releases(host, publisher)
     developer, install = site.developer, f"sudo bin/queen service {manager} --install"
     if manager == "supervisord":
@@ -153,7 +155,7 @@ def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
     site.add_release("bin/queen supervisor-install")
     assert "0.2.0" in site.sh("bin/queen --version").ok().out
     site.sh(install, "admin").ok()
-    (definition,) = host.path(folder).glob("queen-supervisor.*")
+    (definition,) = host.path(FOLDERS[manager]).glob("queen-supervisor.*")
     old_text = definition.read_text()
 
     developer.upgrade_engine("0.7.0", locks=False)
@@ -171,3 +173,70 @@ def test_a_host_of_0_2_0_deploys_unchanged_moves_over_and_rolls_back(
 
     site.require_a_rollback("bin/queen")
     assert "0.2.0" in site.sh("bin/queen --version").ok().out
+
+
+MOVES = {
+    "Queen's installer": from_queens_installer_and_back,
+    "only bin/queen": with_only_bin_queen,
+    "0.1.0": from_0_1_0,
+    "0.2.0 systemd": partial(from_0_2_0, manager="systemd"),
+    "0.2.0 supervisord": partial(from_0_2_0, manager="supervisord"),
+}
+
+
+def pytest_generate_tests(metafunc):
+    first, *others = MOVES
+    variants(metafunc, "start", [first], others)
+
+
+def test_an_older_host_moves_over_and_rolls_back(host, publisher, start):
+    MOVES[start](host, publisher)
+
+
+def old_layout(host, name):
+    """Return the old commit's own class, which types what that commit's own page says."""
+    layout = runpy.run_path(host.path("/srv/old/tests/support/recipes.py"))[name]
+    layout.step.__globals__["needs"] = SimpleNamespace(PROJECT=host.path("/srv/old"))
+    return layout
+
+
+@pytest.mark.parametrize("name", ["Deployer", "Ploi"])
+def test_a_host_of_0_3_0_deploys_unchanged_moves_over_and_rolls_back(host, publisher, name):
+    old, developer = old_tool(host, *THIRD_RELEASE), Developer(host, publisher, "nothing")
+    developer.commit(f"{old} init --base-url {developer.source}")
+    old_queen = host.sh("sha256sum < bin/queen", cwd=ORIGIN).ok().out
+    site = old_layout(host, name)(host, developer, names_state=True)
+    if site.manager == "supervisord":  # 0.3.0 kept such a log, which a job can redirect.
+        program = QUEENS_PROGRAM.replace("/var/log", f"{site.live}/storage/logs")
+        program = program.replace("/srv/shop/current", site.live).replace("=shop", "=ploi")
+        program = program.replace("workers]", "queen-supervisor]")
+        host.write(f"{FOLDERS[site.manager]}/queen-supervisor.conf", program)
+    site.set_up()
+    previous, first = site.release(), site.run_job("first")
+    (definition,) = host.path(FOLDERS[site.manager]).glob("queen-supervisor.*")
+    old_text = definition.read_text()
+
+    developer.upgrade_engine("0.7.0", locks=False)
+    developer.commit(f"queen init --base-url {developer.source}")
+    without_error(site.across("deploy", site.deploy))
+    assert site.sh("sha256sum < bin/queen").ok().out != old_queen
+    assert site.status()["engine_version"] == "0.7.0"
+    assert definition.read_text() == old_text
+
+    today = getattr(recipes, name)
+    install = site._for_this_site(example(today.page, "service"))
+    typist = "admin" if today is recipes.Deployer else site.user
+    move = partial(host.start, recipes.SSH + install, typist, ORIGIN)
+    if site.manager == "supervisord":
+        assert "the old stdout_logfile is left out" in without_error(site.across("move", move)).err
+        assert "storage" in old_text and "storage" not in definition.read_text()
+    else:  # Today's unit is the same as 0.3.0's.
+        assert "running already" in without_error(finish(move())).err
+    assert site.sh(f"queen service {site.manager}", "root").ok().out == definition.read_text()
+    assert site.run_job("new")["uid"] == first["uid"]
+    site.sh("bin/queen doctor", site.worker).ok()
+
+    without_error(site.across("rollback", lambda: site.roll_back(previous)))
+    assert site.sh("sha256sum < bin/queen").ok().out == old_queen
+    assert site.status()["engine_version"] == "0.6.0"
+    assert site.run_job("old")["release"] == first["release"]
