@@ -89,3 +89,10 @@ def test_each_change_waits_its_turn_and_then_looks(host, site):
     finish(install).ok()
     finish(restart).ok()
     eventually(lambda: problems(site) == {})
+
+
+def test_a_state_directory_of_anothers_is_to_be_mended_and_not_entered_as_them(named_site):
+    site = named_site
+    site.sh("queen service systemd --install --user shop", "root").ok()
+    site.sh(f"systemctl stop queen-supervisor; chown -R www-data {site.state_dir}", "root").ok()
+    site.sh("queen supervisor restart").fails(1, "state.unsafe", "www-data")

@@ -27,6 +27,7 @@ def check_for_install(site: Site, *, is_by_root: bool) -> Document:
     checks.require(inspection, Purpose.ACCESS)
     path = plain(_named_state_directory(site))
     is_absent = inspection.will_make_state = _is_to_be_made(site, path, is_by_root)
+    _require_current_caches(site, path)  # Earlier, its hint could spread a path that is refused.
     checks.require(inspection, Purpose.INSTALL | Purpose.DEFINITION)
     grace = min(inspection.timing.shutdown_grace or 0, MAX_SECONDS)
     return Facts(path, is_absent, grace, not is_absent and _is_up_to_date(site))._asdict()
@@ -89,16 +90,18 @@ def _named_state_directory(site: Site) -> str:
         if reasons:
             reason = f"Queen's default, {stock}, will not do, as {reasons[0]}"
             raise state_dir.line_to_add(site, state_dir.own_place(site), reason)
-    if site.app.from_env_file(STATE_DIR.variable) and (
-        steps := state_dir.rebuild_caches(site, path or stock)
-    ):
+    return path or stock
+
+
+def _require_current_caches(site: Site, path: str) -> None:
+    is_in_env_file = site.app.from_env_file(STATE_DIR.variable)
+    if is_in_env_file and (steps := state_dir.rebuild_caches(site, path)):
         raise SettingsError(
             "service.config_cache",
             "this release, or one that a rollback could return to, has a cached configuration "
             f"that does not name {path} yet, so nothing was changed",
             f"First {steps}. Then run this again.",
         )
-    return path or stock
 
 
 def _is_to_be_made(site: Site, path: str, is_by_root: bool) -> bool:
