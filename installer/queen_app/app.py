@@ -132,4 +132,6 @@ class App:
 
     def from_env_file(self, key: str) -> str:
         file = self.env_content
-        return lookup(file.data, key, self.environ, file.path) if file else ""
+        return (
+            lookup(file.data, key, self.environ, file.path, self.beliefs.withheld) if file else ""
+        )

@@ -7,7 +7,7 @@ file is full of secrets.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
@@ -20,8 +20,10 @@ _SPACE = _TRIMMED + "\f"
 _ESCAPES = {'"': '"', "\\": "\\", "$": "$", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
-def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str:
-    """Return the key's value, or "" if it has none."""
+def lookup(
+    data: bytes, key: str, environ: Mapping[str, str], where: str, withheld: Collection[str] = ()
+) -> str:
+    """Return the key's value, or "" if it has none. It may not refer to a `withheld` variable."""
     try:
         if len(data) > limits.DOTENV:
             raise ValueError(limits.too_large("it", limits.DOTENV))
@@ -30,7 +32,7 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
         if key.encode() not in data:
             return ""
         text = data.decode(errors="surrogateescape").removeprefix("\ufeff")
-        value = _Dotenv(text, key, environ).value(key, len(data) + 1, 0) or ""
+        value = _Dotenv(text, key, environ, withheld).value(key, len(data) + 1, 0) or ""
     except ValueError as error:
         message = f"cannot read {key} from {where}: {error}"
         raise SettingsError("settings.dotenv", message, "Correct the file.") from None
@@ -42,8 +44,10 @@ def lookup(data: bytes, key: str, environ: Mapping[str, str], where: str) -> str
 
 
 class _Dotenv:
-    def __init__(self, text: str, key: str, environ: Mapping[str, str]) -> None:
-        self._environ = environ
+    def __init__(
+        self, text: str, key: str, environ: Mapping[str, str], withheld: Collection[str]
+    ) -> None:
+        self._environ, self._withheld = environ, withheld
         self._lines: dict[str, list[int]] = {}
         self._raw: dict[int, str] = {}
         self._resolved: dict[int, str] = {}
@@ -73,6 +77,8 @@ class _Dotenv:
             name, closed, after = text[at + 2 :].partition("}")
             if text.startswith("${", at) and closed and _is_name(name):
                 found = self._environ.get(name)
+                if found is None and name in self._withheld:
+                    raise ValueError(f"line {line} uses a variable that root does not pass on")
                 if found is None:
                     found = self.value(name, line, depth + 1)
                 if found is not None:

@@ -7,6 +7,7 @@ import hashlib
 import io
 import os
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from queen_manifests.errors import Unreadable
@@ -29,10 +30,12 @@ def open_regular(path: str, flags: int = 0, dir_fd: int | None = None) -> io.Buf
     return open(fd, "rb")
 
 
-def read_optional(path: str, limit: int) -> AppFile | None:
+def read_optional(
+    path: str, limit: int, opener: Callable[[str], io.BufferedReader] = open_regular
+) -> AppFile | None:
     """Only a file that is not there is absent. One that cannot be read might have held a pin."""
     try:
-        with open_regular(path) as file:
+        with opener(path) as file:
             return AppFile(path, file.read(limit + 1), os.fstat(file.fileno()))
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR) and not os.path.islink(path):

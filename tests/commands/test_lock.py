@@ -1,12 +1,11 @@
 import base64
 import json
-import os
 import shutil
 
 import pytest
 
 from support import needs
-from support.app import edit_json, flip_a_byte, snapshot
+from support.app import chown_tree, edit_json, flip_a_byte, snapshot
 from support.publisher import (
     BUNDLE,
     FOREIGN,
@@ -76,8 +75,7 @@ def test_a_lock_vouches_for_its_own_key_only(app, release, work):
     app.queen("lock", "--check", "--key", key.path).ok()
     app.queen("lock", "--check", "--key", other.path).fails(1, "signature.invalid")
     app.queen("lock", "--check").fails(1, "signature.signer", "--key")
-    unnamed = app.queen("verify", "--json").ok().json
-    assert unnamed["signer"] is None and "--key" in unnamed["signer_not_proved"]
+    app.queen("verify").fails(65, "signature.signer", "--key")
     assert app.queen("verify", "--key", key.path, "--json").ok().json["signer"]
 
 
@@ -420,7 +418,7 @@ def test_a_colleague_who_may_write_in_the_app_locks_it_as_themselves(app, releas
 
 def test_root_writes_the_lock_as_the_owner_of_the_app(app, release):
     needs.root()
-    os.chown(app.path, needs.WORKER, -1)
+    chown_tree(app.path, needs.WORKER)
     app.queen("lock", *release.pinned).ok()
     assert app.lock.stat().st_uid == needs.WORKER
 

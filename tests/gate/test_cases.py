@@ -79,7 +79,8 @@ def test_an_env_file_sees_no_variable_of_roots(deployed, release, vendors_owner)
     for key in ("LARAVEL_STORAGE_PATH", "QUEEN_SUPERVISOR_TIMEOUT"):
         os.chown(deployed.write(".env", f"{key}=${{A_VARIABLE_OF_ROOTS}}\n"), STRANGER, -1)
         done = deployed.install(*release.pinned, "--verbose", env={"A_VARIABLE_OF_ROOTS": SECRET})
-        assert SECRET not in done.out + done.err + deployed.service_launcher.read_text()
+        assert SECRET not in done.fails(78, "settings.dotenv", "does not pass on").err
+        assert not deployed.service_launcher.exists()
 
 
 def test_root_reads_no_private_file_through_another_users_link(deployed, release, work):

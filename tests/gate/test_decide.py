@@ -152,25 +152,6 @@ def test_what_only_root_can_read_is_loaded_before_it_becomes_another():
     assert forked(work) == [0]
 
 
-@pytest.mark.parametrize("leaves_a_file", [True, False])
-def test_root_judges_the_file_that_it_read_and_not_its_name(site, work, monkeypatch, leaves_a_file):
-    def read():
-        return as_root.beliefs().read(f"{site}/.env", 9)
-
-    def swap_and_walk(path, walk=as_root.trail):
-        (site / ".env").unlink()
-        if leaves_a_file:
-            (site / ".env").touch()
-        return walk(path)
-
-    give(STRANGER, site)
-    assert forked(read) is None
-    (work / "private").touch(0o600)
-    (site / ".env").symlink_to(work / "private")
-    monkeypatch.setattr(as_root, "trail", swap_and_walk)
-    assert forked(read) == "settings.dotenv_unsafe"
-
-
 def test_an_app_that_is_not_there(work):
     with pytest.raises(QueenError) as caught:
         Child(lambda _: Gate({"app_dir": f"{work}/no"}).for_release()).result(dict, SILENT)
@@ -405,8 +386,8 @@ def test_the_same_command_again_keeps_the_callers_variables(monkeypatch, program
 
 
 def test_only_a_command_of_roots_minds_who_can_change_the_program(site, monkeypatch):
-    def fit(uid):
-        return forked(lambda: [*map(hints.is_fit_for, ("", "sudo ", "sudo -u a "))], uid)
+    def fit(uid, **environ):
+        return forked(lambda: [*map(hints.is_fit_for, ("", "sudo ", "sudo -u a "))], uid, **environ)
 
     give(STRANGER, site)
     assert fit(0) == [True] * 3
@@ -414,5 +395,29 @@ def test_only_a_command_of_roots_minds_who_can_change_the_program(site, monkeypa
     assert (fit(0), fit(WORKER)) == ([False, False, True], [True, False, True])
     site.chmod(0o775)
     assert fit(STRANGER) == [True] * 3
-    monkeypatch.setenv("SUDO_UID", str(STRANGER))
-    assert (fit(0), fit(WORKER)) == ([True] * 3, [True, False, True])
+    assert fit(0, SUDO_UID=STRANGER) == [True] * 3
+    assert fit(WORKER, SUDO_UID=STRANGER) == [True, False, True]
+
+
+@pytest.mark.parametrize("swap", [os.symlink, os.link])
+def test_root_reads_only_the_file_that_it_judged(site, work, monkeypatch, swap):
+    def read():
+        return as_root.beliefs().read(f"{site}/.env", 9)
+
+    def swap_and_open(path, open_folder=as_root.open_folder):
+        (site / ".env").unlink()
+        swap(work / "private", site / ".env")
+        return open_folder(path)
+
+    give(STRANGER, site)
+    assert forked(read) is None
+    (work / "private").touch(0o600)
+    (site / ".env").touch()
+    monkeypatch.setattr(as_root, "open_folder", swap_and_open)
+    assert forked(read) in ("settings.dotenv_unsafe", "filesystem.unreadable")
+
+
+def test_root_opens_no_pipe_or_device_for_another_user(site):
+    give(STRANGER, site)
+    (site / ".env").symlink_to("/dev/null")
+    assert forked(lambda: as_root.beliefs().read(f"{site}/.env", 9)) == "settings.dotenv_unsafe"

@@ -121,3 +121,37 @@ def test_an_acl_on_storage_does_not_choose_who_runs_the_app(host, source):
     host.sh("setfacl -Rm u:www-data:rwx storage", "deploy", SITE).ok()
     host.sh("queen doctor", cwd=SITE)
     assert host.sh("ls /srv/ran").out.split() == ["deploy-deploy"]
+
+
+@pytest.mark.parametrize("option", ["", "--user deploy"])
+def test_a_third_users_drop_in_chooses_no_program_for_root_to_run(host, source, option):
+    host.sh(f"cp -a /srv/template {SITE}; chown -R deploy: {SITE}; mkdir -m 1777 /srv/ran").ok()
+    host.write("/srv/ran/q.service", UNIT.format(SITE).replace("victim", "deploy"))
+    start = f"{SITE}/vendor/bin/queen-supervisor --php /srv/ran/php --artisan {SITE}/artisan"
+    plant = (
+        "printf '#!/bin/sh\\ntouch /srv/ran/evil' > php; chmod 755 php; mkdir q.service.d; "
+        f"printf '[Service]\\nExecStart=\\nExecStart={start}' > q.service.d/a.conf"
+    )
+    host.sh(plant, "victim", "/srv/ran").ok()
+    said = host.sh(f"queen doctor --unit /srv/ran/q.service {option}", cwd=SITE).out
+    assert "victim could have chosen it" in said and not host.path("/srv/ran/evil").exists()
+
+
+def test_another_users_service_is_not_run_as_the_owner_of_the_app_that_it_points_at(host, source):
+    host.sh(f"cp -a /srv/template {SITE}; chown -R deploy: {SITE}; mkdir -m 1777 /srv/ran").ok()
+    host.sh(f"install -d -m 700 -o victim /srv/state; chmod -R a+rwX {SITE}/storage").ok()
+    host.sh(f"ln -s {SITE} {VICTIM}/current; cp {SITE}/storage/php {VICTIM}/php", "victim").ok()
+    start = f"{VICTIM}/current/vendor/bin/queen-supervisor --php {VICTIM}/php"
+    lines = (
+        *("[Service]", "User=victim", f"WorkingDirectory={VICTIM}/current", f"ExecStart={start}"),
+        *(
+            "Environment=QUEEN_SUPERVISOR_STATE_DIRECTORY=/srv/state",
+            "[Install]",
+            "WantedBy=a.target",
+        ),
+    )
+    host.add_unit("theirs", "\n".join(lines))
+    host.sh("systemctl start theirs; queen supervisor --check --wait --state-dir /srv/state").ok()
+    for option in ("", "--user deploy"):
+        assert "victim could have chosen it" in host.sh(f"queen doctor {option}", cwd=SITE).out
+    assert "deploy" not in host.sh("ls /srv/ran").out

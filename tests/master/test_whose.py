@@ -96,9 +96,11 @@ def test_a_deploy_user_is_given_the_sudo_line(app, state, work):
     assert (moved / "control.json").exists()
 
 
-def test_a_users_env_file_cannot_keep_root_root_in_a_folder_of_their_app(app):
+@pytest.mark.parametrize("vendors_owner", [STRANGER, 0])
+def test_a_users_env_file_cannot_keep_root_root_in_a_folder_of_their_app(app, vendors_owner):
     needs.root()
     app.write(".env", f"{STATE}={app.path}/made-by-sudo\n")
     chown_tree(app.path, STRANGER)
+    chown_tree(app.path / "vendor", vendors_owner)
     (app.path / "made-by-sudo").mkdir(0o700)
     app.queen("supervisor", "pause").fails(1, "state.other_app", "belongs to root")

@@ -114,3 +114,19 @@ def test_doctor_notes_jobs_that_run_as_root_and_an_old_queue_work_program(host, 
     found = notes(site)
     assert "jobs run as root" in found and "old also runs `queue:work`" in found
     assert "blog" not in found
+
+
+def test_a_folder_of_roots_that_holds_anything_is_never_given_to_the_workers(host, site):
+    host.sh("mkdir -m 700 /var/lib/queen-other; touch /var/lib/queen-other/status.json").ok()
+    site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-other >> .env").ok()
+    command = "queen service systemd --user shop"
+    assert "StateDirectory" not in site.sh(command, "root").ok().out
+    site.sh(f"{command} --install", "root").fails(1, "state.unsafe", "/var/lib/queen-other")
+    assert host.sh("stat -c %U /var/lib/queen-other").out == "root\n"
+
+
+def test_only_a_stream_under_dev_is_a_safe_log(host, site):
+    host.start_supervisord()
+    for log, is_exposed in (("/dev/stdout", False), ("/dev/null", False), ("/dev/shm/a", True)):
+        host.write(PROGRAM, f"{OLD_PROGRAM}stdout_logfile={log}\nstdout_logfile_maxbytes=0\n")
+        assert ("unit.exposed" in problems(site)) == is_exposed

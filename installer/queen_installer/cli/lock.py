@@ -42,9 +42,9 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
     if check:
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check", given, offline, {"--target": targets})
-        (gate := Gate(given, preload.code_and_trust)).for_release()
-        settings = gate.caller  # The app's files can only add to this check, whoever wrote them.
         try:
+            (gate := Gate(given, preload.code_and_trust)).for_release()
+            settings = gate.caller  # The app's files can only add to it, whoever wrote them.
             checked, program = check_committed(settings, warn)
         except OSError as error:
             fail(refusal(error, f"cannot read {error.filename}"), as_json, CHECK_FAILED)

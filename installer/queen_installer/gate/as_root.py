@@ -6,13 +6,16 @@ could have chosen. So the code above calls these, and never asks who it is.
 
 from __future__ import annotations
 
+import io
 import os
-from contextlib import suppress
+import stat
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import PurePath
 from typing import TypedDict
 
 from queen_app.beliefs import Beliefs
-from queen_host.files import AppFile, read_optional
+from queen_host.files import AppFile, open_regular, read_optional
 from queen_installer.gate.drop import is_root, require_able_to_become, withheld
 from queen_installer.system.paths import ENTER, ROOT, only_root_writes, trail, writers_of
 from queen_installer.system.users import User, names_of, nobody
@@ -28,7 +31,8 @@ class RunOptions(TypedDict, total=False):
 def beliefs() -> Beliefs:
     """Return which of the app's files and symlinks this process may go by."""
     if is_root():
-        return Beliefs(_require_roots_file, resolve, _read_for_root, withheld)
+        read = partial(read_optional, opener=_open_for_root)
+        return Beliefs(_require_roots_file, resolve, read, withheld)
     return Beliefs(withheld=withheld)
 
 
@@ -101,22 +105,25 @@ def unprivileged() -> RunOptions:
     return {"user": user.uid, "group": user.gid, "extra_groups": []}
 
 
-def _read_for_root(path: str, limit: int) -> AppFile | None:
-    """Read an app's file, unless another user has linked it to one that is not theirs."""
-    if (file := read_optional(path, limit)) is None:
-        return None
+def _open_for_root(path: str) -> io.BufferedReader:
+    """Open an app's file, unless another user has linked it to one that is not theirs."""
     way = trail(path)
-    others, end = way.redirectors - ROOT, way.entries.get(way.real)
-    is_at_the_end = end is not None and os.path.samestat(end, file.status)
-    is_plain = is_at_the_end and (way.real == path or way.is_public)
-    if others and not (is_plain or file.status.st_uid in others):
-        raise ForeignSetting(
-            "settings.dotenv_unsafe",
-            f"root does not read {path}, which {names_of(others)} could have pointed at a private "
-            "file",
-            "Put the file itself there, or give the whole release to one user.",
-        )
-    return file
+    if not (others := way.redirectors - ROOT):
+        return open_regular(path)
+    if (end := way.entries.get(way.real)) is None:
+        os.stat(path)  # It raises what opening would.
+    elif stat.S_ISREG(end.st_mode) and (way.real == path or way.is_public or end.st_uid in others):
+        with ExitStack() as stack:
+            stack.callback(os.close, folder := open_folder(os.path.dirname(way.real)))
+            file = open_regular(os.path.basename(way.real), os.O_NOFOLLOW, folder)
+            if os.path.samestat(end, os.fstat(file.fileno())):
+                return file
+            file.close()
+    raise ForeignSetting(
+        "settings.dotenv_unsafe",
+        f"root does not read {path}, which {names_of(others)} could have pointed at a private file",
+        "Put the file itself there, or give the whole release to one user.",
+    )
 
 
 def _require_roots_file(file: AppFile, variable: str) -> None:

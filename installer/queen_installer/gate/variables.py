@@ -10,6 +10,7 @@ _OBEYED = {
     *LAYOUT_VARIABLES,
     *(case(f"{name}_proxy") for name in ("https", "all", "no") for case in (str.lower, str.upper)),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NETRC", "NO_COLOR", "TERM", "PATH", "PWD", "SUDO_UID"),
+    *("APP_CONFIG_CACHE", "GIT_INDEX_FILE"),
 }
 
 

@@ -27,7 +27,7 @@ from queen_installer.site.setup import Setup, carried
 from queen_installer.system.paths import unresolved
 from queen_installer.system.reporter import Reporter
 from queen_manifests.documents import Document, field
-from queen_manifests.errors import QueenError
+from queen_manifests.errors import QueenError, SettingsError
 
 T = TypeVar("T")
 
@@ -42,12 +42,16 @@ class Site(Setup):
     @property
     def can_act(self) -> bool:
         """Say whether this process is the workers' user, and so may run the app."""
-        return self.user_name is not None and self.user.is_me
+        return self.user_name is not None and self.user.is_me and not self.strangers
 
     @cached_property
     def settings(self) -> Settings:
         """As the service will find them."""
-        beliefs = ANYTHING if self.user_name else as_root.beliefs()
+        beliefs = as_root.beliefs()
+        if self.user_name:  # What it finds is then for that user alone to act on.
+            beliefs = beliefs._replace(vet=ANYTHING.vet, withheld=())
+        with suppress(SettingsError):  # A definition may be printed for a user who is not here yet.
+            beliefs = ANYTHING if self.can_act else beliefs
         return probe.as_found(self.release, self.environ, beliefs=beliefs)
 
     @property

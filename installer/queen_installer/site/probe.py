@@ -126,11 +126,12 @@ def _owner_of(path: str, gate: Gate) -> User:
     owner = User.of(os.lstat(path).st_uid)
     masters = [m for m in holder.all_visible() if (m.state_dir, m.uid) == (way.real, owner.uid)]
     files = (app.env_file, app.config_file, app.config_cache)
-    is_in_the_app = way.real.startswith(f"{app.path}/") and not way.links
+    is_walked = (end := way.entries.get(way.real)) and end.st_uid == owner.uid and not way.links
+    is_in_the_app = is_walked and way.real.startswith(f"{app.path}/")
     if not (
         gate.caller.given(STATE_DIR)
         or any(runs_app(master, app.path) for master in masters)
-        or (is_in_the_app and (owner.uid or gate.release_owner.is_me))
+        or (is_in_the_app and (owner.uid or way.redirectors <= ROOT))
         or (owner.uid and owner in (gate.folder_owner, gate.release_owner))
         or way.redirectors.union(*(trail(file).writers for file in files)) <= ROOT | {owner.uid}
         or any(s.uid == owner.uid and only_root_writes(*s.files) for s in _services_of(app.path))

@@ -30,7 +30,7 @@ from queen_installer.site import releases, services
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.text import UNKNOWN
 from queen_installer.site.services import Services
-from queen_installer.system.paths import unresolved
+from queen_installer.system.paths import ROOT, Writers, trail, unresolved
 from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
@@ -71,6 +71,8 @@ class Setup:
     user_name: str | None
     # The service's group and variables count. For root, only if nobody else can edit it.
     is_believed: bool
+    # The third users who could have chosen what the service starts. Root then runs none of it.
+    strangers: Writers
     new: NewStart | None
 
     @property
@@ -149,10 +151,14 @@ def resolve(gate: Gate, options: SiteOptions) -> Setup:
         service.files if service else (),
     )
     is_its_user = bool(options.user) or user == defined or not gate.is_privileged
-    is_believed = is_its_user and as_root.may_believe(*(service.files if service else ()))
+    strangers = _strangers(gate, found, service, user) if gate.is_privileged else frozenset()
+    is_roots = as_root.may_believe(*(service.files if service else ()))
+    is_believed = is_its_user and is_roots and not strangers
     if service and is_believed:
         service.variables()  # They may be in a file that only root can read.
-    return Setup(gate, options, app.path, found, service, is_here, user, is_believed, None)
+    return Setup(
+        gate, options, app.path, found, service, is_here, user, is_believed, strangers, None
+    )
 
 
 def carried(settings: Settings) -> dict[str, str]:
@@ -164,6 +170,17 @@ def carried(settings: Settings) -> dict[str, str]:
             text = str(given.value)
             found[setting.variable] = unresolved(text) if is_typed_path else text
     return {name: value for name, value in found.items() if value}
+
+
+def _strangers(gate: Gate, found: Services, service: Service | None, user: str | None) -> Writers:
+    if service is None:
+        return frozenset()
+    choosers = ROOT.union(*(trail(file).writers for file in service.files))
+    if found.is_by_process and service.uid:  # Anyone's service can start a process in this app.
+        choosers |= {service.uid}
+    with suppress(ValueError):
+        choosers -= {User.parse(user or "0").uid}
+    return choosers - ROOT - trail(gate.caller.app.path).writers
 
 
 def _is_meant(service: Service, options: SiteOptions) -> bool:

@@ -78,9 +78,17 @@ def root_may_make(path: str, setup: Setup) -> bool:
         ) is None:
             return above.writers <= ROOT and bool(is_asked or is_ours(path))
         # Root gave it away before, and after a reboot may have to again. Or a killed run left it.
-        owners = (setup.user.uid, *[0] * (is_ours(path) and found.st_nlink <= 2))
-        return found.st_mode == stat.S_IFDIR | 0o700 and found.st_uid in owners
+        is_left = found.st_uid == 0 and is_ours(path) and _may_be_empty(path, setup)
+        is_users = found.st_uid == setup.user.uid
+        return found.st_mode == stat.S_IFDIR | 0o700 and (is_left or is_users)
     return False
+
+
+def _may_be_empty(path: str, setup: Setup) -> bool:
+    try:
+        return not os.listdir(path)
+    except OSError:
+        return setup.gate.is_privileged  # This is its child, and root will look for itself.
 
 
 def line_to_add(site: Site, path: str, reason: str) -> SettingsError:

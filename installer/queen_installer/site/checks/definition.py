@@ -39,6 +39,14 @@ def check_access(it: Inspection) -> None:
         fix = "Run this as that user. Doctor and `queen service` also take --user."
         it.findings.problem("state.denied", message, fix)
         return
+    if service and site.strangers:
+        message = (
+            f"root will not run what {service.files[0]} names as {name}, because "
+            f"{names_of(site.strangers)} could have chosen it"
+        )
+        fix = "Run this as the workers' user."
+        it.findings.problem("unit.foreign", message, fix)
+        return
     if not it.can_act:
         message = f"the workers run as {name}, and only that user or root can check what they see"
         fix = f"Run `{hints.again_as(site.user.uid, site.caller)}`."

@@ -63,7 +63,9 @@ def print_definition(asked: Request) -> None:
         asked.reporter.note(note)
 
 
-def install(asked: Request, limit: float | None, *, is_dry_run: bool) -> Result:
+def install(
+    asked: Request, limit: float | None, *, is_dry_run: bool, is_retry: bool = False
+) -> Result:
     """Whatever can be refused is, before anything changes."""
     manager, reporter = asked.service.manager, asked.reporter
     is_by_root = asked.gate.is_privileged or not manager.takes_a_paste
@@ -86,9 +88,11 @@ def install(asked: Request, limit: float | None, *, is_dry_run: bool) -> Result:
         # The app names it, as Laravel's cached configuration would not see a variable.
         plan = plan._replace(variables=plan.variables | {STATE_DIR.variable: None})
         _require_installable(setup, plan, manager)
-        if facts.is_state_absent and not _make_state_directory(setup, plan, changes, turn):
+        planning.require_state_directory(setup, plan)
+        is_absent = facts.is_state_absent and not is_retry
+        if is_absent and not _make_state_directory(setup, plan, changes, turn):
             turn.close()  # Another run has made it since we looked.
-            return install(asked, limit, is_dry_run=is_dry_run)
+            return install(asked, limit, is_dry_run=is_dry_run, is_retry=True)
         for note in _stays_with_one_release(setup):
             reporter.note(note)
 

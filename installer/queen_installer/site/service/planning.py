@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,9 +13,10 @@ from typing import NamedTuple
 
 from queen_app.app import LAYOUT_VARIABLES
 from queen_app.given import Given
-from queen_app.settings import INSTALL_PATH
+from queen_app.settings import INSTALL_PATH, STATE_DIR
 from queen_installer.gate import as_root
 from queen_installer.gate.child import Link
+from queen_installer.master import directory
 from queen_installer.site import exposure, probe, state_dir
 from queen_installer.site.managers.interface import Manager, Plan, foreign
 from queen_installer.site.managers.text import require_printable
@@ -26,7 +28,7 @@ from queen_installer.system.paths import unresolved
 from queen_installer.system.reporter import SILENT
 from queen_installer.system.users import User, names_of
 from queen_manifests.documents import Document
-from queen_manifests.errors import SettingsError, quoted
+from queen_manifests.errors import CheckFailed, SettingsError, quoted
 
 DEFAULT_NAME = "queen-supervisor"
 # Who runs PHP for the web server on Debian, Red Hat and Arch.
@@ -148,6 +150,15 @@ def require_no_third_user(setup: Setup, plan: Plan) -> None:
                 "Let only root and the app's own users write it and the folders above it, or "
                 "name another path.",
             )
+
+
+def require_state_directory(setup: Setup, plan: Plan) -> None:
+    """Refuse a folder that is not the workers' own, whatever the child that named it found."""
+    if os.path.lexists(plan.state_dir) and not plan.root_may_make_state:
+        found = os.lstat(plan.state_dir)
+        if reason := directory.difference(found, setup.user.uid, stat.S_IFDIR | 0o700):
+            hint = f"Give {STATE_DIR.variable} in the app's .env a folder that is not there yet."
+            raise CheckFailed("state.unsafe", f"{plan.state_dir} {reason}", hint)
 
 
 def _exposed_logs(setup: Setup) -> Iterator[str]:
