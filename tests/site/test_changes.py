@@ -1,7 +1,7 @@
 """Changing a host that already has services and masters harms none of them."""
 
 from support.app import finish
-from support.recipes import Artifact, Forge, blocks, commands_in
+from support.recipes import Artifact, Developer, Forge, blocks, commands_in
 
 UNIT = "/etc/systemd/system/queen-supervisor.service"
 PROGRAMS = "/etc/supervisor/conf.d"
@@ -118,8 +118,8 @@ def test_with_no_root_only_the_pasted_program_counts(host, developer):
     finish(by_hand).ok()
 
 
-def test_root_is_never_told_to_run_the_web_users_cache(host, developer):
-    site = Artifact(host, developer)
+def test_root_is_never_told_to_run_the_web_users_cache(host, publisher):
+    site = Artifact(host, Developer(host, publisher))
     site.sh("php artisan config:cache", "www-data").ok()
     site.sh("echo QUEEN_SUPERVISOR_STATE_DIRECTORY=/var/lib/queen-moved >> .env", "root").ok()
     (command,) = commands_in(service(site, "systemd --install").err.partition("\nhint:")[2])

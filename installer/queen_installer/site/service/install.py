@@ -101,6 +101,8 @@ def install(
             service = activate.as_root(
                 setup, plan, manager, changes, is_current=facts.is_up_to_date
             )
+            if service:
+                service.variables()  # The child that waits may not be able to read their file.
             setup = replace(
                 setup,
                 service=service,
