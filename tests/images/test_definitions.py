@@ -186,3 +186,11 @@ def test_placeholders_are_printed_as_text_and_nothing_else_has_a_dollar_sign(app
     assert services["${APP}-queen"]["image"] == "${IMAGE}"
     helm = '{{ .Values.image }}", # '
     assert pod_of(printed(app, "kubernetes", "--image", helm))["containers"][0]["image"] == helm
+
+
+@pytest.mark.parametrize(("first", "code"), [("FROM php", 78), ("from php as app\r", 0)])
+def test_stages_are_appended_only_to_a_dockerfile_that_has_their_base(app, first, code):
+    before = app.write("Dockerfile", f"{first}\n").read_bytes()
+    assert app.run("sh", "-c", f"{SCRIPTS}/queen service dockerfile >> Dockerfile").code == code
+    assert ((app.path / "Dockerfile").read_bytes() == before) == bool(code)
+    app.queen("service", "dockerfile").ok()

@@ -76,6 +76,10 @@ def fails_after_the_switch(site, kind, previous):
     failed = finish(site.deploy()).fails(1, "check.not_ready")
     assert words in failed.err.partition("workers are not ready: ")[2].partition("hint: ")[0]
     site.developer.revert()
+    if not isinstance(site, Deployer):  # It chooses the release itself.
+        for wrong in ("", "mistyped"):
+            done = finish(site.roll_back(wrong))
+            assert done.code and "Checked" not in done.out
     finish(site.roll_back(previous)).ok()
     site.run_job(kind)
 

@@ -120,6 +120,11 @@ def test_workers_that_crash_leave_the_old_ones_and_only_the_cause_is_shown(site,
     assert is_untouched(old) and not (old.state / "overlap").exists() and not processes_in(new.path)
 
 
+def test_a_checkout_that_is_updated_in_place_must_be_rolled_back_at_once(old):
+    make_workers_exit(old, 1)
+    restart(old, "--overlap").fails(1, "check.not_ready", "Roll back now")
+
+
 def test_a_temporary_master_that_exits_is_not_waited_for(site, old):
     new = site.deploy("2")
     add_to_artisan(new, f"is_dir('{old.state}/overlap') && fputs(STDERR, 'No room.') && exit(1);")

@@ -127,7 +127,12 @@ def not_ready_beside(
     else:
         hint += show_cause(site, outcome, since, said)
     if is_releases_fault(site, outcome):
-        hint += f" The service would start this release next. {_roll_back(site, old)}"
+        danger = (
+            "The service would start this release next."
+            if is_another
+            else "Roll back now, because any worker that recycles loads the new code."
+        )
+        hint += f" {danger} {_roll_back(site, old)}"
     message = f"this release's workers are not ready: {outcome.cause}"
     return CheckFailed("check.not_ready", message, hint)
 

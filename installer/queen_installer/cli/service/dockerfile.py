@@ -21,4 +21,6 @@ def command(base: str) -> None:
     Example:
       queen service dockerfile >> Dockerfile
     """
+    if base == dockerfile.BASE:
+        dockerfile.require_base_stage(1)
     click.echo(dockerfile.render(base), nl=False)
