@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING
 
 from queen_app.app import LAYOUT_VARIABLES
@@ -124,16 +125,20 @@ def _owner_of(path: str, gate: Gate) -> User:
     """Return a state directory's owner, unless someone else could be pointing root at them."""
     way, app = trail(path), gate.caller.app
     owner = User.of(os.lstat(path).st_uid)
-    masters = [m for m in holder.all_visible() if (m.state_dir, m.uid) == (way.real, owner.uid)]
+
+    @cache
+    def masters() -> list[Holder]:  # The kernel takes a while to list its locks.
+        return [m for m in holder.all_visible() if (m.state_dir, m.uid) == (way.real, owner.uid)]
+
     files = (app.env_file, app.config_file, app.config_cache)
     is_walked = (end := way.entries.get(way.real)) and end.st_uid == owner.uid and not way.links
     is_in_the_app = is_walked and way.real.startswith(f"{app.path}/")
     if not (
         gate.caller.given(STATE_DIR)
-        or any(runs_app(master, app.path) for master in masters)
         or (is_in_the_app and (owner.uid or way.redirectors <= ROOT))
         or (owner.uid and owner in (gate.folder_owner, gate.release_owner))
         or way.redirectors.union(*(trail(file).writers for file in files)) <= ROOT | {owner.uid}
+        or any(runs_app(master, app.path) for master in masters())
         or any(s.uid == owner.uid and only_root_writes(*s.files) for s in _services_of(app.path))
     ):
         raise _another_apps(
@@ -142,7 +147,7 @@ def _owner_of(path: str, gate: Gate) -> User:
             f" If it is the right one, pass {STATE_DIR.option}.",
         )
     # Linux shows a process's folder and variables only to one with the same group too.
-    return owner._replace(gid=masters[0].gid) if masters else owner
+    return owner._replace(gid=masters()[0].gid) if owner.uid and masters() else owner
 
 
 def _another_apps(message: str, more: str = "") -> OtherApp:
