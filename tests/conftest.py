@@ -36,6 +36,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     needs.quick = config.getoption("--quick")
+    config.addinivalue_line("markers", "full: a slow variant of another test, left to --full")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 def pytest_xdist_auto_num_workers():

@@ -60,7 +60,7 @@ def test_init_survives_any_fault(app, release, full):
     interrupt(app, ["init", *release.pinned], [app.lock, app.path / "bin/queen"], full)
 
 
-@pytest.mark.parametrize("is_upgrade", [False, True], ids=["first", "upgrade"])
+@pytest.mark.parametrize("is_upgrade", [*needs.in_full(False), True], ids=["first", "upgrade"])
 def test_export_survives_any_fault(app, publisher, full, is_upgrade):
     needs.program("php")
     folder = app.path / "export"

@@ -81,7 +81,7 @@ def test_each_reads_a_new_lock_and_a_new_tree(app, old, release):
 
 
 @pytest.mark.parametrize("old", [SECOND], indirect=True)
-@pytest.mark.parametrize("tree", [None, "engines"])
+@pytest.mark.parametrize("tree", [None, *needs.in_full("engines")])
 def test_the_second_tree_lock_mirror_and_launcher_still_work(app, old, release, work, tree):
     if tree:
         app.write(".env", f"QUEEN_SUPERVISOR_INSTALL_PATH={tree}\n")

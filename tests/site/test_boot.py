@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import needs
 from support.app import eventually, finish
 from support.recipes import follow, problems
 
@@ -34,7 +35,7 @@ def test_a_stop_of_the_companion_alone_stops_no_master(host, site):
     assert (site.status()["instance_id"], site.status()["state"]) == (running, "running")
 
 
-@pytest.mark.parametrize("red_hat", [False, True], ids=["Debian", "Red Hat"])
+@pytest.mark.parametrize("red_hat", [False, *needs.in_full(True)], ids=["Debian", "Red Hat"])
 def test_supervisords_own_unit_is_objected_to_and_then_given_what_it_needs(host, site, red_hat):
     host.add_unit("redis-server", "[Service]\nExecStart=/bin/sleep 999" + ENABLED)
     host.start_supervisord(red_hat=red_hat)

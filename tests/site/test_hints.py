@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.app import finish
 from support.recipes import Deployer, Developer, commands_in
 
@@ -47,6 +49,7 @@ def test_each_way_back_under_deployer(host, developer):
     assert site.run_job("past the unfinished one")["release"] == "/srv/shop/releases/3"
 
 
+@pytest.mark.full
 def test_the_line_that_rolls_back(host, developer):
     site = Deployer(host, developer, names_state=True)
     site.set_up()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import laravel
+from support import laravel, needs
 from support.app import edit_json, finish, snapshot
 from support.recipes import Deployer, commands_in, follow, problems
 
@@ -172,7 +172,7 @@ def test_workers_that_crash_fail_the_install_and_doctor(host, site):
     assert list(problems(site)) == ["check.not_ready"]
 
 
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+@pytest.mark.parametrize("manager", ["systemd", *needs.in_full("supervisord")])
 def test_doctor_fails_while_the_service_is_down_and_each_fix_works(host, site, manager):
     def mends(*codes):
         found = problems(site)

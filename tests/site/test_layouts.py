@@ -17,7 +17,6 @@ from support.recipes import (
     GitPull,
     Ploi,
     example,
-    variants,
     without_error,
 )
 
@@ -49,10 +48,6 @@ KINDS = {
 }
 # Without --full, only one layout under each manager is stopped by hand and rebooted.
 REBOOTED = (Forge, Deployer)
-
-
-def pytest_generate_tests(metafunc):
-    variants(metafunc, "layout", KINDS, [GitPull])
 
 
 def fails_before_the_switch(site, kind):
@@ -108,6 +103,9 @@ def fails_with_no_service(site):
     finish(site.deploy()).fails(1 if isinstance(site, Deployer) else 3, "service.none")
 
 
+@pytest.mark.parametrize(
+    "layout", [Forge, Ploi, Deployer, Artifact, *needs.in_full(ForgeInPlace, GitPull)]
+)
 def test_a_job_runs_once_across_everything(host, publisher, layout, full):
     """The first deploy and `set_up` fail if any step of the page prints an error."""
     host.sh(f"cp $(command -v php) {SITES_PHP}").ok()

@@ -11,7 +11,7 @@ import pytest
 from queen_installer import __version__
 from support import needs, recipes
 from support.app import SCRIPTS, finish
-from support.recipes import ORIGIN, Developer, Layout, commands_in, example, variants, without_error
+from support.recipes import ORIGIN, Developer, Layout, commands_in, example, without_error
 
 FIRST_RELEASE, SECOND_RELEASE = ("4ed4836", "0.1.0"), ("f820bf1", "0.2.0")
 THIRD_RELEASE = ("7f9d523", "0.3.0")
@@ -184,11 +184,7 @@ MOVES = {
 }
 
 
-def pytest_generate_tests(metafunc):
-    first, *others = MOVES
-    variants(metafunc, "start", [first], others)
-
-
+@pytest.mark.parametrize("start", [*list(MOVES)[:1], *needs.in_full(*list(MOVES)[1:])])
 def test_an_older_host_moves_over_and_rolls_back(host, publisher, start):
     MOVES[start](host, publisher)
 
@@ -200,7 +196,7 @@ def old_layout(host, name):
     return layout
 
 
-@pytest.mark.parametrize("name", ["Deployer", "Ploi"])
+@pytest.mark.parametrize("name", ["Ploi", *needs.in_full("Deployer")])
 def test_a_host_of_0_3_0_deploys_unchanged_moves_over_and_rolls_back(host, publisher, name):
     old, developer = old_tool(host, *THIRD_RELEASE), Developer(host, publisher, "nothing")
     developer.commit(f"{old} init --base-url {developer.source}")

@@ -1,7 +1,10 @@
 """Sites that no page describes: other names for the releases' folder and the live symlink."""
 
+import pytest
+
+from support import needs
 from support.app import finish
-from support.recipes import Forge, Layout, variants
+from support.recipes import Forge, Layout
 
 
 class Capistrano(Layout):
@@ -24,10 +27,7 @@ class Capistrano(Layout):
         )
 
 
-def pytest_generate_tests(metafunc):
-    variants(metafunc, "live", ["/srv/www/shop"], ["/srv/shop/current"])
-
-
+@pytest.mark.parametrize("live", ["/srv/www/shop", *needs.in_full("/srv/shop/current")])
 def test_the_workers_follow_the_live_symlink(host, developer, live):
     site = Capistrano(host, developer, live)
     for _ in range(2):

@@ -81,3 +81,8 @@ def _runs(command, as_worker=False):
         return subprocess.run(command, capture_output=True, cwd="/", **user).returncode == 0
     except OSError:
         return False
+
+
+def in_full(*values):
+    """Return values of a test's argument that only --full tries."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]

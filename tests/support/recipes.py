@@ -41,12 +41,6 @@ def commands_in(text):
     return re.findall(r"`([^`]+)`", text)
 
 
-def variants(metafunc, name, always, in_full):
-    """Give a test's argument its values. A test needs a host for each, so some wait for --full."""
-    if name in metafunc.fixturenames:
-        metafunc.parametrize(name, [*always, *in_full * metafunc.config.getoption("--full")])
-
-
 def without_error(result):
     assert "error:" not in result.ok().out + result.err, result.out + result.err
     return result
