@@ -103,4 +103,4 @@ def test_a_users_env_file_cannot_keep_root_root_in_a_folder_of_their_app(app, ve
     chown_tree(app.path, STRANGER)
     chown_tree(app.path / "vendor", vendors_owner)
     (app.path / "made-by-sudo").mkdir(0o700)
-    app.queen("supervisor", "pause").fails(1, "state.other_app", "belongs to root")
+    app.queen("supervisor", "pause").fails(1, "state.unsafe")

@@ -45,6 +45,12 @@ def require_exact(status: os.stat_result, path: str, uid: int, mode: int) -> Non
         raise CheckFailed("state.unsafe", f"{path} {reason}", _MEND)
 
 
+def require_safe_above(path: str, uid: int) -> None:
+    if flaw := directory.flaw_above(os.path.realpath(path), uid):
+        message = f"the engine refuses a state directory at {path}: {flaw.reason}"
+        raise CheckFailed("state.unsafe", message, _MEND)
+
+
 @contextmanager
 def open_state(path: str) -> Iterator[State]:
     """Open the directory as its owner. A file that anyone else made would stop the master."""
@@ -59,9 +65,7 @@ def open_state(path: str) -> Iterator[State]:
             fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             stack.callback(os.close, fd)
             require_exact(os.fstat(fd), path, owner, stat.S_IFDIR | 0o700)
-            if flaw := directory.flaw_above(os.path.realpath(path), owner):
-                message = f"the engine refuses a state directory at {path}: {flaw.reason}"
-                raise CheckFailed("state.unsafe", message, _MEND)
+            require_safe_above(path, owner)
             yield State(fd, path, owner)
         except FileNotFoundError:
             raise missing(path) from None

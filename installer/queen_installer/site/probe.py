@@ -17,7 +17,7 @@ from queen_installer.master import holder
 from queen_installer.master.errors import OtherApp
 from queen_installer.master.holder import Holder
 from queen_installer.master.operate import Master, attempts
-from queen_installer.master.state import missing
+from queen_installer.master.state import missing, require_safe_above
 from queen_installer.site import config_cache
 from queen_installer.site.releases import runs_app
 from queen_installer.system.paths import ROOT, absolute, only_root_writes, trail
@@ -141,6 +141,8 @@ def _owner_of(path: str, gate: Gate) -> User:
         or any(runs_app(master, app.path) for master in masters())
         or any(s.uid == owner.uid and only_root_writes(*s.files) for s in _services_of(app.path))
     ):
+        if is_in_the_app:
+            require_safe_above(path, owner.uid)  # That is the likelier cause.
         raise _another_apps(
             f"the app names the state directory {path}, which belongs to {owner.name}, and nothing "
             "shows that this user runs the app",
