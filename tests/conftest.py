@@ -30,13 +30,13 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would skip")
-    parser.addoption("--full", action="store_true", help="run every crash point and every race")
+    parser.addoption("--full", action="store_true", help="run every test, crash point and race")
     parser.addoption("--quick", action="store_true", help="skip what needs root or other programs")
 
 
 def pytest_configure(config):
     needs.quick = config.getoption("--quick")
-    config.addinivalue_line("markers", "full: a slow variant of another test, left to --full")
+    config.addinivalue_line("markers", "full: a slow test or variant that only --full runs")
 
 
 def pytest_collection_modifyitems(config, items):

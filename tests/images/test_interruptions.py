@@ -39,7 +39,7 @@ def interrupt(app, words, files, full, check=lambda: None):
     points = [(call, fault) for call in calls if CHANGES.match(call.line) for fault in FAULTS]
     if not full:
         renames = [(call, FAULTS[0]) for call in calls if call.name.startswith("rename")]
-        points = renames + points[:: len(points) // 7 // 3 * 3 + 1]
+        points = renames + points[:: len(points) // 4 // 3 * 3 + 1]
     print(f"{len(points)} runs")
     for call, fault in points:
         result = run(tracing(log, f"{call.name}:{fault}:when={call.number}", calls=call.name))

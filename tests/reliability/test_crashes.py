@@ -15,7 +15,7 @@ from support.publisher import MANIFEST, NATIVE
 from support.strace import calls_in, tracing
 
 FAULTS = {"kill": "signal=KILL", "ENOSPC": "error=ENOSPC", "EIO": "error=EIO"}
-STRIDE = 48
+STRIDE = 96
 NO_EXCHANGE = ["renameat2:error=EINVAL"]
 LOWER_LAYER = ["renameat2:error=EXDEV", "renameat:error=EXDEV:when=2"]
 

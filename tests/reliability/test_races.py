@@ -33,7 +33,7 @@ def launches(app, full):
 
     def launches():
         with ThreadPoolExecutor(2) as pool:
-            return collections.Counter(pool.map(launch, range(10_000 if full else 120)))
+            return collections.Counter(pool.map(launch, range(10_000 if full else 60)))
 
     return launches
 

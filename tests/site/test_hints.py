@@ -28,6 +28,7 @@ def test_a_deploy_user_reaches_the_master_and_starts_a_stopped_service(host, dev
     site.sh("bin/queen supervisor --check --wait", "root").ok()
 
 
+@pytest.mark.full
 def test_each_way_back_under_deployer(host, developer):
     site = Deployer(host, developer, names_state=True)
     site.set_up()

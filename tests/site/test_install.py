@@ -207,6 +207,7 @@ def test_doctor_fails_while_the_service_is_down_and_each_fix_works(host, site, m
     assert problems(site, "shop") == {}
 
 
+@pytest.mark.full
 def test_doctor_with_a_deploy_user_a_cache_and_releases(host, developer):
     site = Deployer(host, developer, names_state=True)
     site.set_up()

@@ -102,7 +102,7 @@ def test_a_failed_change_leaves_the_master_running(scenario, full, record_proper
     record_property("points", points)
 
 
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+@pytest.mark.parametrize("manager", ["systemd", *needs.in_full("supervisord")])
 def test_no_signal_during_the_drain_leaves_a_paused_master(scenario, manager):
     site, host = scenario.site, scenario.host
     host.start_supervisord()
@@ -127,7 +127,7 @@ def test_no_signal_during_the_drain_leaves_a_paused_master(scenario, manager):
     assert site.status()["state"] == "stopped"
 
 
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+@pytest.mark.parametrize("manager", ["systemd", *needs.in_full("supervisord")])
 def test_a_kill_before_any_step_leaves_workers_or_no_service(
     scenario, manager, full, record_property
 ):

@@ -40,9 +40,7 @@ NOT_READY = {
 }
 # What each layout meets without --full. test_hints.py has workers that die or cannot fetch.
 KINDS = {
-    Forge: ("broker",),
-    ForgeInPlace: (),
-    Ploi: ("engine",),
+    Forge: ("broker", "engine"),
     Deployer: ("cannot boot",),
     Artifact: ("client",),
 }
@@ -104,7 +102,7 @@ def fails_with_no_service(site):
 
 
 @pytest.mark.parametrize(
-    "layout", [Forge, Ploi, Deployer, Artifact, *needs.in_full(ForgeInPlace, GitPull)]
+    "layout", [Forge, Deployer, Artifact, *needs.in_full(Ploi, ForgeInPlace, GitPull)]
 )
 def test_a_job_runs_once_across_everything(host, publisher, layout, full):
     """The first deploy and `set_up` fail if any step of the page prints an error."""
@@ -178,7 +176,8 @@ def test_the_first_step_commits_all_that_it_writes(host, publisher):
     assert host.sh("git ls-files bin", cwd="/srv/origin").out == "bin/.gitattributes\nbin/queen\n"
 
 
-def test_good_deploys_under_a_stream_of_jobs(host, developer, full):
+@pytest.mark.full
+def test_good_deploys_under_a_stream_of_jobs(host, developer):
     site = Deployer(host, developer, names_state=True)
     site.set_up()
     stream = host.start(
@@ -187,7 +186,7 @@ def test_good_deploys_under_a_stream_of_jobs(host, developer, full):
         "www-data",
     )
     try:
-        for _ in range(50 if full else 2):
+        for _ in range(50):
             assert "Ready: " in finish(site.deploy()).ok().out
     finally:
         host.write("/srv/enough", "")

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from queen_installer.site.managers.systemd import environment_files
+from support import needs
 from support.app import eventually, finish, flip_a_byte
 from support.recipes import Forge, GitPull
 
@@ -55,7 +56,7 @@ def test_jobs_behave_as_in_a_shell_unless_hardened(host, developer, options, den
     assert site.run_job("new", f"return touch('{site.live}/bootstrap/cache/f');")["result"]
 
 
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+@pytest.mark.parametrize("manager", ["systemd", *needs.in_full("supervisord")])
 def test_an_awkward_path_a_terminate_and_a_changed_engine(host, developer, manager):
     site = GitPull(host, developer)
     site.sh("composer install; queen supervisor-install").ok()

@@ -184,7 +184,8 @@ MOVES = {
 }
 
 
-@pytest.mark.parametrize("start", [*list(MOVES)[:1], *needs.in_full(*list(MOVES)[1:])])
+@pytest.mark.full
+@pytest.mark.parametrize("start", MOVES)
 def test_an_older_host_moves_over_and_rolls_back(host, publisher, start):
     MOVES[start](host, publisher)
 

@@ -44,6 +44,7 @@ def test_the_workers_follow_the_live_symlink(host, developer, live):
     assert site.run_job("back")["release"] == "/srv/shop/builds/2"
 
 
+@pytest.mark.full
 def test_two_masters_of_one_queue_restart_in_turn_with_no_pause(host, developer):
     """Two sites on one machine stand in for the two hosts of docs/deploy-two-hosts.md."""
     one, two = (Forge(host, developer, name, names_state=True) for name in ("one", "two"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import needs
 from support.app import finish
 from support.recipes import Forge, commands_in, follow, problems
 
@@ -59,7 +60,7 @@ def test_a_manager_that_cannot_be_asked_is_not_taken_for_no_service(host, site):
     site.sh("queen supervisor restart", "root").ok()
 
 
-@pytest.mark.parametrize("manager", ["systemd", "supervisord"])
+@pytest.mark.parametrize("manager", ["systemd", *needs.in_full("supervisord")])
 def test_a_wrapper_script_is_found_by_the_master_that_it_started(host, site, manager):
     def define(start, *, restarts=True):
         wrapper(host, start)
@@ -231,6 +232,7 @@ def test_a_definition_that_others_can_change_names_nobody_for_root(host, site):
     site.sh(INSTALL, "root").fails(78, "service.foreign", "can be edited without root")
 
 
+@pytest.mark.full
 def test_an_engine_that_exits_at_each_start_fails_early_and_shows_its_log(host, site):
     host.start_supervisord()
     site.sh("queen service supervisord --install --user shop", "root").ok()
