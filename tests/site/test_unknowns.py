@@ -174,7 +174,7 @@ def test_the_service_of_a_site_that_has_gone_is_removed_by_name(host, site):
     site.sh(INSTALL, "root").ok()
     remove = "queen service systemd --uninstall --name queen-supervisor --json"
     assert host.sh(remove).ok().json["changed"] is False
-    host.sh("rm -r /srv/shop").ok()
+    host.sh("until rm -r /srv/shop; do :; done").ok()  # Its master is still writing there.
     assert host.sh(remove).ok().json["removed"] == ["queen-supervisor"]
     assert not host.path(UNIT).exists() and "queen-sup" not in host.sh("systemctl").ok().out
 
