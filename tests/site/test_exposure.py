@@ -60,8 +60,10 @@ def test_any_other_file_that_root_would_open_for_a_user_is_refused(host, site):
     host.sh(f"rm -r {UNIT}.d").ok()
     host.add_user("third")
     host.sh("ln -s /usr/bin/php; ln -s /srv/shop; mkdir media", "third", "/home/third").ok()
-    for option in ("--php /home/third/php", "--writable /home/third/media"):
+    host.sh("install -o third /usr/bin/php /srv/theirs; install -d -o third /srv/media").ok()
+    for option in ("--php /home/third/php", "--php /srv/theirs", "--writable /home/third/media"):
         refused("third could replace", options=option)
+    site.sh("queen service systemd --install --dry-run --writable /srv/media", "root").ok()
     host.write(UNIT, OLD_UNIT.replace(START, f"{START} --php /home/third/php"))
     assert "unit.exposed" in problems(site)
 

@@ -96,3 +96,10 @@ def test_a_state_directory_of_anothers_is_to_be_mended_and_not_entered_as_them(n
     site.sh("queen service systemd --install --user shop", "root").ok()
     site.sh(f"systemctl stop queen-supervisor; chown -R www-data {site.state_dir}", "root").ok()
     site.sh("queen supervisor restart").fails(1, "state.unsafe", "www-data")
+
+
+def test_a_change_waits_its_turn_even_while_no_master_runs(host, named_site):
+    site = named_site
+    site.sh(f"{INSTALL}; systemctl stop queen-supervisor", "root").ok()
+    busy = site.sh(f"flock {site.state_dir} queen supervisor restart --wait 1")
+    busy.fails(1, "temporary.busy")
