@@ -1,7 +1,13 @@
 """Every command agrees on which app this is, who owns it, and how it is run."""
 
+import os
 import signal
 
+import pytest
+
+from queen_installer.site.turn import Turn
+from queen_installer.system.reporter import SILENT
+from queen_manifests.errors import TemporaryError
 from support.app import eventually, finish
 from support.recipes import Deployer, problems
 
@@ -103,3 +109,12 @@ def test_a_change_waits_its_turn_even_while_no_master_runs(host, named_site):
     site.sh(f"{INSTALL}; systemctl stop queen-supervisor", "root").ok()
     busy = site.sh(f"flock {site.state_dir} queen supervisor restart --wait 1")
     busy.fails(1, "temporary.busy")
+
+
+def test_no_turn_is_waited_for_in_a_folder_that_is_not_that_users_state_directory(work):
+    work.chmod(0o700)
+    with Turn(SILENT) as first, Turn(SILENT, 0.1) as second:
+        first.lock([(str(work), os.geteuid())])
+        assert not second.lock([(str(work), os.geteuid() + 1)])
+        with pytest.raises(TemporaryError):
+            second.lock([(str(work), os.geteuid())])
