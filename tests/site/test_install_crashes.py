@@ -142,7 +142,7 @@ def test_a_kill_before_any_step_leaves_workers_or_no_service(
                 words = f"{command} {change.format(4000 + (points := points + 1))}"
                 inject = f"-e trace={call} -e inject={call}:signal=KILL:when={number}"
                 was_killed = site.sh(f"strace -o /dev/null {inject} {words}", "root").code != 0
-                host.sh("flock /run/queen-service-queen-supervisor.lock true").ok()
+                host.sh(f"flock {site.state_dir} true").ok()  # The switch goes on, in its turn.
                 if "nothing was changed" in site.sh(f"{command} --uninstall --dry-run").err:
                     assert change == "--uninstall" and site.status()["state"] == "stopped"
                 else:
