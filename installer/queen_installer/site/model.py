@@ -168,7 +168,7 @@ def _site(setup: Setup, reporter: Reporter) -> Site:
 
 def _environment(setup: Setup) -> dict[str, str]:
     caller, service = setup.caller, setup.service
-    defined = service.environment if service and setup.is_believed else {}
+    defined = setup.believed_variables
     if setup.new:  # The app itself must name its state directory, or a cached config would not.
         found = {"PATH": SERVICE_PATH} | defined | carried(caller)
         return {name: value for name, value in found.items() if name != STATE_DIR.variable}

@@ -84,6 +84,11 @@ class Setup:
         """Say whether its service is one of this host's, and not just a file."""
         return self.service is not None and not self.options.unit
 
+    @property
+    def believed_variables(self) -> dict[str, str]:
+        """Return those that its service defines, if they count."""
+        return self.service.environment if self.service and self.is_believed else {}
+
     @cached_property
     def user(self) -> User:
         group = self.service.group if self.service and self.is_believed else None

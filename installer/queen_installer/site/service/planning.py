@@ -55,7 +55,7 @@ def planned(setup: Setup, options: ServiceOptions) -> tuple[Setup, Layout]:
         )
     release, php = os.path.realpath(link), _php(setup)
     require_printable(link, php, *options.writable, options.launcher or "")
-    defined = service.environment if service and setup.is_believed else {}
+    defined = setup.believed_variables
     places = {k: v for k, v in defined.items() if k in (*LAYOUT_VARIABLES, INSTALL_PATH.variable)}
     launcher = options.launcher and unresolved(options.launcher)
 
