@@ -1,7 +1,6 @@
 """Controls, against a master that exits on any bad one."""
 
 import calendar
-import fcntl
 import json
 import os
 import re
@@ -76,8 +75,9 @@ def test_pause_waits_for_the_job_and_continue_for_the_workers(app, start_master)
 def test_continue_does_not_return_before_the_first_poll(app, state):
     waiting = start_waiting(app, "continue")
     eventually((app.state / "control.json").exists)
-    state.status(pool_status=[pool(running=0, pids=[], depth=None)])
-    (app.state / "control.json").unlink()
+    with state.control_lock():
+        state.status(pool_status=[pool(running=0, pids=[], depth=None)])
+        (app.state / "control.json").unlink()
     with pytest.raises(subprocess.TimeoutExpired):
         waiting.wait(0.3)
     state.status(pool_status=[pool(depth=None)])
@@ -147,9 +147,8 @@ def test_a_control_that_has_no_effect_in_time_says_so(app, state):
     control(app, "continue", "--wait", "0.3").fails(1, "control.timeout")
 
 
-def replace_master(app, state):
-    with open(app.state / "control.lock") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+def replace_master(state):
+    with state.control_lock():
         state.write("supervisor.lock", {"pid": 100, "instance_id": "fresh"})
         state.status(instance_id="fresh")
 
@@ -159,7 +158,7 @@ def test_a_control_that_its_master_never_read_is_not_left_for_the_next(app, stat
     waiting = app.start(SCRIPTS / "queen", "supervisor", command, "--wait")
     eventually((app.state / "control.json").exists)
     assert json.loads((app.state / "control.json").read_text())["instance_id"] == INSTANCE
-    replace_master(app, state)
+    replace_master(state)
     assert finish(waiting).code == code
     assert not (app.state / "control.json").exists()
 

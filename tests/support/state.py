@@ -7,7 +7,7 @@ import pty
 import struct
 import termios
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from support.app import SCRIPTS
 
@@ -91,6 +91,13 @@ class StateFolder:
         """By rename, as a master writes it."""
         document = {k: v for k, v in status_document(**changes).items() if k not in without}
         return self.write(".next", document).rename(self.path / "status.json")
+
+    @contextmanager
+    def control_lock(self):
+        """A master holds it to read a control, so a command never sees half of that step."""
+        with open(self.path / "control.lock") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            yield
 
     def hold(self, name="supervisor.lock"):
         fd = os.open(self.path / name, os.O_RDWR)
