@@ -39,12 +39,15 @@ def code(_: Settings) -> None:
     for name in names:
         with suppress(ImportError):  # bin/queen has no verifier.
             import_module(name)
+    from queen_installer.bin_queen import archive
+    from queen_installer.system import templates
     from queen_installer.trust_root import store
-    from queen_installer.vendoring import single_file
 
-    single_file.build(single_file.Choices({}))
-    with suppress(ImportError):
-        store.shipped_files()
+    for name in templates.ALL:
+        templates.read(name)
+    for read in (archive.members, store.shipped_files):
+        with suppress(ImportError, QueenError):  # The command says so, if it needs these.
+            read()
 
 
 def code_and_trust(caller: Settings) -> None:

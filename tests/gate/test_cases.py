@@ -159,10 +159,14 @@ def test_a_bin_queen_that_only_root_can_read(deployed, release, work):
     program = private(work, "queen", (deployed.path / "bin/queen").read_bytes())
     for words in (["supervisor-install", *release.signed], ["verify"], ["prune", "--yes"]):
         deployed.run(sys.executable, "-IS", program, *words).ok()
-    assert owners(deployed.path) == {STRANGER}
+    assert owners(deployed.path) == {STRANGER} and deployed.service_launcher.exists()
 
 
-def test_the_full_tool_in_a_folder_that_only_root_can_enter(deployed, release, server, work, stack):
+@pytest.mark.parametrize("with_its_python", [True, False])
+def test_the_full_tool_in_a_folder_that_only_root_can_enter(
+    deployed, server, work, stack, with_its_python
+):
+    """As `uv tool install` or pipx leaves it under /root. No command may notice."""
     needs.namespaces()
     top, version = work / "private", Path(sysconfig.get_path("stdlib")).name
     places = {f"lib/{version}": sysconfig.get_path("stdlib"), "site": sysconfig.get_path("purelib")}
@@ -172,25 +176,34 @@ def test_the_full_tool_in_a_folder_that_only_root_can_enter(deployed, release, s
     mounts = "".join(f"mount --bind {real} {top / name}; " for name, real in places.items())
     for name in places:
         (top / name).mkdir(parents=True)
-    env = {"PYTHONHOME": top, "PYTHONPATH": ":".join(f"{top}/{name}" for name in (*layers, "site"))}
+    env = {"PYTHONPATH": ":".join(f"{top}/{name}" for name in (*layers, "site"))}
+    env |= {"PYTHONHOME": top} if with_its_python else {}
     wrap = ["unshare", "--mount", "sh", "-ec", f'{mounts}exec "$@"', "sh"]
 
-    def python(*words):
-        return deployed.run(os.path.realpath(sys.executable), "-S", *words, env=env, wrap=wrap)
+    def python(*words, **more):
+        program = os.path.realpath(sys.executable)
+        return deployed.run(program, "-S", *words, env=env | more, wrap=wrap)
+
+    def queen(*words, **more):
+        return python("-m", "queen_installer", *words, **more)
 
     files = python("-c", "import os, click; print(os.__file__, click.__file__)").ok().out.split()
-    assert [name.startswith(f"{top}/") for name in files] == [True, True]
+    assert [name.startswith(f"{top}/") for name in files] == [with_its_python, True]
     source = ("--base-url", server.url)
+    by_sigstores_root = queen("supervisor-install", *source, QUEEN_SUPERVISOR_TRUSTED_ROOT=None)
+    by_sigstores_root.fails(65, "signature.unknown_log")
+    queen("supervisor-install", *source).ok()
+    assert deployed.service_launcher.exists()
     for words in (
-        ["supervisor-install", *source],
-        ["verify"],
-        ["lock", *source],
-        ["init", *source],
+        *(["verify"], ["list"], ["vendor"], ["prune", "--yes"]),
+        *(["lock", *source], ["init", *source], ["lock", "--check"]),
+        *(["export", "build", *source], ["verify", "--install-path", "build"]),
+        *(["mirror", "mirror", *source], ["service", "systemd"], ["service", "dockerfile"]),
     ):
-        python("-m", "queen_installer", *words).ok()
+        assert str(top) not in queen(*words).ok().err
     StateFolder(deployed.state, stack).hold()
     chown_tree(deployed.state, STRANGER)
-    assert python("-m", "queen_installer", "supervisor", "status", "--json").ok().json["live"]
+    assert queen("supervisor", "status", "--json").ok().json["live"]
     assert owners(deployed.path) == {STRANGER}
 
 

@@ -111,3 +111,16 @@ def test_only_the_parent_asks_whether_it_is_privileged():
 def test_one_function_starts_every_program_of_the_apps():
     found = {name: calls for name, tree in modules() if (calls := starts(tree))}
     assert {name: len(calls) for name, calls in found.items()} == dict.fromkeys(STARTERS, 1)
+
+
+def test_this_programs_own_files_are_read_only_where_preload_reaches():
+    """After the gate, a program that lies under /root can no longer read them."""
+    readers = {"resources", "pkgutil", "__file__"}
+
+    def is_reader(node):
+        named = [each.name for each in getattr(node, "names", ()) if isinstance(each, ast.alias)]
+        return readers.intersection(named) or getattr(node, "id", None) == "__file__"
+
+    found = {name for name, tree in modules() if any(map(is_reader, ast.walk(tree)))}
+    preloaded = {"system/templates", "bin_queen/archive", "trust_root/store"}
+    assert found == {"preload", "bin_queen/entry", *preloaded}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib import metadata, resources
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,7 @@ _KINDS = (".py", ".php", ".json", ".template")
 _HEADERS = ("Name", "Version", "Requires-Python", "License-File")
 
 
+@cache
 def members() -> dict[str, bytes]:
     """Return each file's content by its name, in the order in which they are packed."""
     return dict(sorted(_members()))

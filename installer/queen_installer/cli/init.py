@@ -32,12 +32,11 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     Example:
       queen init
     """
-    members = archive.members()  # Before the gate, as only root may be able to read this program.
     settings = options.through_the_gate(given, _USES)
     app = settings.app
     # Whatever could stop bin/queen is found before the lock changes.
     place.require_free(app.path)
-    content = layout.pack(archive.HEAD, members)
+    content = layout.pack(archive.HEAD, archive.members())
     checked, lock_changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
     program_changed, attributes_changed = place.write(app.path, content)
 

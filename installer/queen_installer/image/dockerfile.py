@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from importlib import resources
 
 from queen_host.files import open_regular
 from queen_installer.image.container import EXPORT, LAUNCHER, STATE_DIR, STATE_VARIABLE, flow
 from queen_installer.image.values import PLACEHOLDER
+from queen_installer.system import templates
 from queen_manifests import limits
 from queen_manifests.errors import SettingsError
 
@@ -22,9 +22,8 @@ PYTHON = "python:3.13-slim"
 
 
 def render(base: str) -> str:
-    template = resources.files("queen_installer.image").joinpath("Dockerfile.template")
     # The file that this is appended to may not end with a line break.
-    return "\n" + template.read_text("ascii").format(
+    return "\n" + templates.read(templates.DOCKERFILE).format(
         # FROM sees only the arguments that are declared above every stage.
         base_arguments="".join(
             f"ARG {found[0].strip('${}')}\n" for found in PLACEHOLDER.finditer(base)

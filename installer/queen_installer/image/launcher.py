@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from importlib import resources
 
+from queen_installer.system import templates
 from queen_manifests.pins import CLIENT, CLIENT_PIN_FILE
 from queen_manifests.receipt import BINARY_NAME
 from queen_manifests.targets import BY_NAME, Target
@@ -29,7 +29,7 @@ _RELEASED_TEMPLATES = {
 
 def render(version: Version, target: Target, binary_sha256: Sha256) -> bytes:
     """None of these types can hold a quote, so each stays text in PHP."""
-    template = resources.files("queen_installer.image").joinpath("launcher.php").read_text("ascii")
+    template = templates.read(templates.EXPORT_LAUNCHER)
     return (
         template.replace("@ENGINE@", _engine(version, target))
         .replace("@SHA256@", binary_sha256)

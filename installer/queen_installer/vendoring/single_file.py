@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import pkgutil
 from typing import NamedTuple
 
 from queen_app.record import Record, as_source, record_in
+from queen_installer.system import templates
 
 MARK = "# The launcher of queen-supervisor, written by `queen vendor`."
 DEFAULT_PYTHON = "/usr/bin/python3"
@@ -25,7 +25,7 @@ class Choices(NamedTuple):
 
 def build(choices: Choices) -> bytes:
     """Fill in the code that tests/tools/bundle.py has put together from our modules."""
-    code = (pkgutil.get_data(__name__, "launcher.py.template") or b"").replace(b"\r\n", b"\n")
+    code = templates.read(templates.LAUNCHER).encode()
     top = f"#!{choices.python} -IS\n{MARK}\n{_NAMED if choices.is_named else ''}"
     return os.fsencode(top) + code.replace(b"RECORDED = {}", as_source(choices.record).encode(), 1)
 
