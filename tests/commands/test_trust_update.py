@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import needs
-from support.app import edit_json, flip_a_byte, snapshot
+from support.app import chown_tree, edit_json, flip_a_byte, snapshot
 from support.forge import Forge
 from support.publisher import GITHUB_PATH, Key
 from support.servers import status, trickle_headers
@@ -61,6 +61,14 @@ def test_an_update_is_kept_and_used_offline(app, tuf, release, work):
     assert tuf.server.requests == [] and trust_root_named(app) == result["trusted_root"]
     public = {"QUEEN_SUPERVISOR_TUF_ROOT": None}
     app.install(*release.signed, env=public).fails(65, "signature.unknown_log")
+
+
+def test_roots_update_serves_an_install_in_another_users_app(app, tuf, release, work):
+    needs.commands_for_other_users()
+    (work / "home").mkdir(0o700)
+    app.queen("trust-update").ok()
+    chown_tree(app.path, needs.STRANGER)
+    app.install(*release.signed).ok()
 
 
 def test_output_is_for_an_air_gap_and_keeps_nothing(app, tuf, release, work):

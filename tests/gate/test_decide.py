@@ -14,6 +14,7 @@ from queen_installer.system.users import User, nobody
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER, WORKER
+from support.strace import calls_in, tracing
 
 _CLONE_NEWUSER = 0x10000000
 
@@ -141,6 +142,17 @@ def test_no_folder_is_made_for_an_owner_that_root_cannot_become(site, work):
         gate.for_owner(User(2**40, WORKER, "a"), lambda _: f"{work}/tree")
 
     assert becomes(site, step) == "filesystem.owner" and not (work / "tree").exists()
+
+
+def test_a_folder_that_is_made_for_an_owner_is_synced(app, release, work):
+    needs.commands_for_other_users()
+    needs.program("strace")
+    (work / "opt").mkdir()
+    tree = ("--install-path", work / "opt/tree", "--owner", WORKER)
+    app.install(*release.pinned, *tree, wrap=tracing(work / "log", calls="mkdirat,fsync")).ok()
+    made, synced = calls_in(work / "log", work / "opt")[:2]
+    assert made.paths == [f"{work}/opt/tree"]
+    assert (synced.name, synced.paths) == ("fsync", [f"{work}/opt"])
 
 
 def test_what_only_root_can_read_is_loaded_before_it_becomes_another():

@@ -83,6 +83,29 @@ def test_systemd_starts_python_and_not_a_file_of_the_app(installed):
     assert "ExecStart=/opt/launcher --php" in unit(installed, "--launcher", "/opt/launcher")
 
 
+def test_a_launcher_that_is_not_ours_is_started_as_it_is(app):
+    assert f"ExecStart=/usr/bin/python3 -IS {app.service_launcher} " in unit(app)
+    app.write(app.service_launcher, "#!/bin/sh\n")
+    assert f"ExecStart={app.service_launcher} " in unit(app)
+
+
+def test_only_what_lies_in_a_release_is_named_through_the_live_link(new_app, work):
+    app, live = new_app("site/releases/42"), work / "site/current"
+    live.symlink_to(app.path)
+    assert f" {live}/vendor/bin/queen-supervisor-launcher " in unit(app)
+    app.write("composer.json", f'{{"config": {{"bin-dir": "{work}/tools"}}}}')
+    assert f"={work}/tools/queen-supervisor-launcher " in unit(app)
+
+
+def test_a_launcher_behind_a_symlink_is_named_by_a_path_that_reaches_it(app, work):
+    app.write("composer.json", '{"config": {"bin-dir": "linked/../tools"}}')
+    (work / "shared/deep").mkdir(parents=True)
+    (app.path / "linked").symlink_to(work / "shared/deep")
+    written = app.queen("vendor", "--json").ok()
+    (launcher,) = work.rglob("queen-supervisor-launcher")
+    assert f"{launcher} --php" in unit(app), written.out
+
+
 @pytest.mark.parametrize(
     ("app_folder", "link", "target", "followed"),
     [

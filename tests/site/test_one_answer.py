@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from queen_installer.site.turn import Turn
-from queen_installer.system.reporter import SILENT
+from queen_installer.system.reporter import SILENT, Reporter
 from queen_manifests.errors import TemporaryError
 from support.app import eventually, finish
 from support.recipes import Deployer, problems
@@ -118,3 +118,15 @@ def test_no_turn_is_waited_for_in_a_folder_that_is_not_that_users_state_director
         assert not second.lock([(str(work), os.geteuid() + 1)])
         with pytest.raises(TemporaryError):
             second.lock([(str(work), os.geteuid())])
+
+
+def test_a_turn_says_what_it_waits_for_and_ends_with_its_block(work):
+    work.chmod(0o700)
+    place, said = [(str(work), os.geteuid())], []
+    with Turn(SILENT) as first, Turn(Reporter(waiting=said.append), 0.1) as second:
+        first.lock(place)
+        with pytest.raises(TemporaryError):
+            second.lock(place)
+    assert "an earlier restart" in said[0]
+    with Turn(SILENT, 0.1) as third:
+        assert not third.lock(place)
