@@ -91,6 +91,12 @@ def test_root_reads_no_private_file_through_another_users_link(deployed, release
     os.chown(file, STRANGER, -1)
     deployed.install(*release.pinned).ok()
 
+    chown_tree(file.parent, WORKER)  # A third user's file, in a folder of their own.
+    os.lchown(deployed.path / ".env", STRANGER, -1)
+    deployed.install(*release.pinned).fails(78, "settings.dotenv_unsafe", "private file")
+    os.lchown(deployed.path / ".env", WORKER, -1)
+    deployed.install(*release.pinned).ok()
+
 
 @pytest.mark.parametrize("name", ["queen-supervisor.lock", "composer.json"])
 def test_the_same_holds_for_each_file_that_root_reads_there(deployed, release, work, name):

@@ -112,7 +112,11 @@ def _open_for_root(path: str) -> io.BufferedReader:
         return open_regular(path)
     if (end := way.entries.get(way.real)) is None:
         os.stat(path)  # It raises what opening would.
-    elif stat.S_ISREG(end.st_mode) and (way.real == path or way.is_public or end.st_uid in others):
+    elif stat.S_ISREG(end.st_mode) and (
+        way.real == path
+        or way.is_public
+        or (end.st_uid in others and {*way.links.values()} <= ROOT | {end.st_uid})
+    ):
         with ExitStack() as stack:
             stack.callback(os.close, folder := open_folder(os.path.dirname(way.real)))
             file = open_regular(os.path.basename(way.real), os.O_NOFOLLOW, folder)
