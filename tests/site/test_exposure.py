@@ -132,3 +132,4 @@ def test_only_a_stream_under_dev_is_a_safe_log(host, site):
     for log, is_exposed in (("/dev/stdout", False), ("/dev/null", False), ("/dev/shm/a", True)):
         host.write(PROGRAM, f"{OLD_PROGRAM}stdout_logfile={log}\nstdout_logfile_maxbytes=0\n")
         assert ("unit.exposed" in problems(site)) == is_exposed
+        assert is_exposed or log not in notes(site)

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from queen_installer.site.setup import Setup
-from queen_installer.system.paths import ROOT, Writers, trail
-
-# Ubuntu gives the first to the group syslog, and older Debians the second to staff.
-_SYSTEM_FOLDERS = ("/var/log", "/usr/local")
+from queen_installer.system.paths import Writers, administrators, trail
 
 
 def third_users(setup: Setup, path: str, *, is_run: bool = False) -> Writers:
@@ -15,7 +12,8 @@ def third_users(setup: Setup, path: str, *, is_run: bool = False) -> Writers:
     If it `is_run`, whoever can change the file counts too.
     """
     way, replacers = trail(path), trail(setup.release).writers | {setup.gate.release_owner.uid}
-    return (way.writers if is_run else way.redirectors) - replacers - _system() - {setup.user.uid}
+    found = way.writers if is_run else way.redirectors
+    return found - replacers - administrators() - {setup.user.uid}
 
 
 def against_root(path: str) -> Writers:
@@ -23,8 +21,4 @@ def against_root(path: str) -> Writers:
 
     Those who can replace the app count too: that gives them the workers' rights, not root's.
     """
-    return trail(path).redirectors - _system()
-
-
-def _system() -> Writers:
-    return ROOT.union(*(trail(folder).writers - {"all users"} for folder in _SYSTEM_FOLDERS))
+    return trail(path).redirectors - administrators()

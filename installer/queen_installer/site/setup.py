@@ -22,7 +22,7 @@ from queen_app.settings import (
     VERSION,
     Settings,
 )
-from queen_installer.gate import as_root
+from queen_installer.gate import as_root, hints
 from queen_installer.gate.decide import Gate
 from queen_installer.master import holder
 from queen_installer.master.holder import Holder
@@ -30,11 +30,12 @@ from queen_installer.site import releases, services
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.text import UNKNOWN
 from queen_installer.site.services import Services
-from queen_installer.system.paths import ROOT, Writers, trail, unresolved
+from queen_installer.system.paths import ROOT, Writers, administrators, trail, unresolved
 from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 _CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
+_ROOTS_GROUP = "the members of group 0"
 
 
 class SiteOptions(NamedTuple):
@@ -156,7 +157,9 @@ def resolve(gate: Gate, options: SiteOptions) -> Setup:
         service.files if service else (),
     )
     is_its_user = bool(options.user) or user == defined or not gate.is_privileged
-    strangers = _strangers(gate, found, service, user) if gate.is_privileged else frozenset()
+    strangers: Writers = frozenset()
+    if service and gate.is_privileged:
+        strangers = _strangers(gate, found, service, user, options)
     is_roots = as_root.may_believe(*(service.files if service else ()))
     is_believed = is_its_user and is_roots and not strangers
     if service and is_believed:
@@ -177,15 +180,24 @@ def carried(settings: Settings) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _strangers(gate: Gate, found: Services, service: Service | None, user: str | None) -> Writers:
-    if service is None:
-        return frozenset()
+def _strangers(
+    gate: Gate, found: Services, service: Service, user: str | None, options: SiteOptions
+) -> Writers:
+    """Return who could choose what root would run as `user`, and cannot replace the app anyway."""
+    uid = None
+    with suppress(ValueError):
+        uid = User.parse(user or "0").uid
     choosers = ROOT.union(*(trail(file).writers for file in service.files))
+    if options.unit:
+        choosers -= {hints.typist()}
     if found.is_by_process and service.uid:  # Anyone's service can start a process in this app.
         choosers |= {service.uid}
-    with suppress(ValueError):
-        choosers -= {User.parse(user or "0").uid}
-    return choosers - ROOT - trail(gate.caller.app.path).writers
+    if options.unit or service.uid != uid:  # Else the service itself runs these as that user.
+        command = service.command
+        for program in filter(None, (None if options.php else command.php, command.launcher)):
+            if program.startswith("/") and not program.startswith(f"{command.app}/"):
+                choosers |= trail(program).writers - administrators() - {gate.release_owner.uid}
+    return choosers - ROOT - {_ROOTS_GROUP, uid} - trail(gate.caller.app.path).writers
 
 
 def _is_meant(service: Service, options: SiteOptions) -> bool:

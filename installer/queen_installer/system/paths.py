@@ -14,6 +14,8 @@ _LONGEST = 4096
 # A uid, or words for a set of users whose members we cannot list.
 Writers = frozenset[int | str]
 ROOT: Writers = frozenset({0})
+# Ubuntu gives the first to the group syslog, and older Debians the second to staff.
+_SYSTEM_FOLDERS = ("/var/log", "/usr/local")
 # Only Linux can hold a folder that we may not read. Windows must get as far as its refusal.
 ENTER = sum(getattr(os, name, 0) for name in ("O_PATH", "O_DIRECTORY", "O_NOFOLLOW"))
 
@@ -98,6 +100,11 @@ def writers_of(entry: os.stat_result) -> Writers:
 def only_root_writes(*paths: str) -> bool:
     """Say whether nobody else can change what is at these, or put something there."""
     return all(trail(path).writers <= ROOT for path in paths)
+
+
+def administrators() -> Writers:
+    """Return root, and those whom the system itself lets write in its folders."""
+    return ROOT.union(*(trail(folder).writers - {"all users"} for folder in _SYSTEM_FOLDERS))
 
 
 def unresolved(path: str) -> str:

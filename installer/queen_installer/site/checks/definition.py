@@ -44,7 +44,10 @@ def check_access(it: Inspection) -> None:
             f"root will not run what {service.files[0]} names as {name}, because "
             f"{names_of(site.strangers)} could have chosen it"
         )
-        fix = "Run this as the workers' user."
+        fix = (
+            "Let only root change that file and the programs that it names. If it is not this "
+            "app's service, stop it."
+        )
         it.findings.problem("unit.foreign", message, fix)
         return
     if not it.can_act:

@@ -56,7 +56,7 @@ def check_it_stays(it: Inspection) -> None:
         )
     elif not named and state_dir.named_by_app(site) and site.app.env_content:
         message = f"only the cached configuration names {path}, so the next deploy may lose it"
-        findings.note(message, f"Put `{env_line(path)}` back in {site.app.env_file}.")
+        findings.note(message, f"Put `{env_line(path)}` in {site.app.env_file}.")
 
 
 def check_disk(it: Inspection) -> None:

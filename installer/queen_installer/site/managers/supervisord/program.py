@@ -89,7 +89,7 @@ class Program(Service):
     def opened_by_root(self) -> Iterator[Opened]:
         for key in _LOGS:
             path = self.keys.get(key, "").replace(UNKNOWN, "00")
-            if path.startswith("/") and not re.fullmatch(r"/dev/(std(out|err)|fd/\d+)", path):
+            if path.startswith("/") and not re.fullmatch(r"/dev/(null|std(out|err)|fd/\d+)", path):
                 yield Opened(self.files[0], key, path, True)
 
     def _unknown_keys(self) -> list[str]:
