@@ -73,6 +73,9 @@ def fails_after_the_switch(site, kind, previous):
         for wrong in ("", "mistyped"):
             done = finish(site.roll_back(wrong))
             assert done.code and "Checked" not in done.out
+    if type(site) in (Forge, Ploi, Artifact):  # As an interrupted switch leaves it.
+        link = site.example("rollback").partition("mv -T ")[2].split()[0]
+        site.sh(f'cd -P .; ln -s "$PWD" {link}').ok()
     finish(site.roll_back(previous)).ok()
     site.run_job(kind)
 
