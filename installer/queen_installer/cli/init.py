@@ -15,8 +15,8 @@ _NEXT_STEPS = """
 Commit these files:
   git add queen-supervisor.lock bin/queen bin/.gitattributes
 
-Servers then need only Python 3.10 or newer. Go on with the manual's page for
-the way you deploy, such as docs/deploy-forge.md."""
+Go on with the manual's page for the way you deploy, such as
+docs/deploy-forge.md. Wherever bin/queen runs, it needs Python 3.10 or newer."""
 
 
 @subcommand("init")

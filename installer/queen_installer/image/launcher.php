@@ -82,5 +82,5 @@ pcntl_signal(SIGPIPE, SIG_DFL); // PHP ignores it, and the engine would inherit 
 @pcntl_exec($engine, array_slice($argv, 1));
 refuse(
     "cannot execute $engine: " . pcntl_strerror(pcntl_get_last_error()),
-    "Export with this image's --target, to a file system that is not mounted noexec."
+    "Give `queen export` this image's platform as --target. The folder must not be noexec."
 );

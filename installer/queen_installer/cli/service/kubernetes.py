@@ -57,7 +57,8 @@ def command(
 
     \b
     Example:
-      queen service kubernetes --image app:42 --env-from secret/app > queen.yaml
+      queen service kubernetes --image app:42 --app-dir /var/www/html \\
+        --env-from secret/app > queen.yaml
     """
     if replicas and replicas > 1 and not coordinated:
         raise Given("", "--replicas").invalid(
