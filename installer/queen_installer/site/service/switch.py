@@ -74,14 +74,12 @@ def switch(
 ) -> None:
     """`act` stops the service, and is told how long that may take."""
     instance, grace = old.look() if old else Live(None, 0)
-    is_its_own = old is not None and old.process is not None and service.runs(old.process)
-    is_gentle = (
-        old is not None
-        and old.process is not None
-        and is_its_own
-        and service.is_main_process(old.process)
-        and service.drains_at_a_stop(Timing("its status", grace))
+    process = old.process if old else None
+    own = process if process and service.runs(process) else None
+    would_cut_a_job = own and not (
+        service.is_main_process(own) and service.drains_at_a_stop(Timing("its status", grace))
     )
+    paused = old if instance and would_cut_a_job else None
 
     def pause(master: Master, _: Link) -> None:
         master.request("pause", instance, master.default_wait("pause"))
@@ -95,9 +93,8 @@ def switch(
             master.stop(None)
 
     def work(_: Link) -> Document:
-        if old and not is_its_own:
+        if old and not own:
             old.take(lambda master, _: master.stop(None))
-        paused = old if instance and is_its_own and not is_gentle else None
         try:
             if paused:
                 paused.take(pause)
@@ -113,12 +110,12 @@ def switch(
 
     job = Child(work, outlives_us=True)
     if old and instance:
-        outside = "" if is_its_own else " of the master that runs outside the service"
+        outside = "" if own else " of the master that runs outside the service"
         reporter.step(
             f"Letting the running jobs{outside} finish. That goes on even if you "
             "interrupt this command."
         )
-        watch = partial(_watch, instance, old.process is not None)
+        watch = partial(_watch, instance, process is not None)
         old.take(watch, reporter, lambda _: {"has_ended": job.has_ended()})
     job.result(dict, reporter)
 
