@@ -343,6 +343,13 @@ def test_with_no_key_at_hand_list_says_not_proved_and_with_the_wrong_one_it_obje
     assert not row("--certificate-identity", "a@b.test")["intact"]
 
 
+def test_under_a_lock_list_names_the_option_for_the_locks_signer(app, release, work):
+    release.sign_with(key := Key(work / "key.pub"))
+    app.queen("lock", *release.signed, "--key", key.path).ok()
+    app.install(*release.signed).ok()
+    assert "name it with --key" in app.queen("list", "--json").ok().out
+
+
 def test_fifty_reports_can_be_told_apart(signed):
     report = signed.queen("verify", "--json").ok().json
     assert report["host"] == os.uname().nodename

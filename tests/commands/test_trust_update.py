@@ -69,6 +69,9 @@ def test_roots_update_serves_an_install_in_another_users_app(app, tuf, release, 
     app.queen("trust-update").ok()
     chown_tree(app.path, needs.STRANGER)
     app.install(*release.signed).ok()
+    (state,) = (work / KEPT).rglob("tuf.json")
+    state.write_text("{")
+    app.install(*release.signed, "--force").fails(65, "signature.trust_root", state)
 
 
 def test_output_is_for_an_air_gap_and_keeps_nothing(app, tuf, release, work):

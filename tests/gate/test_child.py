@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from queen_installer.gate import child
 from queen_installer.gate.child import Child
 from queen_installer.system import verbose
+from queen_installer.system.child import _stopping_with
 from queen_installer.system.reporter import SILENT, Reporter
 from queen_installer.system.users import User
 from queen_manifests.errors import QueenError, SettingsError
@@ -221,3 +223,11 @@ def test_a_reply_with_one_bad_value_is_refused(name, key, values):
     (accepts, (sound,)), sample = PARSERS[f"reply-{name}"], DOCUMENTS[f"reply-{name}"]
     assert accepts(sound)
     assert [each for each in values if accepts(json.dumps(sample | {key: each}).encode())] == []
+
+
+def test_a_program_that_is_to_stop_with_us_never_starts_once_we_have_gone():
+    for parent, code in ((os.getpid(), 0), (os.getppid(), 1)):
+        assert (
+            subprocess.run(["true"], preexec_fn=_stopping_with(parent), check=False).returncode
+            == code
+        )

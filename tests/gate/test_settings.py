@@ -78,3 +78,14 @@ def test_the_apps_own_token_is_used_as_the_owner(app, release):
     app.write(".env", "QUEEN_SUPERVISOR_MIRROR_TOKEN=theirs\n")
     chown_tree(app.path, WORKER)
     assert f"acting as {WORKER}" in app.install(*release.pinned, "--verbose").ok().err
+
+
+def test_another_users_composer_file_moves_roots_writes_only_within_the_app(app, release, work):
+    def install(folder):
+        file = app.write("composer.json", f'{{"config": {{"bin-dir": "{folder}"}}}}')
+        os.chown(file, STRANGER, -1)
+        return app.install(*release.pinned)
+
+    install(work / "outside").fails(78, "settings.dotenv_unsafe", "composer.json")
+    install("tools").ok()
+    assert (app.path / "tools/queen-supervisor").exists() and not (work / "outside").exists()

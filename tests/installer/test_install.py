@@ -226,6 +226,14 @@ def test_an_option_is_used_or_refused(app, release, server, work):
     assert "s3cret" not in result.fails(2, "usage.invalid").err
 
 
+def test_an_install_with_nothing_to_do_still_clears_what_a_killed_one_left(installed, release):
+    (left := installed.folder().with_name(".scratch-1")).mkdir()
+    assert not installed.install(*release.pinned, "--dry-run", "--json").ok().json["changed"]
+    assert left.exists()
+    assert not installed.install(*release.pinned, "--json").ok().json["changed"]
+    assert not left.exists()
+
+
 def test_a_dry_run_counts_the_launcher_as_the_real_run_does(installed, release):
     def changed(*options):
         return installed.install(*release.pinned, "--json", *options).ok().json["changed"]

@@ -132,8 +132,17 @@ def test_a_definition_that_names_another_release_is_named(shop):
 )
 def test_a_master_is_paused_only_where_the_managers_stop_would_cut_a_job(shop, lines, start, state):
     shop.unit(lines, start=start)
-    shop.across_a_job("queen service systemd --uninstall", state)
-    assert not shop.host.path(UNIT).exists()
+    said = shop.across_a_job("queen service systemd --uninstall", state).err
+    assert "Letting the running jobs finish" in said and not shop.host.path(UNIT).exists()
+
+
+def test_a_master_outside_the_service_is_drained_and_never_paused(shop):
+    shop.unit("TimeoutStopSec=1")
+    shop.sh("systemctl stop mine", "root").ok()
+    by_hand = shop.by_hand()
+    said = shop.across_a_job("queen service systemd --install", "terminating").err
+    assert "that runs outside the service" in said
+    finish(by_hand).ok()
 
 
 def test_a_master_that_its_shell_leaves_behind_is_ended_and_not_left_paused(shop):
@@ -159,8 +168,9 @@ def test_a_program_that_misses_its_first_signal_gets_another(shop):
     assert not shop.host.path(PROGRAM).exists()
 
 
-def test_a_switch_that_fails_leaves_the_master_running(shop):
-    shop.unit("TimeoutStopSec=1")
+@pytest.mark.parametrize("line", ["TimeoutStopSec=1", "KillMode=mixed"])
+def test_a_switch_that_fails_leaves_the_master_running(shop, line):
+    shop.unit(line)
     shop.host.write(
         "/usr/local/bin/systemctl", '#!/bin/sh\n[ "$1" != disable ] && exec /bin/systemctl "$@"'
     )
@@ -173,10 +183,11 @@ def test_a_master_that_takes_no_control_is_left_to_the_manager(shop):
     shop.unit("TimeoutStopSec=1", "KillSignal=SIGKILL")
     shop.sh("kill -STOP $(systemctl show -p MainPID --value mine)", "root").ok()
     (shop.app.state / "status.json").write_text(json.dumps(shop.status() | {"updated_at_epoch": 1}))
-    shop.sh("queen service systemd --uninstall", "root").ok()
+    assert "Letting" not in shop.sh("queen service systemd --uninstall", "root").ok().err
     shop.unit()
     shop.sh("systemctl stop mine; queen service systemd --install", "root").ok()
-    shop.sh("systemctl stop mine; queen service systemd --uninstall", "root").ok()
+    shop.sh("systemctl stop mine; chmod 777 storage/queen-supervisor", "root").ok()
+    shop.sh("queen service systemd --uninstall", "root").ok()
 
 
 def test_a_switch_names_a_long_job_and_its_death_and_a_second_run_waits(shop):
