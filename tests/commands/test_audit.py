@@ -121,6 +121,12 @@ def test_verify_does_not_take_a_locks_word_for_an_unsigned_release(installed, re
     installed.queen("verify", *pin).ok()
 
 
+def test_verify_takes_the_install_path_from_the_apps_files(app, release, work):
+    app.write(".env", f"QUEEN_SUPERVISOR_INSTALL_PATH={work}/tree\n")
+    app.install(*release.signed, "--no-launcher").ok()
+    assert f"{work}/tree/" in app.queen("verify", "--json").ok().out
+
+
 def test_verify_takes_no_key_and_no_pin_from_the_apps_files(app, release, work):
     release.sign_with(key := Key(work / "key.pub"))
     app.install(*release.signed, "--key", key.path).ok()

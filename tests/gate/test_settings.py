@@ -24,6 +24,7 @@ def test_prune_follows_no_storage_that_another_user_has_named(installed, work):
 def test_that_storage_stops_no_command_that_writes_nothing_there(app, release, work):
     os.chown(app.write(".env", f"LARAVEL_STORAGE_PATH={work}/theirs\n"), STRANGER, -1)
     app.install(*release.pinned).ok()
+    app.queen("prune").ok()
 
 
 def test_prune_follows_no_tree_that_another_users_launcher_records(app, release, work):
@@ -31,6 +32,11 @@ def test_prune_follows_no_tree_that_another_users_launcher_records(app, release,
     app.queen("prune").ok()
     os.chown(app.service_launcher, STRANGER, -1)
     app.queen("prune").fails(78, "settings.dotenv_unsafe", app.service_launcher)
+
+
+def test_a_launcher_that_records_nothing_does_not_stop_prune(installed):
+    installed.service_launcher.write_text("#!/bin/sh\n")
+    installed.queen("prune").ok()
 
 
 def test_as_the_owner_it_still_checks_every_setting_first(installed):

@@ -230,8 +230,9 @@ def test_an_install_with_nothing_to_do_still_clears_what_a_killed_one_left(insta
     (left := installed.folder().with_name(".scratch-1")).mkdir()
     assert not installed.install(*release.pinned, "--dry-run", "--json").ok().json["changed"]
     assert left.exists()
+    engine = installed.binary.stat()
     assert not installed.install(*release.pinned, "--json").ok().json["changed"]
-    assert not left.exists()
+    assert not left.exists() and os.path.samestat(engine, installed.binary.stat())
 
 
 def test_a_dry_run_counts_the_launcher_as_the_real_run_does(installed, release):
