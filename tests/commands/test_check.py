@@ -500,6 +500,11 @@ def test_we_never_write_a_placeholder_by_chance():
     assert layout.difference(layout.pack(b"", members), b"", members) is None
 
 
+def test_a_file_that_spells_one_itself_is_packed_all_the_same():
+    content = b"$Id$" + bytes(range(256))
+    assert content in layout.pack(b"", {"a.py": content})
+
+
 def test_an_install_unpacks_to_prove_the_digest_that_nobody_signed(app, release, publisher):
     app.queen("lock", *release.signed).ok()
     app.install(*release.signed).ok()

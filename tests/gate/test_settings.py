@@ -87,11 +87,12 @@ def test_the_apps_own_token_is_used_as_the_owner(app, release):
 
 
 def test_another_users_composer_file_moves_roots_writes_only_within_the_app(app, release, work):
-    def install(folder):
-        file = app.write("composer.json", f'{{"config": {{"bin-dir": "{folder}"}}}}')
+    def install(key, folder):
+        file = app.write("composer.json", f'{{"config": {{"{key}": "{folder}"}}}}')
         os.chown(file, STRANGER, -1)
         return app.install(*release.pinned)
 
-    install(work / "outside").fails(78, "settings.dotenv_unsafe", "composer.json")
-    install("tools").ok()
+    for key in ("vendor-dir", "bin-dir"):
+        install(key, work / "outside").fails(78, "settings.dotenv_unsafe", "composer.json")
+    install("bin-dir", "tools").ok()
     assert (app.path / "tools/queen-supervisor").exists() and not (work / "outside").exists()
