@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from queen_host.ownership import SUPERUSER, require_private_ancestors
+from queen_manifests.errors import WrongOwner
 from support import needs
 from support.app import (
     SCRIPTS,
@@ -253,3 +255,12 @@ def test_another_user_is_told_who_can_install_in_the_release(app, release):
     os.chown(app.path / "vendor", STRANGER, -1)
     refused = app.install(*release.pinned, user=WORKER)
     refused.fails(73, "filesystem.owner", f"Run this as {STRANGER} or as root.")
+
+
+def test_a_sticky_folder_protects_a_path_from_everyone_but_its_owner(work):
+    needs.root()
+    work.chmod(0o1777)
+    require_private_ancestors(f"{work}/tree", SUPERUSER)
+    os.chown(work, needs.STRANGER, -1)
+    with pytest.raises(WrongOwner):
+        require_private_ancestors(f"{work}/tree", SUPERUSER)
