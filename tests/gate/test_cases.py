@@ -160,6 +160,12 @@ def test_a_command_that_cannot_become_its_user_changes_nothing(deployed, release
     assert snapshot(work) == before
 
 
+def test_the_launcher_is_the_owners_even_where_the_engine_is_roots(deployed, release, work):
+    deployed.install(*release.pinned, "--install-path", work / "tree").ok()
+    assert deployed.service_launcher.exists()
+    assert (owners(deployed.path), owners(work / "tree")) == ({STRANGER}, {0})
+
+
 def test_a_bin_queen_that_only_root_can_read(deployed, release, work):
     deployed.queen("init", *release.pinned).ok()
     program = private(work, "queen", (deployed.path / "bin/queen").read_bytes())
