@@ -96,3 +96,15 @@ def test_another_users_composer_file_moves_roots_writes_only_within_the_app(app,
         install(key, work / "outside").fails(78, "settings.dotenv_unsafe", "composer.json")
     install("bin-dir", "tools").ok()
     assert (app.path / "tools/queen-supervisor").exists() and not (work / "outside").exists()
+
+
+def test_only_a_probe_with_a_cached_configuration_goes_without_an_unreadable_env_file(app, release):
+    chown_tree(app.path, WORKER)
+    app.write(".env", "").chmod(0o600)
+    app.queen("supervisor", "status", user=WORKER).fails(73, "filesystem.unreadable", ".env")
+    app.write("bootstrap/cache/config.php", "<?php return array ();")
+    app.queen("supervisor", "status", user=WORKER).fails(1, "state.missing")
+    app.install(*release.pinned, user=WORKER).fails(73, "filesystem.unreadable", ".env")
+
+    app.write(".env", "QUEEN_SUPERVISOR_STATE_DIRECTORY=/named\n").chmod(0o644)
+    app.queen("supervisor", "status", user=WORKER).fails(1, "state.missing", "/named")

@@ -136,12 +136,17 @@ def test_a_master_is_paused_only_where_the_managers_stop_would_cut_a_job(shop, l
     assert "Letting the running jobs finish" in said and not shop.host.path(UNIT).exists()
 
 
-def test_a_master_outside_the_service_is_drained_and_never_paused(shop):
+def test_a_master_outside_the_service_is_drained_before_the_service_starts(shop):
     shop.unit("TimeoutStopSec=1")
     shop.sh("systemctl stop mine", "root").ok()
     by_hand = shop.by_hand()
-    said = shop.across_a_job("queen service systemd --install", "terminating").err
-    assert "that runs outside the service" in said
+    sample_master.start_job(shop.app)
+    installing = shop.begin("queen service systemd --install")
+    eventually(lambda: shop.status()["state"] != "running")
+    assert shop.status()["state"] == "terminating"
+    assert shop.sh("systemctl is-active mine", "root").out == "inactive\n"
+    sample_master.finish_job(shop.app)
+    assert "that runs outside the service" in finish(installing).ok().err
     finish(by_hand).ok()
 
 
