@@ -7,9 +7,11 @@ import pytest
 
 from queen_app.agreement import require_agreement_with_composer
 from queen_app.beliefs import Beliefs
-from queen_app.settings import STATE_DIR, Settings
+from queen_app.settings import PIN, STATE_DIR, Settings
 from queen_app.version import resolve
 from queen_installer.gate import as_root
+from queen_installer.supply.config import CA_BUNDLE, MIRROR_TOKEN
+from queen_installer.supply.validate import validated
 from queen_manifests.errors import QueenError
 from support import needs
 from support.needs import STRANGER
@@ -256,3 +258,28 @@ def test_each_file_that_gives_a_value_is_vetted_and_no_other(app):
     assert pins() == [(str(config), name), (str(dotenv), name)]
     assert pins(PIN="b" * 64) == [(str(config), name)]
     assert pins(**{name: "b" * 64}) == []
+
+
+def test_a_command_first_checks_the_apps_folder_and_both_of_its_pins(app, work):
+    absent = settings(app, {"app_dir": str(work / "absent")})
+    assert refusal(validated, absent, ()).code == "settings.app_dir"
+    app.write(".env", f"{PIN.variable}={'1' * 64}\n")
+    app.write(
+        "config/queen.php", "<?php return ['supervisor_binary' => ['manifest_sha256' => 'x']];"
+    )
+    assert refusal(validated, settings(app), (PIN,)).code == "settings.invalid"
+
+
+def test_a_command_that_may_download_first_checks_the_mirrors_token(app):
+    app.write(".env", f"{MIRROR_TOKEN.variable}=theirs\n")
+    vetted = []
+    beliefs = Beliefs(vet=lambda _, variable: vetted.append(variable))
+    validated(Settings({"app_dir": str(app.path)}, {}, beliefs), (CA_BUNDLE,))
+    assert MIRROR_TOKEN.variable in vetted
+
+
+def test_a_cached_configuration_can_be_moved_and_an_absent_env_file_is_not_lacking(app):
+    moved = app.write("moved.php", "")
+    environ, beliefs = {"APP_CONFIG_CACHE": "moved.php"}, Beliefs(needs_env_file=False)
+    found = Settings({"app_dir": str(app.path)}, environ, beliefs).app
+    assert found.config_cache == str(moved) and not found.lacks_env_file
