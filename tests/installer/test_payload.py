@@ -58,6 +58,11 @@ MALFORMED = {
     "PAX header is damaged": tar_gz(member("x", b"x a=1\n", type=tarfile.XHDTYPE), GOOD),
     "a PAX header is": tar_gz(member("x", b"000011 a=1\n", type=tarfile.XHDTYPE), GOOD),
     "is damaged": tar_gz(member("x", b"5 =1\n", type=tarfile.XHDTYPE), GOOD),
+    "in its padding": tar_gz(
+        member("x", b"6 a=1\n", type=tarfile.XHDTYPE)[:512]
+        + b"6 a=1\n9 path=y\n".ljust(512, b"\0"),
+        GOOD,
+    ),
     "damaged": tar_gz(member("x", b"5 a=1", type=tarfile.XHDTYPE), GOOD),
     "'y/' is not": tar_gz(GOOD, pax("x", path="y/")),
     "/..' is not": tar_gz(GOOD, member("x" * 120 + "/..")),

@@ -20,7 +20,10 @@ def next_member(read: Callable[[int], bytes]) -> tarfile.TarInfo | None:
         if member.type in found or not 0 <= member.size <= limits.EXTENDED_HEADER:
             what = limits.too_large("is repeated or", limits.EXTENDED_HEADER)
             raise ValueError(f"a PAX or long-name header {what}")
-        found[member.type] = read(member.size + -member.size % tarfile.BLOCKSIZE)[: member.size]
+        blocks = read(member.size + -member.size % tarfile.BLOCKSIZE)
+        if any(blocks[member.size :]):  # Some readers take the padding for more of the header.
+            raise ValueError("a PAX or long-name header has data in its padding")
+        found[member.type] = blocks[: member.size]
     if found:
         raise ValueError("it ends with a header that has no member")
     return None
