@@ -39,15 +39,13 @@ def code(_: Settings) -> None:
     for name in names:
         with suppress(ImportError):  # bin/queen has no verifier.
             import_module(name)
-    from queen_installer.bin_queen import archive
     from queen_installer.system import templates
     from queen_installer.trust_root import store
 
     for name in templates.ALL:
         templates.read(name)
-    for read in (archive.members, store.shipped_files):
-        with suppress(ImportError, QueenError):  # The command says so, if it needs these.
-            read()
+    with suppress(ImportError, QueenError):  # The command says so, if it needs these.
+        store.shipped_files()
 
 
 def code_and_trust(caller: Settings) -> None:
@@ -66,3 +64,12 @@ def code_and_trust(caller: Settings) -> None:
     with suppress(QueenError):  # The command says so, if it needs that file.
         tuf_root = caller.given(config.TUF_ROOT)
         store.hold(inputs.read_named_file(tuf_root, limits.TRUST_ROOT) if tuf_root else None)
+
+
+def code_trust_and_bin_queen(caller: Settings) -> None:
+    """Also hold what goes into bin/queen, which `init` writes and `lock --check` compares."""
+    from queen_installer.bin_queen import archive
+
+    code_and_trust(caller)
+    with suppress(QueenError):  # The command says so, if it needs these.
+        archive.members()

@@ -3,12 +3,15 @@ from __future__ import annotations
 import os
 
 from queen_app.settings import APP_DIR, VERSION
+from queen_installer import preload
 from queen_installer.bin_queen import archive, layout, place
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
+from queen_installer.gate.decide import Gate
 from queen_installer.locking.lockfile import write_lock
 from queen_installer.supply import config
+from queen_installer.supply.validate import validated
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """
@@ -32,7 +35,7 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     Example:
       queen init
     """
-    settings = options.through_the_gate(given, _USES)
+    settings = validated(Gate(given, preload.code_trust_and_bin_queen).for_release(), _USES)
     app = settings.app
     # Whatever could stop bin/queen is found before the lock changes.
     place.require_free(app.path)

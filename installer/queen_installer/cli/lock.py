@@ -43,7 +43,7 @@ def command(check: bool, targets: tuple[str, ...], as_json: bool, **given: str |
         offline = (*config.SOURCE, config.TUF_URL, *config.NETWORK)
         options.refuse_with("--check", given, offline, {"--target": targets})
         try:
-            (gate := Gate(given, preload.code_and_trust)).for_release()
+            (gate := Gate(given, preload.code_trust_and_bin_queen)).for_release()
             settings = gate.caller  # The app's files can only add to it, whoever wrote them.
             checked, program = check_committed(settings, warn)
         except OSError as error:
