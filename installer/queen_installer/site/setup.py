@@ -30,12 +30,18 @@ from queen_installer.site import releases, services
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.text import UNKNOWN
 from queen_installer.site.services import Services
-from queen_installer.system.paths import ROOT, Writers, administrators, trail, unresolved
+from queen_installer.system.paths import (
+    ROOT,
+    Writers,
+    administrators,
+    members_of,
+    trail,
+    unresolved,
+)
 from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
 _CARRIED: tuple[Setting[object], ...] = (INSTALL_PATH, VERSION, PIN, TRUSTED_OWNER, STATE_DIR)
-_ROOTS_GROUP = "the members of group 0"
 
 
 class SiteOptions(NamedTuple):
@@ -197,7 +203,7 @@ def _strangers(
         for program in filter(None, (None if options.php else command.php, command.launcher)):
             if program.startswith("/") and not program.startswith(f"{command.app}/"):
                 choosers |= trail(program).writers - administrators() - {gate.release_owner.uid}
-    return choosers - ROOT - {_ROOTS_GROUP, uid} - trail(gate.caller.app.path).writers
+    return choosers - ROOT - {members_of(0), uid} - trail(gate.caller.app.path).writers
 
 
 def _is_meant(service: Service, options: SiteOptions) -> bool:

@@ -90,9 +90,14 @@ def trail(path: str) -> Trail:
     return Trail(os.path.normpath(os.path.join(here, *reversed(ahead))), entries)
 
 
+def members_of(gid: int) -> str:
+    """Name a group among the writers of a file."""
+    return f"the members of group {gid}"
+
+
 def writers_of(entry: os.stat_result) -> Writers:
     """Return who can change one file or folder. An ACL that grants writing shows as g+w."""
-    group = [f"the members of group {entry.st_gid}"] if entry.st_mode & stat.S_IWGRP else []
+    group = [members_of(entry.st_gid)] if entry.st_mode & stat.S_IWGRP else []
     others = ["all users"] if entry.st_mode & stat.S_IWOTH else []
     return frozenset([entry.st_uid, *group, *others])
 
