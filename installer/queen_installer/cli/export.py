@@ -73,7 +73,8 @@ def command(
         f"for {platform.name}, trusted by {trusted_by}.",
         f"It was signed by {signature}."
         if signature
-        else f"The SBOM names no signer, because none was verified: {proof.signer_not_proved}.",
+        else "That is all the proof that an export needs. "
+        f"The SBOM names no signer, because {proof.signer_not_proved}.",
         Verbatim(f"Launcher: {document['launcher']}"),
         Verbatim(f"SBOM: {document['sbom']}"),
     ]
