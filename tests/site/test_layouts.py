@@ -130,6 +130,7 @@ def test_a_job_runs_once_across_everything(host, publisher, layout, full):
     assert site.run_job("third")["release"] == first["release"]
     findings = site.sh("bin/queen doctor --json", site.worker).ok().json["findings"]
     assert {each["check"] for each in findings if each["status"] == "ok"} >= {"service", "master"}
+    assert [each for each in findings if each["status"] == "not_proved"] == []
 
     if full or layout in REBOOTED:
         stops_and_reboots(site)
