@@ -30,6 +30,7 @@ def wanted_as(app: App, choice: Choice, lock: Lock | None, given: list[Given[Sha
 
 def choose(settings: Settings) -> tuple[Choice, Lock | None]:
     app = settings.app
+    app.require()
     given, lock = given_choice(settings), read_lock(app)
     try:
         choice = release.named_engine(

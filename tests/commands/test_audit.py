@@ -224,6 +224,12 @@ def test_list_and_prune_with_nothing_installed(app):
     assert sorted(os.listdir(app.path)) == ["1.2.3", "artisan", "storage", "vendor"]
 
 
+def test_a_missing_app_is_named_as_the_cause(app, work):
+    missing = ("--app-dir", work / "missing")
+    app.queen("list", "--install-path", "tree", *missing).fails(78, "settings.app_dir")
+    app.queen("lock", "--check", *missing).fails(1, "settings.app_dir")
+
+
 def test_prune_shows_first_and_removes_only_with_yes(three):
     before = snapshot(three.tree)
     shown = three.queen("prune", "--json").ok().json
