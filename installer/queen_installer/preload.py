@@ -67,7 +67,7 @@ def code_and_trust(caller: Settings) -> None:
 
 
 def code_trust_and_bin_queen(caller: Settings) -> None:
-    """Also hold what goes into bin/queen, which `init` writes and `lock --check` compares."""
+    """Also hold what goes into bin/queen, for `lock --check` to compare the app's with."""
     from queen_installer.bin_queen import archive
 
     code_and_trust(caller)

@@ -3,15 +3,12 @@ from __future__ import annotations
 import os
 
 from queen_app.settings import APP_DIR, VERSION
-from queen_installer import preload
 from queen_installer.bin_queen import archive, layout, place
 from queen_installer.cli import options
 from queen_installer.cli.command import subcommand
 from queen_installer.cli.output import Verbatim, progress, report, warn
-from queen_installer.gate.decide import Gate
 from queen_installer.locking.lockfile import write_lock
 from queen_installer.supply import config
-from queen_installer.supply.validate import validated
 
 _USES = (APP_DIR, VERSION, *config.RELEASE)
 _NEXT_STEPS = """
@@ -35,11 +32,12 @@ def command(targets: tuple[str, ...], as_json: bool, **given: str | None) -> Non
     Example:
       queen init
     """
-    settings = validated(Gate(given, preload.code_trust_and_bin_queen).for_release(), _USES)
-    app = settings.app
     # Whatever could stop bin/queen is found before the lock changes.
+    members = archive.members()  # Before the gate, as only root may be able to read them.
+    settings = options.through_the_gate(given, _USES)
+    app = settings.app
     place.require_free(app.path)
-    content = layout.pack(archive.HEAD, archive.members())
+    content = layout.pack(archive.HEAD, members)
     checked, lock_changed = write_lock(settings, progress, warn, options.chosen_targets(targets))
     program_changed, attributes_changed = place.write(app.path, content)
 
