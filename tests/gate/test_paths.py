@@ -1,6 +1,8 @@
 """Who can change where a path leads."""
 
 import os
+import pwd
+import subprocess
 
 import pytest
 
@@ -37,6 +39,24 @@ def test_who_can_redirect_and_who_can_write(file, mode, folders, files, redirect
     way = trail(str(file))
     assert (way.redirectors, way.writers) == ({0} | redirectors, {0} | redirectors | writers)
     assert only_root_writes("/", str(file)) == (not redirectors | writers)
+
+
+def test_a_users_own_group_is_no_other_writer_unless_an_access_list_hides_behind_it(file):
+    def others(access, path):
+        subprocess.run([needs.program("setfacl"), "-m", f"u:{WORKER}:{access}", path], check=True)
+        return trail(str(file)).writers_besides(0, STRANGER)
+
+    os.chown(file, STRANGER, STRANGER)
+    file.chmod(0o664)
+    assert others("rx", file.parent) == set()
+    assert others("rw", file) == {f"the members of group {STRANGER}"}
+
+
+def test_a_group_with_a_users_number_need_not_be_their_own(file):
+    uid = next(each.pw_uid for each in pwd.getpwall() if each.pw_uid != each.pw_gid)
+    os.chown(file, uid, uid)
+    file.chmod(0o664)
+    assert trail(str(file)).writers_besides(0, uid) == {f"the members of group {uid}"}
 
 
 def test_a_name_that_is_free_is_anyones_who_can_make_it(file):

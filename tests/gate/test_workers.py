@@ -139,29 +139,45 @@ def test_a_third_users_drop_in_chooses_no_program_for_root_to_run(host, source, 
 
 def test_nor_does_a_program_of_theirs_that_roots_own_definition_names(host, source):
     host.sh(f"cp -a /srv/template {SITE}; chown -R deploy: {SITE}; mkdir -m 1777 /srv/ran").ok()
-    theirs = f"{VICTIM}/queen-supervisor"
-    host.sh(
-        f"printf '#!/bin/sh\\ntouch /srv/ran/evil' > {theirs}; chmod 755 {theirs}", "victim"
-    ).ok()
-    for start in (f"{SITE}/vendor/bin/queen-supervisor --php {theirs}", theirs):
+    ours, theirs = f"{SITE}/vendor/bin/queen-supervisor", f"{VICTIM}/queen-supervisor"
+    for program in (theirs, f"{VICTIM}/php"):
+        host.sh(f"printf '#!/bin/sh\\ntouch /srv/ran/evil' > {program}", "victim").ok()
+        host.sh(f"chmod 755 {program}").ok()
+    host.sh(f"mkdir /srv/bin; ln -s {VICTIM}/php /srv/bin").ok()
+    for start, path in (
+        (f"{ours} --php {theirs}", "/usr/bin"),
+        (theirs, "/usr/bin"),
+        (f"{ours} --php /usr/bin/php", f"{VICTIM}:/usr/bin"),
+        (ours, "/srv/bin:/usr/bin"),
+    ):
         lines = ("[Service]", "User=victim", f"WorkingDirectory={SITE}", f"ExecStart={start}")
-        host.write("/etc/systemd/system/queen-supervisor.service", "\n".join(lines))
+        unit = "\n".join((*lines, f"Environment=PATH={path}"))
+        host.write("/etc/systemd/system/queen-supervisor.service", unit)
         host.sh("systemctl daemon-reload").ok()
         assert "victim could have chosen it" in host.sh("queen doctor --user deploy", cwd=SITE).out
         host.sh("queen service systemd --user deploy", cwd=SITE)
         assert not host.path("/srv/ran/evil").exists()
+
+    # A file that describes their app, given with ours.
+    start = f"ExecStart={theirs} --php {VICTIM}/php"
+    host.write("/srv/q.service", f"[Service]\nUser=victim\nWorkingDirectory={VICTIM}\n{start}")
+    said = host.sh(f"queen doctor --user deploy --unit /srv/q.service --app-dir {SITE}").out
+    assert "victim could have chosen it" in said and not host.path("/srv/ran/evil").exists()
 
 
 def test_neither_roots_group_nor_whoever_typed_sudo_is_a_third_user(host, source):
     host.sh(f"cp -a /srv/template {SITE}; chown -R deploy: {SITE}; mkdir -m 1777 /srv/ran").ok()
     host.add_user("admin", sudo=True)
     host.write("/home/admin/q.service", UNIT.format(SITE).replace("victim", "deploy"))
+    own = "chown admin: ~admin/q.service; chmod 664 ~admin/q.service"
     for prepare, user, command in (
-        ("chown admin ~admin/q.service", "admin", "sudo queen doctor --unit ~admin/q.service"),
+        (own, "admin", "sudo queen doctor --unit ~admin/q.service"),
         ("install -m 664 ~admin/q.service /etc/systemd/system", "root", "queen doctor"),
     ):
         host.sh(f"{prepare}; systemctl daemon-reload").ok()
         assert f"looking at {SITE} as deploy" in host.sh(f"{command} --user deploy", user, SITE).out
+    host.sh("setfacl -m u:victim:rw /etc/systemd/system/q.service").ok()
+    assert "could have chosen it" in host.sh("queen doctor --user deploy", cwd=SITE).out
 
 
 def test_another_users_service_is_not_run_as_the_owner_of_the_app_that_it_points_at(host, source):

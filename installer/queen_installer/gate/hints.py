@@ -11,7 +11,7 @@ from queen_app.given import Place
 from queen_app.settings import APP_DIR, STATE_DIR, Settings
 from queen_installer.gate.drop import started_as
 from queen_installer.system.origin import BIN_QUEEN
-from queen_installer.system.paths import ROOT, members_of, trail
+from queen_installer.system.paths import trail
 from queen_installer.system.users import User
 
 
@@ -58,8 +58,7 @@ def is_fit_for(sudo: str) -> bool:
         return True
     # Someone whose sudo reached only another user may have no root, and an admin then types it.
     uid = typist() if started_as() in (0, typist()) else 0
-    writers = trail(BIN_QUEEN).writers - ROOT - {uid}
-    return writers <= {members_of(uid)}  # Their own group, under umask 002.
+    return not trail(BIN_QUEEN).writers_besides(0, uid)
 
 
 def from_the_app(hint: str) -> str:

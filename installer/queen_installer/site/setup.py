@@ -6,6 +6,7 @@ Root may hold this value, as it comes from the service managers, /proc and `stat
 from __future__ import annotations
 
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,15 +30,9 @@ from queen_installer.master.holder import Holder
 from queen_installer.site import releases, services
 from queen_installer.site.managers.interface import Service
 from queen_installer.site.managers.text import UNKNOWN
+from queen_installer.site.managers.tool import SERVICE_PATH
 from queen_installer.site.services import Services
-from queen_installer.system.paths import (
-    ROOT,
-    Writers,
-    administrators,
-    members_of,
-    trail,
-    unresolved,
-)
+from queen_installer.system.paths import ROOT, Writers, administrators, trail, unresolved
 from queen_installer.system.users import User
 from queen_manifests.errors import SettingsError
 
@@ -193,17 +188,27 @@ def _strangers(
     uid = None
     with suppress(ValueError):
         uid = User.parse(user or "0").uid
-    choosers = ROOT.union(*(trail(file).writers for file in service.files))
-    if options.unit:
-        choosers -= {hints.typist()}
+    admins = (0, hints.typist()) if options.unit else (0,)
+    choosers = ROOT.union(*(trail(file).writers_besides(*admins) for file in service.files))
     if found.is_by_process and service.uid:  # Anyone's service can start a process in this app.
         choosers |= {service.uid}
     if options.unit or service.uid != uid:  # Else the service itself runs these as that user.
-        command = service.command
-        for program in filter(None, (None if options.php else command.php, command.launcher)):
-            if program.startswith("/") and not program.startswith(f"{command.app}/"):
-                choosers |= trail(program).writers - administrators() - {gate.release_owner.uid}
-    return choosers - ROOT - {members_of(0), uid} - trail(gate.caller.app.path).writers
+        for path in _programs(service, options):
+            choosers |= trail(path).writers_besides(0, gate.release_owner.uid) - administrators()
+    return choosers - ROOT - {uid} - trail(gate.caller.app.path).writers
+
+
+def _programs(service: Service, options: SiteOptions) -> list[str]:
+    """Return each program that a definition names, and each folder in which one is looked up."""
+    command = service.command
+    is_believed = as_root.may_believe(*service.files)
+    search = service.environment["PATH"] if is_believed else SERVICE_PATH
+    names = [] if options.php else [command.php or "php"]
+    # For a launcher inside the definition's app, this release's is run.
+    if command.launcher and not command.launcher.startswith(f"{command.app}/"):
+        names.append(command.launcher)
+    found = (name if "/" in name else shutil.which(name, path=search) or "" for name in names)
+    return [path for path in (*found, *search.split(":")) if os.path.isabs(path)]
 
 
 def _is_meant(service: Service, options: SiteOptions) -> bool:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import PurePath
 from typing import NamedTuple
+
+from queen_installer.system.users import User
 
 MOST_LINKS = 40
 _LONGEST = 4096
@@ -53,6 +56,15 @@ class Trail(NamedTuple):
         end = self.entries.get(self.real)
         return self.redirectors | (writers_of(end) if end else frozenset())
 
+    def writers_besides(self, *uids: int) -> Writers:
+        """Leave out these users, and the group that each has alone and umask 002 lets write.
+
+        An access list shows as the group's right to write, and may give it to anyone.
+        """
+        shared = (at for at, each in self.entries.items() if each.st_mode & stat.S_IWGRP)
+        groups = {_members_of(uid) for uid in uids if User.of(uid).gid == uid}
+        return self.writers - {*uids, *(() if any(map(_has_access_list, shared)) else groups)}
+
     @property
     def is_public(self) -> bool:
         """Say whether every user may read what is at its end."""
@@ -90,14 +102,23 @@ def trail(path: str) -> Trail:
     return Trail(os.path.normpath(os.path.join(here, *reversed(ahead))), entries)
 
 
-def members_of(gid: int) -> str:
+def _has_access_list(path: str) -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        return "system.posix_acl_access" in os.listxattr(path, follow_symlinks=False)
+    except OSError:
+        return True
+
+
+def _members_of(gid: int) -> str:
     """Name a group among the writers of a file."""
     return f"the members of group {gid}"
 
 
 def writers_of(entry: os.stat_result) -> Writers:
     """Return who can change one file or folder. An ACL that grants writing shows as g+w."""
-    group = [members_of(entry.st_gid)] if entry.st_mode & stat.S_IWGRP else []
+    group = [_members_of(entry.st_gid)] if entry.st_mode & stat.S_IWGRP else []
     others = ["all users"] if entry.st_mode & stat.S_IWOTH else []
     return frozenset([entry.st_uid, *group, *others])
 
