@@ -144,18 +144,22 @@ def test_nor_does_a_program_of_theirs_that_roots_own_definition_names(host, sour
         host.sh(f"printf '#!/bin/sh\\ntouch /srv/ran/evil' > {program}", "victim").ok()
         host.sh(f"chmod 755 {program}").ok()
     host.sh(f"mkdir /srv/bin; ln -s {VICTIM}/php /srv/bin").ok()
-    for start, path in (
-        (f"{ours} --php {theirs}", "/usr/bin"),
-        (theirs, "/usr/bin"),
-        (f"{ours} --php /usr/bin/php", f"{VICTIM}:/usr/bin"),
-        (ours, "/srv/bin:/usr/bin"),
+    host.sh(f"mkdir /srv/env; echo PATH={VICTIM} > /srv/env/a; chown victim /srv/env/a").ok()
+    for start, line, options in (
+        (f"{ours} --php {theirs}", "", ""),
+        (theirs, "", ""),
+        (f"{ours} --php /usr/bin/php", f"Environment=PATH={VICTIM}:/usr/bin", ""),
+        (ours, f"Environment=PATH=../..{VICTIM}:/usr/bin", ""),
+        (ours, "Environment=PATH=/srv/bin:/usr/bin", "--php php"),
+        (ours, "EnvironmentFile=/srv/env/*", ""),
+        (ours, f"EnvironmentFile=-{VICTIM}/*.env", ""),
     ):
-        lines = ("[Service]", "User=victim", f"WorkingDirectory={SITE}", f"ExecStart={start}")
-        unit = "\n".join((*lines, f"Environment=PATH={path}"))
-        host.write("/etc/systemd/system/queen-supervisor.service", unit)
+        lines = ("[Service]", "User=victim", f"WorkingDirectory={SITE}", f"ExecStart={start}", line)
+        host.write("/etc/systemd/system/queen-supervisor.service", "\n".join(lines))
         host.sh("systemctl daemon-reload").ok()
-        assert "victim could have chosen it" in host.sh("queen doctor --user deploy", cwd=SITE).out
-        host.sh("queen service systemd --user deploy", cwd=SITE)
+        said = host.sh(f"queen doctor --user deploy {options}", cwd=SITE).out
+        assert "victim could have chosen it" in said, lines
+        host.sh(f"queen service systemd --user deploy {options}", cwd=SITE)
         assert not host.path("/srv/ran/evil").exists()
 
     # A file that describes their app, given with ours.
@@ -176,6 +180,11 @@ def test_neither_roots_group_nor_whoever_typed_sudo_is_a_third_user(host, source
     ):
         host.sh(f"{prepare}; systemctl daemon-reload").ok()
         assert f"looking at {SITE} as deploy" in host.sh(f"{command} --user deploy", user, SITE).out
+    host.sh("install -d -m 775 -o www-data -g www-data /srv/bin").ok()
+    host.sh("printf '\\nEnvironment=PATH=/srv/bin:/usr/bin' >> /etc/systemd/system/q.service").ok()
+    said = host.sh("systemctl daemon-reload; queen doctor --user www-data", cwd=SITE).out
+    assert f"looking at {SITE} as www-data" in said and "could have chosen it" not in said
+    host.sh("sed -i /PATH=/d /etc/systemd/system/q.service; systemctl daemon-reload").ok()
     host.sh("setfacl -m u:victim:rw /etc/systemd/system/q.service").ok()
     assert "could have chosen it" in host.sh("queen doctor --user deploy", cwd=SITE).out
 

@@ -6,7 +6,6 @@ Root may hold this value, as it comes from the service managers, /proc and `stat
 from __future__ import annotations
 
 import os
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -185,7 +184,7 @@ def _strangers(
     gate: Gate, found: Services, service: Service, user: str | None, options: SiteOptions
 ) -> Writers:
     """Return who could choose what root would run as `user`, and cannot replace the app anyway."""
-    uid = None
+    app, uid = gate.caller.app.path, None
     with suppress(ValueError):
         uid = User.parse(user or "0").uid
     admins = (0, hints.typist()) if options.unit else (0,)
@@ -193,22 +192,27 @@ def _strangers(
     if found.is_by_process and service.uid:  # Anyone's service can start a process in this app.
         choosers |= {service.uid}
     if options.unit or service.uid != uid:  # Else the service itself runs these as that user.
-        for path in _programs(service, options):
-            choosers |= trail(path).writers_besides(0, gate.release_owner.uid) - administrators()
-    return choosers - ROOT - {uid} - trail(gate.caller.app.path).writers
+        insiders = (0, gate.release_owner.uid, uid or 0)
+        for path in _deciding_paths(service, options.php, app):
+            choosers |= trail(path).writers_besides(*insiders) - administrators()
+    return choosers - ROOT - {uid} - trail(app).writers
 
 
-def _programs(service: Service, options: SiteOptions) -> list[str]:
-    """Return each program that a definition names, and each folder in which one is looked up."""
+def _deciding_paths(service: Service, php: str | None, app: str) -> list[str]:
+    """Return a definition's programs, the folders of its PATH, and the files of its variables."""
     command = service.command
-    is_believed = as_root.may_believe(*service.files)
-    search = service.environment["PATH"] if is_believed else SERVICE_PATH
-    names = [] if options.php else [command.php or "php"]
+    search = service.environment["PATH"] if as_root.may_believe(*service.files) else SERVICE_PATH
+    folders = [os.path.join(app, folder) for folder in search.split(":")]
+    names = [] if php and "/" in php else [php or command.php or "php"]  # Else root chose the file.
     # For a launcher inside the definition's app, this release's is run.
     if command.launcher and not command.launcher.startswith(f"{command.app}/"):
         names.append(command.launcher)
-    found = (name if "/" in name else shutil.which(name, path=search) or "" for name in names)
-    return [path for path in (*found, *search.split(":")) if os.path.isabs(path)]
+    programs = [
+        os.path.join(folder, name)
+        for name in names
+        for folder in ([app] if "/" in name else folders)
+    ]
+    return [*programs, *folders, *service.variable_files()]
 
 
 def _is_meant(service: Service, options: SiteOptions) -> bool:

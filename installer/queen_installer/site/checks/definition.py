@@ -45,8 +45,8 @@ def check_access(it: Inspection) -> None:
             f"{names_of(site.strangers)} could have chosen it"
         )
         fix = (
-            "Let only root change that file and the programs that it names. If it is not this "
-            "app's service, stop it."
+            "Let only root change that file, and the programs, PATH folders and environment files "
+            "that it names. If it is not this app's service, stop it."
         )
         it.findings.problem("unit.foreign", message, fix)
         return

@@ -192,6 +192,10 @@ class Service(ABC):
     @abstractmethod
     def variables(self) -> dict[str, str]: ...
 
+    def variable_files(self) -> list[str]:
+        """Return each path, beside its own files, from which it takes variables."""
+        return []
+
     @abstractmethod
     def unknowns(self) -> Iterator[str]:
         """Say what only the manager, or only root, can tell of it."""

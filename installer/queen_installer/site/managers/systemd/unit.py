@@ -91,6 +91,10 @@ class Unit(Service):
                 found |= read
         return found | self.command.variables
 
+    def variable_files(self) -> list[str]:
+        patterns = (each.path for each in self.opened_by_root() if each.key == "EnvironmentFile")
+        return [*patterns, *(path for path, _ in self._environment_files())]
+
     def opened_by_root(self) -> Iterator[Opened]:
         lines = (line for each in self._lines_by_file.values() for line in each)
         for key, path in opened.paths(properties.of_lines(self.name, lines)):
