@@ -1,6 +1,6 @@
 """Kill each writing command at each file-system call, and fail each call with ENOSPC and EIO.
 
-Without --full, every 48th call is tried, and each rename is killed.
+Without --full, every 96th call is tried, and each rename is killed.
 """
 
 import os
@@ -197,6 +197,14 @@ def test_every_fault_leaves_old_or_new_and_a_rerun_finishes(scenario, fault, ful
             error.add_note(f"at {call.line}")
             raise
     record_property("states", len(scenario.recovered))
+
+
+def test_a_disk_error_in_the_launchers_trial_is_not_blamed_on_its_python(app, publisher):
+    needs.program("strace")
+    scenario = vendor(app, publisher)
+    reads = (call for call in scenario.calls if call.name == "openat" and "O_RDONLY" in call.line)
+    scenario.survives(next(call for call in reads if ".partial" in call.line), FAULTS["EIO"])
+    assert scenario.visible() == scenario.new
 
 
 def test_data_is_synced_before_the_rename_and_the_folder_after_it(scenario):

@@ -107,12 +107,10 @@ class Launcher:
             return
         if not os.path.exists(self.python):
             raise self._unfit("it is not on this host")
+        with open_regular(name, os.O_NOFOLLOW, folder.fd) as file:
+            trial = self._start(file.fileno(), os.path.join(folder.path, name))
         try:
-            with open_regular(name, os.O_NOFOLLOW, folder.fd) as file:
-                trial = self._start(file.fileno(), os.path.join(folder.path, name))
             complaint = child.finish(trial, TRIAL_SECONDS, TRIAL_OUTPUT)[1]
-        except OSError as error:
-            raise self._unfit(str(error.strerror)) from None
         except child.Overran as error:
             raise self._unfit(f"it {error}") from None
         if trial.returncode != EXIT_FAILURE:
@@ -130,13 +128,16 @@ class Launcher:
             raise self._unfit("another user has replaced it")
         is_held = os.path.exists(held := f"/proc/self/fd/{fd}")
         is_safe = as_root.may_believe(self.python, *[path] * (not is_held))
-        return child.start(
-            [held if is_held else path],
-            "/",
-            {APP_VARIABLE: f"{os.devnull}/app"},
-            pass_fds=[fd],
-            **({} if is_safe else as_root.unprivileged()),
-        )
+        try:
+            return child.start(
+                [held if is_held else path],
+                "/",
+                {APP_VARIABLE: f"{os.devnull}/app"},
+                pass_fds=[fd],
+                **({} if is_safe else as_root.unprivileged()),
+            )
+        except OSError as error:  # Only here is it the Python's fault, and not the disk's.
+            raise self._unfit(str(error.strerror)) from None
 
     def _unfit(self, reason: str) -> Unavailable:
         return Unavailable(
