@@ -48,6 +48,7 @@ class Site(Forge):
         self.temporary = host.path(f"{self.state_dir}/overlap")
         self._names = (f"long-{number}" for number in itertools.count())
         self.push("stream-1", "--seconds=0.1", f"--php={STREAM}")
+        self.jobs.started("stream-1")  # Until then there is no log to read.
 
     def deploy_with_overlap(self):
         start = self.host.start
