@@ -127,8 +127,8 @@ def test_reports_and_questions_pass(monkeypatch):
         link.reporter.waiting("jobs")
         link.reporter.note("a")
         verbose.say("b")
-        while not link.ask({})["is_waiting"]:
-            continue
+        link.ask({"forget": True})
+        assert link.ask({})["is_waiting"], "only a step ends a wait"
         link.reporter.step("c")
         link.ask({"forget": True})
         quiet = [link.ask({})["is_waiting"] for _ in range(3)]
