@@ -179,6 +179,17 @@ def test_the_service_of_a_site_that_has_gone_is_removed_by_name(host, site):
     assert not host.path(UNIT).exists() and "queen-sup" not in host.sh("systemctl").ok().out
 
 
+@pytest.mark.parametrize("unit", ["queen-supervisor", "drain-queen-supervisor"])
+def test_a_unit_that_fails_as_it_is_removed_is_not_left_as_failed(host, site, unit):
+    site.sh(INSTALL, "root").ok()
+    host.write(f"{UNITS}/{unit}.service.d/fails.conf", "[Service]\nExecStopPost=/bin/false\n")
+    host.write(f"{UNITS}/other.service", "[Service]\nType=oneshot\nExecStart=/bin/false\n")
+    host.sh("systemctl daemon-reload && ! systemctl start other").ok()
+    site.sh("queen service systemd --uninstall", "root").ok()
+    failed = host.sh("systemctl --failed").ok().out
+    assert "other.service" in failed and "queen-supervisor" not in failed
+
+
 def test_a_host_with_several_versions_of_php_is_asked_which(host, site):
     host.write("/usr/local/bin/php8.4", '#!/bin/sh\nNEWER=1 exec /usr/bin/php "$@"\n')
     host.path("/usr/local/bin/php8.4").chmod(0o755)

@@ -214,8 +214,11 @@ class Unit(Service):
         tool.run("systemctl", "restart", "--", self._id, seconds=seconds)
 
     def stop(self, seconds: float) -> None:
+        companion = shutdown.companion_of(self.name)
         tool.run("systemctl", "disable", "--now", "--", self._id, seconds=seconds)
-        tool.run("systemctl", "stop", "--", shutdown.companion_of(self.name), check=False)
+        tool.run("systemctl", "stop", "--", companion, check=False)
+        # A failed unit would outlive its file, and keep the host "degraded".
+        tool.run("systemctl", "reset-failed", "--", self._id, companion, check=False)
 
     def removable_files(self) -> list[str]:
         return [shutdown.companion_file(self.name), f"{shutdown.FOLDER}/{self._id}"]
